@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
+BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+
+.PHONY: demo test test-peers lint bench
+
+demo: .venv/.base
+	$(BIN)/foldwise fit examples/penguins.csv --target species
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -q --numprocesses auto
+
+test-peers: .venv/.peers
+	$(BIN)/python -m pytest -q -m peers
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.peers
+	$(BENCHMARK) benchmarks $(SUITES)
+
+.venv/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+.venv/.peers: .venv/.dev
+	$(PIP) --editable ".[dev,peers]"
+	touch $@

@@ -1,0 +1,29 @@
+"""The errors that foldwise raises on purpose. Each holds a sentence for the user."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+
+class FoldwiseError(ValueError):
+    """A problem that the user can put right."""
+
+
+class InputError(FoldwiseError):
+    """A file, table or argument cannot be used as given."""
+
+
+class FitError(FoldwiseError):
+    """A model cannot be fitted to these rows with these settings."""
+
+
+def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
+    """The error for a name that is not among `known`, with the likeliest repair.
+
+    >>> print(unknown_name("column", "specie", ["island", "species"]))
+    No column "specie". Did you mean "species"?
+    """
+    by_folded_case = {option.casefold(): option for option in known}
+    if close := get_close_matches(str(name).casefold(), by_folded_case, n=1):
+        return InputError(f'No {kind} "{name}". Did you mean "{by_folded_case[close[0]]}"?')
+    listed = ", ".join(f'"{option}"' for option in list(known)[:12])
+    return InputError(f'No {kind} "{name}". Choose from {listed}{", …" if len(known) > 12 else "."}')
