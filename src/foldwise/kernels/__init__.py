@@ -1,0 +1,1 @@
+"""Compiled loops over arrays and scalars. Indexing is unchecked: validate before calling."""

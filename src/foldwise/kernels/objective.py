@@ -1,0 +1,104 @@
+"""Each loss, fused with its gradient and computed from logits, in either precision.
+
+Logits lie unit by unit with the rows contiguous, so a vector's lanes run over rows and a softmax over
+classes is element-wise. Targets lie the same way; a class label is stored as a float.
+"""
+
+from foldwise.kernels.compilation import inlined, subroutine
+from foldwise.kernels.elementary import exp, log1p, sigmoid
+from foldwise.kernels.memory import Pointer, lanes, load, store
+from foldwise.kernels.tiles import Matrix
+from foldwise.kernels.vector import Vector, at_least, first_lanes, fma, splat, total, where
+
+BINARY, SPARSE, CATEGORICAL, SQUARED = range(4)
+LOSSES = {
+    "binary_crossentropy": BINARY,
+    "sparse_categorical_crossentropy": SPARSE,
+    "categorical_crossentropy": CATEGORICAL,
+    "mean_squared_error": SQUARED,
+}
+
+
+@inlined
+def binary_crossentropy(logit: Vector, target: Vector) -> tuple[Vector, Vector]:
+    """The loss of one sigmoid unit, and its slope in the logit."""
+    probability, decay = sigmoid(logit)
+    return fma(where(logit < 0, -target, 1 - target), logit, log1p(decay)), probability - target
+
+
+@inlined
+def _separate_units(
+    loss: int, logits: Pointer, targets: Pointer, stride: int, units: int, scale: Vector
+) -> tuple[Vector, Vector]:
+    """The mean over units of a loss that takes each on its own, and the share of them that are right."""
+    losses = hits = splat(0, logits)
+    share = 1 / units
+    for unit in range(units):
+        logit, target = load(logits + unit * stride), load(targets + unit * stride)
+        if loss == BINARY:
+            value, slope = binary_crossentropy(logit, target)
+            hits += where((logit > 0) ^ (target > 0.5), 0, 1)
+        else:
+            error = logit - target
+            value, slope = error * error, error + error
+        losses += value
+        store(logits + unit * stride, slope * (scale * share))
+    return losses * share, hits * share
+
+
+@inlined
+def _largest(values: Pointer, stride: int, units: int) -> tuple[Vector, Vector]:
+    """Each row's largest value, and the first unit that has it."""
+    top = load(values)
+    leader = position = splat(0, values)
+    for unit in range(1, units):
+        value = load(values + unit * stride)
+        position += 1
+        leader = where(value > top, position, leader)
+        top = at_least(top, value)
+    return top, leader
+
+
+@inlined
+def _softmax(
+    loss: int, logits: Pointer, targets: Pointer, stride: int, units: int, scale: Vector
+) -> tuple[Vector, Vector]:
+    """Cross-entropy over all units, and whether the likeliest class is the right one."""
+    top, guess = _largest(logits, stride, units)
+    label = load(targets) if loss == SPARSE else _largest(targets, stride, units)[1]
+    # The largest class adds exactly 1 to the normaliser. Summing the others apart keeps small losses exact.
+    others = surprise = position = splat(0, logits)
+    for unit in range(units):
+        shifted = load(logits + unit * stride) - top
+        target = where(label == position, 1, 0) if loss == SPARSE else load(targets + unit * stride)
+        surprise = fma(target, -shifted, surprise)
+        odds = exp(shifted)
+        others += where(guess == position, 0, odds)
+        store(logits + unit * stride, odds)
+        position += 1
+    share = scale / (others + 1)
+    position = splat(0, logits)
+    for unit in range(units):
+        pull = where(label == position, scale, 0) if loss == SPARSE else load(targets + unit * stride) * scale
+        store(logits + unit * stride, fma(load(logits + unit * stride), share, -pull))
+        position += 1
+    return surprise + log1p(others), where(guess == label, 1, 0)
+
+
+@subroutine
+def replace_logits_by_gradient(
+    loss: int, logits: Matrix, targets: Pointer, weights: Pointer, scale: float, units: int, rows: int
+) -> tuple[float, float]:
+    """Overwrite the logits with `scale` times the gradient of the weighted sum of the rows' losses.
+
+    `targets` has the stride of `logits`. Returns the weighted sums of the losses and of the right answers.
+    """
+    losses = hits = splat(0, weights)
+    for row in range(0, rows, lanes(weights)):
+        weight = load(weights + row)
+        block = (loss, logits.start + row, targets + row, logits.stride, units, weight * scale)
+        value, hit = _softmax(*block) if loss == SPARSE or loss == CATEGORICAL else _separate_units(*block)  # noqa: SIM109
+        real = first_lanes(rows - row, weights)
+        losses += where(real, value * weight, 0)
+        hits += where(real, hit * weight, 0)
+    return float(total(losses)), float(total(hits))

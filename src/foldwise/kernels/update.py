@@ -1,0 +1,59 @@
+"""One optimiser step over the flat parameter vector, by Keras's rules."""
+
+import math
+from typing import NamedTuple
+
+from foldwise.arrays import Array
+from foldwise.kernels.compilation import inlined, subroutine
+from foldwise.kernels.memory import address, load, store
+from foldwise.kernels.processor import LANES
+from foldwise.kernels.vector import fma, sqrt
+
+MOMENTUM, NESTEROV, ADAM = range(3)
+_ADAM_EPSILON = 1e-7
+
+
+class Rule(NamedTuple):
+    method: int
+    rate: float
+    momentum: float
+    """SGD's momentum, or Adam's β₁."""
+    beta2: float
+    weight_decay: float
+    warmup_steps: int
+    cosine_steps: int
+    """The steps after the warm-up over which the rate falls to 0, or 0 for a constant rate."""
+
+
+@inlined
+def _scheduled_rate(rule: Rule, step: int) -> float:
+    if step < rule.warmup_steps:
+        return rule.rate * (step + 1) / rule.warmup_steps
+    if rule.cosine_steps == 0:
+        return rule.rate
+    return rule.rate * 0.5 * (1 + math.cos(math.pi * (step - rule.warmup_steps) / rule.cosine_steps))
+
+
+@subroutine
+def update(rule: Rule, step: int, parameters: Array, gradient: Array, moments: Array) -> None:
+    """Take step number `step`, counted from 0, and clear the gradient for the next."""
+    rate = _scheduled_rate(rule, step)
+    decay = -rate * rule.weight_decay
+    if rule.method == ADAM:
+        rate *= math.sqrt(1 - rule.beta2 ** (step + 1.0)) / (1 - rule.momentum ** (step + 1.0))
+    values, slopes, means = address(parameters), address(gradient), address(moments)
+    squares = means + len(parameters)
+    for at in range(0, len(parameters), LANES):
+        value, slope, mean = load(values + at), load(slopes + at), load(means + at)
+        if rule.method == ADAM:
+            mean = fma(slope - mean, 1 - rule.momentum, mean)
+            square = load(squares + at)
+            square = fma(fma(slope, slope, -square), 1 - rule.beta2, square)
+            store(squares + at, square)
+            change = mean * -rate / (sqrt(square) + _ADAM_EPSILON)
+        else:
+            mean = fma(mean, rule.momentum, slope * -rate)
+            change = fma(mean, rule.momentum, slope * -rate) if rule.method == NESTEROV else mean
+        store(means + at, mean)
+        store(values + at, fma(value, decay, value) + change)
+        store(slopes + at, 0)
