@@ -1,0 +1,72 @@
+"""Whatever table the user holds in memory, as a Polars frame or a plain array."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from narwhals.dependencies import is_into_dataframe, is_into_series
+from sklearn.utils import check_array
+
+from foldwise.arrays import Array, Floats
+
+
+def is_frame(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and is_into_dataframe(data)
+
+
+def has_names(data: Any) -> bool:
+    """Whether `data` is a frame whose columns have names, not just numbers."""
+    return is_frame(data) and any(isinstance(name, str) for name in nw.from_native(data).columns)
+
+
+def as_frame(data: Any) -> pl.DataFrame:
+    """A pandas, Polars or Arrow frame as a Polars frame."""
+    if isinstance(data, pl.DataFrame):
+        return data
+    frame = nw.from_native(data, eager_only=True)
+    return pl.DataFrame([_as_series(column) for column in frame.iter_columns()])
+
+
+def _as_series(column: nw.Series[Any]) -> pl.Series:
+    """Column by column, because Polars' own conversion from pandas needs PyArrow."""
+    name = str(column.name)
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        values = column.to_numpy()
+        if values.dtype.kind in "iuf" or (values.dtype.kind in "mM" and column.dtype == nw.Date):
+            return pl.Series(name, values, nan_to_null=values.dtype.kind == "f")
+    missing = column.is_null().to_list()
+    cells = [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)]
+    return pl.Series(name, cells, strict=False)
+
+
+def as_table(data: Any) -> pl.DataFrame | Floats:
+    """A frame where there are names or text; otherwise a two-dimensional float array."""
+    if is_frame(data):
+        return as_frame(data)
+    cells = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else data
+    is_textual = isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "OU"
+    if is_textual and any(isinstance(cell, str) for cell in cells.flat):
+        columns = ([None if cell != cell else cell for cell in column] for column in cells.T.tolist())
+        return pl.DataFrame({f"x{i}": column for i, column in enumerate(columns)}, strict=False)
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
+        return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.
+    array: Floats = check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    return array
+
+
+def as_array(values: Any) -> Array:
+    """A column, or several, as an array. A missing value becomes NaN or None."""
+    if is_frame(values):
+        return as_frame(values).to_numpy()
+    if not isinstance(values, np.ndarray) and is_into_series(values):
+        return _as_series(nw.from_native(values, series_only=True)).to_numpy()
+    return np.asarray(values)
+
+
+def column_names(values: Any) -> tuple[str, ...]:
+    """The names of a frame's columns or of a series, if it has any."""
+    if has_names(values):
+        return tuple(str(name) for name in nw.from_native(values).columns)
+    name = getattr(values, "name", None)
+    return (name,) if isinstance(name, str) and name else ()

@@ -1,0 +1,168 @@
+"""From the user's target to the loss and the arrays that a model trains on, and from outputs back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.frames import as_array, column_names
+from foldwise.errors import InputError
+
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+
+# Probabilities that were saved with two decimals can miss a sum of 1 by this much.
+_SUM_TOLERANCE = 0.011
+
+
+@dataclass(frozen=True, eq=False)
+class TargetCoding:
+    task: Task
+    classes: Array
+    """The user's labels in the order of the outputs. Empty for regression."""
+    columns: int
+    """How many columns the target came in, or 0 if it was one-dimensional."""
+    names: tuple[str, ...] = ()
+    """The target's column names, where it had any."""
+
+    @property
+    def loss(self) -> str:
+        if self.task == "multiclass":
+            return "categorical_crossentropy" if self.columns else "sparse_categorical_crossentropy"
+        return "mean_squared_error" if self.task == "regression" else "binary_crossentropy"
+
+    @property
+    def outputs(self) -> int:
+        """How many output units a model has."""
+        return len(self.classes) if self.task == "multiclass" else max(1, self.columns)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether each row's target is one class number."""
+        return self.task != "regression" and self.columns == 0
+
+    def encode(self, y: Any) -> Floats:
+        """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
+        values = _target_array(y)
+        if self.has_labels:
+            return self._number_labels(values).astype(np.float64).reshape(-1, 1)
+        matrix = _as_numbers(values).reshape(len(values), -1)
+        if matrix.shape[1] != self.outputs:
+            raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.outputs} in training.")
+        if self.task == "multiclass" and not _are_distributions(matrix):
+            raise InputError("Each row of the target must be probabilities that sum to 1, as in training.")
+        if self.task == "multilabel" and not _are_flags(matrix):
+            raise InputError("The target must hold only 0 and 1, as in training.")
+        return matrix / matrix.sum(axis=1, keepdims=True) if self.task == "multiclass" else matrix
+
+    def _number_labels(self, values: Array) -> Array:
+        if values.size != len(values):
+            raise InputError(f"The target has {values.shape[1]} columns here, but 1 in training.")
+        labels, positions = _distinct(values.ravel())
+        numbers = {label: number for number, label in enumerate(self.classes.tolist())}
+        for label in labels.tolist():
+            if label not in numbers:
+                raise InputError(f"The target holds the label {label!r}, which was not there in training.")
+        return np.array([numbers[label] for label in labels.tolist()])[positions]
+
+    def class_numbers(self, targets: Floats) -> Array | None:
+        """Each encoded row's class, or its likeliest, where a row has just one."""
+        if self.has_labels:
+            return targets[:, 0].astype(np.intp)
+        return targets.argmax(axis=1) if self.task == "multiclass" else None
+
+    def probabilities(self, logits: Floats) -> Floats:
+        """A probability for each of `classes`, along the last axis."""
+        if self.task == "binary":
+            logits = np.concatenate([-logits, logits], axis=-1)
+        probabilities: Floats = softmax(logits, axis=-1) if self.task == "multiclass" else expit(logits)
+        return probabilities
+
+    def decode(self, outputs: Floats) -> Array:
+        """Predictions in the user's own labels or units, from rows of outputs."""
+        if self.task == "regression":
+            return outputs if self.columns else outputs[:, 0]
+        if self.task == "multilabel":
+            return (outputs > 0).astype(np.int64)
+        numbers = (outputs[:, 0] > 0).astype(np.intp) if self.task == "binary" else outputs.argmax(axis=1)
+        return self.classes[numbers]
+
+
+def code_numbers(y: Any) -> TargetCoding:
+    """The coding of a target that is one or more quantities."""
+    values = _target_array(y)
+    return TargetCoding("regression", np.empty(0), values.shape[1] if values.ndim == 2 else 0, column_names(y))
+
+
+def code_classes(y: Any) -> TargetCoding:
+    """The coding of a target that is labels, rows of probabilities or several 0/1 columns."""
+    values, names = _target_array(y), column_names(y)
+    if values.size != len(values):
+        matrix = _as_numbers(values)
+        classes = np.array(names) if names else np.arange(matrix.shape[1])
+        if not is_class_matrix(matrix):
+            raise InputError(
+                "A class target of several columns must hold only 0 and 1, or probabilities that sum to 1 in "
+                "each row. For quantities, use a regressor."
+            )
+        task: Task = "multiclass" if _are_distributions(matrix) else "multilabel"
+        if task == "multiclass" and np.count_nonzero(matrix.any(axis=0)) < 2:
+            raise InputError("The target has one class only, so there is nothing to tell apart.")
+        return TargetCoding(task, classes, matrix.shape[1], names)
+    classes = _distinct(values.ravel())[0]
+    if len(classes) < 2:
+        raise InputError(f"The target has one class only, {classes.tolist()[0]!r}, so there is nothing to tell apart.")
+    # Grades such as 0.5, 1 and 1.5 are labels. Fractions that hardly repeat are measurements.
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(values):
+        raise InputError("The target is continuous numbers, not classes. Use a regressor, or task='regression'.")
+    return TargetCoding("binary" if len(classes) == 2 else "multiclass", classes, 0, names)
+
+
+def is_class_matrix(matrix: Floats) -> bool:
+    return _are_distributions(matrix) or _are_flags(matrix)
+
+
+def _are_distributions(matrix: Floats) -> bool:
+    return bool((matrix >= 0).all() and (abs(matrix.sum(axis=1) - 1) <= _SUM_TOLERANCE).all())
+
+
+def _are_flags(matrix: Floats) -> bool:
+    return bool(((matrix == 0) | (matrix == 1)).all())
+
+
+def _target_array(y: Any) -> Array:
+    if y is None:
+        raise InputError("Fitting requires y to be passed, but the target y is None.")
+    values = as_array(y.toarray() if sparse.issparse(y) else y)
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise InputError(f"The target must be one or more columns with rows in them, not of shape {values.shape}.")
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported: the target must be labels or real numbers.")
+    if values.dtype.kind in "fO":
+        unusable = ~np.isfinite(values) if values.dtype.kind == "f" else (values != values) | (values == None)  # noqa: E711
+        if unusable.any():
+            row = np.argwhere(unusable)[0, 0] + 1
+            raise InputError(f"The target is missing (NaN) or infinite in row {row}. Mend or drop that row.")
+    return values
+
+
+def _as_numbers(values: Array) -> Floats:
+    try:
+        return np.asarray(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The target must be numbers here ({error}).") from None
+
+
+def _distinct(labels: Array) -> tuple[Array, Array]:
+    """The sorted labels, and each row's position among them."""
+    if labels.dtype.kind != "O":
+        return np.unique(labels, return_inverse=True)
+    # Hashing Python objects is far quicker than sorting them all.
+    try:
+        positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+    except TypeError:
+        raise InputError("The target mixes labels of different types, such as text and numbers.") from None
+    distinct = np.array(list(positions), object if isinstance(labels[0], str) else None)
+    return distinct, np.array([positions[label] for label in labels])

@@ -1,0 +1,1 @@
+"""Estimators, optimisers and the one shape of a fitted model."""

@@ -1,0 +1,146 @@
+"""What foldwise's estimators share: scikit-learn's conventions around one fitted `Model`."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.target import TargetCoding, code_classes, code_numbers
+from foldwise.errors import FitError, InputError
+from foldwise.models.jobs import Assignment, Job, Settings
+from foldwise.models.model import Member, Model
+from foldwise.threads import one_blas_thread
+
+
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """Everything learnt is in `model_`, and other fitted attributes are views of it, so a saved one is whole."""
+
+    model_: Model
+
+    @staticmethod
+    @abstractmethod
+    def code_target(y: Any) -> TargetCoding: ...
+
+    @abstractmethod
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        """Fit to `rows` alone, which may repeat, and leave this estimator as it is."""
+
+    def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
+        """Jobs that cover every candidate on every fold, or `None` to have each refitted plainly."""
+        return None
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        """Sorts this estimator's candidates from the simplest up, for the one-standard-error rule."""
+        return ()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight)
+        return self.fit_dataset(dataset, dataset.rows)
+
+    def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
+        with one_blas_thread:
+            self.model_ = Model(dataset.schema, dataset.coding, (self.fit_member(dataset, rows),))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        outputs = self._outputs(X)
+        return self.model_.coding.decode(outputs)
+
+    def training_weights(self, dataset: Dataset, rows: Rows) -> Floats:
+        """The weight that each of the dataset's rows has when `rows` are trained on."""
+        if not dataset.weights[rows].any():
+            raise FitError("Every training row has a sample_weight of zero.")
+        return dataset.weights
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.model_.schema.columns)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.model_.schema.named:
+            raise AttributeError("The model was fitted to columns without names.")
+        return np.array([column.name for column in self.model_.schema.columns], object)
+
+    def _outputs(self, X: Any) -> Floats:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        features = self.model_.schema.features(X, type(self).__name__)
+        return self.model_.outputs(features, getattr(self, "n_jobs", -1))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    code_target = staticmethod(code_numbers)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    code_target = staticmethod(code_classes)
+    class_weight: dict[Any, float] | str | None = None
+
+    @property
+    def classes_(self) -> Array:
+        return self.model_.classes_
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A probability for each row and each of `classes_`."""
+        logits = self._outputs(X)
+        return self.model_.coding.probabilities(logits)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The logits: one for each row if there are two labels, and otherwise one for each class."""
+        logits = self._outputs(X)
+        return logits[:, 0] if self.model_.coding.task == "binary" else logits
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are right. A target of probabilities counts as its likeliest class."""
+        coding = self.model_.coding
+        if coding.loss == "categorical_crossentropy" and np.ndim(y) == 2:
+            y = coding.classes[coding.encode(y).argmax(axis=1)]
+        return float(super().score(X, y, sample_weight))
+
+    def training_weights(self, dataset: Dataset, rows: Rows) -> Floats:
+        weights = super().training_weights(dataset, rows)
+        if self.class_weight is None:
+            return weights
+        coding, numbers = dataset.coding, dataset.facts.strata
+        if numbers is None:
+            raise InputError("class_weight needs one class a row. For several labels, use sample_weight.")
+        totals = np.bincount(numbers[rows], weights[rows], len(coding.classes))
+        factors = self._class_factors(coding.classes.tolist(), totals)
+        if not (factors * totals).any():
+            raise FitError("class_weight leaves every training row with a weight of zero.")
+        return weights * (factors[numbers] if coding.has_labels else dataset.targets @ factors)
+
+    def _class_factors(self, labels: list[Any], totals: Array) -> Floats:
+        if self.class_weight == "balanced":
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)  # type: ignore[no-any-return]
+        if not isinstance(self.class_weight, dict):
+            raise InputError(f'class_weight must be "balanced" or a dict by label, not {self.class_weight!r}.')
+        if unknown := set(self.class_weight) - set(labels):
+            raise InputError(f"class_weight names {unknown.pop()!r}, which is not a label of the target.")
+        factors = np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise InputError("class_weight must be finite numbers, none negative.")
+        return factors
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,1 @@
+"""Dense networks, trained by the compiled engine."""

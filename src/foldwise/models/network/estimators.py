@@ -1,0 +1,193 @@
+"""`MLPClassifier` and `MLPRegressor`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.holdout import hold_out
+from foldwise.errors import InputError
+from foldwise.models.arguments import number
+from foldwise.models.estimator import Classifier, Estimator, Regressor
+from foldwise.models.jobs import Assignment, Job, Settings
+from foldwise.models.model import Member, Model
+from foldwise.models.network.defaults import default_optimizer, settle
+from foldwise.models.network.optimizers import Optimizer
+from foldwise.models.network.predictor import NetworkPredictor
+from foldwise.models.network.training import Sample, Training
+from foldwise.progress import progress_bar
+
+
+class MLP(Estimator):
+    """A dense network whose loss follows from its target.
+
+    Args:
+        hidden: The units in each hidden layer. `()` is a linear model fitted by gradient descent.
+        activation: "relu", "tanh" or "silu".
+        init: "auto", "he_uniform", "he_normal", "glorot_uniform", "glorot_normal", "normal" or "zeros".
+        dropout: The share of each hidden layer's units that is dropped in training.
+        optimizer: An `SGD` or an `Adam`. `None` is Adam with warm-up, a cosine schedule and weight decay.
+        epochs: Passes over the training rows.
+        batch_size: Rows in a step. `None` is all of them.
+        preprocess: "auto" is "binned": robust scaling, piecewise-linear features and a learnt input scale.
+            "robust" leaves out the features, "standard" only standardises, and `None` does nothing.
+        keep: "best" keeps the epoch with the lowest validation loss, if there are validation rows, or "last".
+        patience: Stop after this many epochs without a lower validation loss.
+        validation_size: The share of rows that `patience` holds out when `fit` gets no `validation_data`.
+        n_jobs: Threads for predicting. Results do not depend on it.
+        random_state: Seeds the weights, the order of the rows and dropout.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] | int | Literal["auto"] = "auto",
+        *,
+        activation: str = "relu",
+        init: str = "auto",
+        dropout: float | Literal["auto"] = "auto",
+        optimizer: Optimizer | None = None,
+        epochs: int | Literal["auto"] = "auto",
+        batch_size: int | Literal["auto"] | None = "auto",
+        preprocess: str | None = "auto",
+        keep: str = "best",
+        patience: int | None = None,
+        validation_size: float = 0.1,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.init = init
+        self.dropout = dropout
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.preprocess = preprocess
+        self.keep = keep
+        self.patience = patience
+        self.validation_size = validation_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def set_params(self, **parameters: Any) -> Self:
+        reaches_in = any(name.startswith("optimizer__") for name in parameters)
+        if reaches_in and parameters.get("optimizer", self.optimizer) is None:
+            parameters["optimizer"] = default_optimizer()
+        super().set_params(**parameters)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation_data: Any = None) -> Self:
+        """Train. `validation_data` is `(X, y)` or `(X, y, sample_weight)`, scored after every epoch."""
+        if validation_data is None:
+            return super().fit(X, y, sample_weight)
+        if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
+            raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
+        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight)
+        inputs, targets, weights = (*validation_data, None)[:3]
+        watched = Dataset.of(inputs, targets, dataset.coding, sample_weight=weights, schema=dataset.schema)
+        member = self._train(self._sample(dataset, dataset.rows), Sample(watched, watched.rows, watched.weights))
+        self.model_ = Model(dataset.schema, dataset.coding, (member,))
+        return self
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        return self._train(*self.samples(dataset, rows))
+
+    def _train(self, train: Sample, validation: Sample | None) -> Member:
+        training = Training(settle(self, train), train, validation)
+        training.attach(train, validation)
+        with progress_bar("Training") as report:
+            for share in training.advance(training.setup.epochs):
+                report(share)
+        return training.member()
+
+    def samples(self, dataset: Dataset, rows: Rows) -> tuple[Sample, Sample | None]:
+        """The rows to train on, and those that `patience` holds out of them."""
+        train = self._sample(dataset, rows)
+        if self.patience is None:
+            return train, None
+        count = round(number("validation_size", self.validation_size, below=1, may_be_zero=False) * len(train.rows))
+        fold = hold_out(train.rows, max(1, count), dataset.facts, settle(self, train).seed)
+        return self._sample(dataset, fold.train), Sample(dataset, fold.test, dataset.weights)
+
+    def _sample(self, dataset: Dataset, rows: Rows) -> Sample:
+        weights = self.training_weights(dataset, rows)
+        return Sample(dataset, rows[weights[rows] > 0], weights)
+
+    def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
+        return None
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        hidden = settings.get("hidden", self.hidden)
+        widths = np.atleast_1d(0 if isinstance(hidden, str) else hidden)
+        return (float(widths.sum() + widths[1:] @ widths[:-1]), -settings.get("optimizer__weight_decay", 0))
+
+    @property
+    def _predictor(self) -> NetworkPredictor:
+        predictor = self.model_.members[0].predictor
+        assert isinstance(predictor, NetworkPredictor)
+        return predictor
+
+    @property
+    def history_(self) -> dict[str, list[float]]:
+        """Each epoch's `loss` and, for classes, `accuracy`; with validation rows, also their `val_` twins."""
+        return {name: values.tolist() for name, values in self._predictor.history.items()}
+
+    @property
+    def kept_epoch_(self) -> int:
+        """The epoch, counted from 1, whose weights the model has."""
+        return self._predictor.epochs
+
+    @property
+    def weights_(self) -> tuple[Floats, ...]:
+        """Each layer's weights, as inputs by units. The first layer's inputs are the encoded ones."""
+        return self._predictor.weights
+
+    @property
+    def biases_(self) -> tuple[Floats, ...]:
+        return self._predictor.biases
+
+
+class MLPRegressor(MLP, Regressor):
+    __doc__ = MLP.__doc__
+
+
+class MLPClassifier(MLP, Classifier):
+    __doc__ = f"""{MLP.__doc__}    class_weight: "balanced", or a dict from labels to weights.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] | int | Literal["auto"] = "auto",
+        *,
+        activation: str = "relu",
+        init: str = "auto",
+        dropout: float | Literal["auto"] = "auto",
+        optimizer: Optimizer | None = None,
+        epochs: int | Literal["auto"] = "auto",
+        batch_size: int | Literal["auto"] | None = "auto",
+        preprocess: str | None = "auto",
+        keep: str = "best",
+        patience: int | None = None,
+        validation_size: float = 0.1,
+        class_weight: dict[Any, float] | str | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            hidden,
+            activation=activation,
+            init=init,
+            dropout=dropout,
+            optimizer=optimizer,
+            epochs=epochs,
+            batch_size=batch_size,
+            preprocess=preprocess,
+            keep=keep,
+            patience=patience,
+            validation_size=validation_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
