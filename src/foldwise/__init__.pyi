@@ -1,0 +1,10 @@
+from .data.table import read_table as read_table
+from .errors import FitError as FitError
+from .errors import FoldwiseError as FoldwiseError
+from .errors import InputError as InputError
+from .models.network.estimators import MLPClassifier as MLPClassifier
+from .models.network.estimators import MLPRegressor as MLPRegressor
+from .models.network.optimizers import SGD as SGD
+from .models.network.optimizers import Adam as Adam
+from .storage.model_file import load as load
+from .storage.model_file import save as save

@@ -1,0 +1,1 @@
+"""`select` and its `Result`, which join the other rooms."""

@@ -1,0 +1,26 @@
+"""Flags in, text out. Commands import the library only when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from foldwise.cli.predict import predict
+from foldwise.errors import FoldwiseError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(predict)
+
+
+@app.callback()
+def _describe() -> None:
+    """Train small models on a table, and choose among them honestly."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (FoldwiseError, OSError) as error:
+        from foldwise.cli.terminal import say
+
+        say(f"Error: {error}")
+        sys.exit(2)

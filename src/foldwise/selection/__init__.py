@@ -1,0 +1,1 @@
+"""Splits, metrics, search, blending and estimates."""

@@ -1,0 +1,76 @@
+"""`save` and `load`: safetensors with one JSON description, a format version and a checksum."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+
+from foldwise.arrays import Array
+from foldwise.errors import InputError
+from foldwise.models.estimator import Estimator
+from foldwise.models.model import Model
+from foldwise.storage.atomic import write_files
+from foldwise.storage.records import build, describe
+
+FORMAT_VERSION = 1
+# safetensors writes several metadata keys in no fixed order, so everything goes under one.
+_KEY = "foldwise"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted foldwise model to `path`. A failed save leaves any earlier file whole."""
+    write_files({Path(path): model_bytes(model)})
+
+
+def model_bytes(model: Any) -> bytes:
+    model = getattr(model, "best_estimator_", model)
+    arrays: dict[str, Array] = {}
+    estimator = None if isinstance(model, Model) else describe(model, arrays)
+    fitted = getattr(model, "model_", model)
+    if not isinstance(fitted, Model):
+        raise InputError(f"Only a fitted model can be saved, and this {type(model).__name__} is not one.")
+    contents = {"estimator": estimator, "model": describe(fitted, arrays)}
+    header = {"format": FORMAT_VERSION, "sha256": _checksum(contents, arrays), "contents": contents}
+    return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model or estimator that `save` wrote. Loading runs no code from the file."""
+    if not Path(path).is_file():
+        raise InputError(f'No file "{path}".')
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()[_KEY])
+            if header["format"] > FORMAT_VERSION:
+                raise InputError(f"It is in format {header['format']}, from a newer foldwise. Upgrade to open it.")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return _restore(header, arrays)
+    except (InputError, OSError) as error:
+        raise InputError(f'Cannot load "{path}". {error}') from None
+    except Exception as error:  # A stranger's file can be wrong in any way at all.
+        raise InputError(f'Cannot load "{path}". It is not a foldwise model, or it is damaged.') from error
+
+
+def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estimator:
+    contents = header["contents"]
+    if header["sha256"] != _checksum(contents, arrays):
+        raise InputError("It has been damaged or altered since it was saved.")
+    model: Model = build(contents["model"], arrays)
+    model.check()
+    if contents["estimator"] is None:
+        return model
+    estimator: Estimator = build(contents["estimator"], arrays)
+    estimator.model_ = model
+    return estimator
+
+
+def _checksum(contents: dict[str, Any], arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(contents).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,84 @@
+"""A model as JSON and named arrays, and back. Only the types listed here can be built, so loading runs no code."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array
+from foldwise.data.encoder import Encoder, Recipe
+from foldwise.data.schema import Column, Schema
+from foldwise.data.target import TargetCoding
+from foldwise.errors import InputError
+from foldwise.models.model import Member, Model
+from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
+from foldwise.models.network.optimizers import SGD, Adam
+from foldwise.models.network.predictor import NetworkPredictor
+
+# These names and the fields of their types are the file format. A field may be added, with a default.
+_TYPES: dict[str, type] = {
+    "Model": Model,
+    "Member": Member,
+    "Schema": Schema,
+    "Column": Column,
+    "TargetCoding": TargetCoding,
+    "Encoder": Encoder,
+    "Recipe": Recipe,
+    "NetworkPredictor": NetworkPredictor,
+    "MLPClassifier": MLPClassifier,
+    "MLPRegressor": MLPRegressor,
+    "SGD": SGD,
+    "Adam": Adam,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+
+
+def describe(value: Any, arrays: dict[str, Array]) -> Any:
+    """`value` as JSON. Its numeric arrays are added to `arrays` and referred to by name."""
+    match value:
+        case np.generic() if value.dtype.kind in "biufU":
+            return value.item()
+        case None | bool() | int() | float() | str():
+            return value
+        case tuple():
+            return [describe(item, arrays) for item in value]
+        case list() | range():
+            return {"list": describe(tuple(value), arrays)}
+        case dict():
+            return {"dict": describe(tuple(value.items()), arrays)}
+        case np.ndarray() if value.dtype.kind in "biuf":
+            # safetensors would silently save the wrong values from a strided array.
+            arrays[name := str(len(arrays))] = np.array(value, order="C")
+            return {"array": name}
+        case np.ndarray() if value.dtype.kind in "OU":
+            return {"labels": describe(tuple(value), arrays), "as_objects": value.dtype.kind == "O"}
+        case np.random.RandomState() | np.random.Generator():
+            return None
+    if type(value) not in _NAMES:
+        raise InputError(
+            f"A model that holds a {type(value).__name__} cannot be saved, because the file holds no code. "
+            "Only foldwise's own models, with text or numbers as labels, can be."
+        )
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    else:
+        fields = value.get_params(deep=False)
+    return {"type": _NAMES[type(value)], "fields": {name: describe(item, arrays) for name, item in fields.items()}}
+
+
+def build(description: Any, arrays: dict[str, Array]) -> Any:
+    """The inverse of `describe`."""
+    match description:
+        case list():
+            return tuple(build(item, arrays) for item in description)
+        case {"list": items}:
+            return list(build(items, arrays))
+        case {"dict": items}:
+            return dict(build(items, arrays))
+        case {"array": name}:
+            return arrays[name]
+        case {"labels": labels, "as_objects": as_objects}:
+            return np.array(labels, object if as_objects else str)
+        case {"type": name, "fields": fields}:
+            return _TYPES[name](**{field: build(item, arrays) for field, item in fields.items()})
+    return description
