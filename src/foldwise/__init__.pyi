@@ -1,3 +1,4 @@
+from .data.reading.options import ReadOptions as ReadOptions
 from .data.table import read_table as read_table
 from .errors import FitError as FitError
 from .errors import FoldwiseError as FoldwiseError

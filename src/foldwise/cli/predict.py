@@ -2,14 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from foldwise.errors import InputError
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from foldwise.storage.atomic import refuse_to_overwrite as refuse_to_overwrite
 
 
 def predict(
@@ -32,10 +29,3 @@ def predict(
         write_files({out: text})
     else:
         sys.stdout.buffer.write(text)
-
-
-def refuse_to_overwrite(outputs: "Iterable[Path]", inputs: "Iterable[Path]") -> None:
-    existing = [path for path in inputs if path.exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in existing):
-            raise InputError(f'"{output}" is an input, so it cannot be written over. Choose another --out.')

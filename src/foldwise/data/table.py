@@ -1,6 +1,7 @@
 """A user's table, from a file or a frame, with what they should know about how it was read."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from foldwise.data.frames import as_frame
+from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Column, Schema, infer_schema
 from foldwise.errors import InputError, unknown_name
 
@@ -16,6 +18,10 @@ from foldwise.errors import InputError, unknown_name
 class Table:
     frame: pl.DataFrame
     notes: tuple[str, ...] = ()
+
+    @property
+    def lines(self) -> pl.Series:
+        return pl.int_range(2, len(self.frame) + 2, eager=True)
 
     def column(self, wanted: str | int) -> str:
         """The name of a column that is given by its name, else by its position from 1, negative from the end."""
@@ -32,7 +38,7 @@ def read_table(path: str | os.PathLike[str]) -> pl.DataFrame:
     return load_table(path).frame
 
 
-def load_table(source: Any) -> Table:
+def load_table(source: Any, read: ReadOptions | None = None) -> Table:
     """`source` is a path, or a pandas, Polars or Arrow frame."""
     if not isinstance(source, str | os.PathLike):
         return Table(as_frame(source))
@@ -44,7 +50,12 @@ def load_table(source: Any) -> Table:
         raise InputError(f'Cannot read "{source}" as a table: {str(error).splitlines()[0]}') from None
 
 
-def useful_schema(inputs: Any) -> Schema:
+def load_rows(source: Any, schema: Schema, read: ReadOptions | None = None, also: Sequence[str] = ()) -> Table:
+    """Further rows for a trained model."""
+    return load_table(source, read)
+
+
+def useful_schema(inputs: Any, table: Table | None = None, targets: Sequence[str] = ()) -> Schema:
     """The schema of `inputs`, a frame or an array, with the columns that cannot help a model ignored."""
     schema = infer_schema(inputs)
     return replace(schema, columns=tuple(_ignore_if_useless(column, len(inputs)) for column in schema.columns))

@@ -1,7 +1,7 @@
 """Writing files so that a crash or a full disk leaves the earlier ones whole."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from uuid import uuid4
@@ -25,3 +25,10 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 draft.replace(path)
         except OSError as error:
             raise InputError(f'Cannot write "{path}": {error.strerror}.') from error
+
+
+def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    existing = [path for path in inputs if path.exists()]
+    for output in outputs:
+        if output.exists() and any(output.samefile(path) for path in existing):
+            raise InputError(f'"{output}" is an input, so it cannot be written over. Choose another --out.')
