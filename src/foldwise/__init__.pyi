@@ -7,5 +7,13 @@ from .models.network.estimators import MLPClassifier as MLPClassifier
 from .models.network.estimators import MLPRegressor as MLPRegressor
 from .models.network.optimizers import SGD as SGD
 from .models.network.optimizers import Adam as Adam
+from .selection.bootstrap import bootstrap as bootstrap
+from .selection.curves import learning_curve as learning_curve
+from .selection.curves import validation_curve as validation_curve
+from .selection.intervals import Score as Score
+from .selection.search import Search as Search
+from .selection.splits import Split as Split
+from .selection.splits import split as split
+from .selection.validation import cross_validate as cross_validate
 from .storage.model_file import load as load
 from .storage.model_file import save as save

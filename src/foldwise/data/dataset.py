@@ -87,7 +87,7 @@ class Dataset:
 _ENCODERS_KEPT = 128
 
 
-def _one_per_row(values: Any, name: str, rows: int) -> Array:
+def one_per_row(values: Any, name: str, rows: int) -> Array:
     array = as_array(values)
     if array.shape != (rows,):
         raise InputError(f"{name} must have one value for each of the {rows} rows, not shape {array.shape}.")
@@ -96,7 +96,7 @@ def _one_per_row(values: Any, name: str, rows: int) -> Array:
 
 def _weights(sample_weight: Any, rows: int) -> Floats:
     given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights = _one_per_row(given, "sample_weight", rows)
+    weights = one_per_row(given, "sample_weight", rows)
     if weights.dtype.kind not in "biuf" or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite numbers, none negative and none missing.")
     if not weights.any():
@@ -108,7 +108,7 @@ def rank_values(values: Any, name: str, rows: int) -> Array | None:
     """Each row's position among the sorted, distinct values. `name` is the argument that they came in."""
     if values is None:
         return None
-    array = _one_per_row(values, name, rows)
+    array = one_per_row(values, name, rows)
     if (missing := (array != array) | (array == None)).any():  # noqa: E711
         raise InputError(f"{name} is missing in row {missing.argmax() + 1}, and every row needs one.")
     return np.unique(array, return_inverse=True)[1]

@@ -45,7 +45,7 @@ class TargetCoding:
 
     def encode(self, y: Any) -> Floats:
         """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
-        values = _target_array(y)
+        values = target_array(y)
         if self.has_labels:
             return self._number_labels(values).astype(np.float64).reshape(-1, 1)
         matrix = _as_numbers(values).reshape(len(values), -1)
@@ -92,13 +92,13 @@ class TargetCoding:
 
 def code_numbers(y: Any) -> TargetCoding:
     """The coding of a target that is one or more quantities."""
-    values = _target_array(y)
+    values = target_array(y)
     return TargetCoding("regression", np.empty(0), values.shape[1] if values.ndim == 2 else 0, column_names(y))
 
 
 def code_classes(y: Any) -> TargetCoding:
     """The coding of a target that is labels, rows of probabilities or several 0/1 columns."""
-    values, names = _target_array(y), column_names(y)
+    values, names = target_array(y), column_names(y)
     if values.size != len(values):
         matrix = _as_numbers(values)
         classes = np.array(names) if names else np.arange(matrix.shape[1])
@@ -132,7 +132,7 @@ def _are_flags(matrix: Floats) -> bool:
     return bool(((matrix == 0) | (matrix == 1)).all())
 
 
-def _target_array(y: Any) -> Array:
+def target_array(y: Any) -> Array:
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
     values = as_array(y.toarray() if sparse.issparse(y) else y)

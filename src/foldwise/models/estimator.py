@@ -33,6 +33,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Jobs that cover every candidate on every fold, or `None` to have each refitted plainly."""
         return None
 
+    def checkpoint_count(self) -> int:
+        """How many stages of each fold's model its jobs offer, when an assignment asks for checkpoints."""
+        return 1
+
     def complexity(self, settings: Settings) -> tuple[float, ...]:
         """Sorts this estimator's candidates from the simplest up, for the one-standard-error rule."""
         return ()

@@ -4,6 +4,7 @@ The family answers an `Assignment` with jobs. A job may cover one candidate on o
 among many, and reports what it finds as a stream of events.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, overload
@@ -18,28 +19,36 @@ from foldwise.models.model import Member
 Settings = Mapping[str, Any]
 """A candidate: the parameters that are set on a copy of the estimator."""
 
+_CHUNK_VALUES = 2**19
+
 EVERY_FOLD = -1
 """Stands for the fold in an event of a leave-one-out shortcut, where each row is a fold of its own."""
 
 
-@dataclass(frozen=True)
-class LeaveOneOut(Sequence[Fold]):
-    """The folds that each hold out one of a dataset's rows, made only when they are asked for."""
+class LazyFolds(Sequence[Fold]):
+    """Folds that are too many or too large to hold, and so are made only when they are asked for."""
 
-    rows: int
-
-    def __len__(self) -> int:
-        return self.rows
+    @abstractmethod
+    def fold(self, index: int) -> Fold: ...
 
     @overload
     def __getitem__(self, index: int) -> Fold: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[Fold]: ...
     def __getitem__(self, index: int | slice) -> Fold | Sequence[Fold]:
-        chosen = range(self.rows)[index]
-        if isinstance(chosen, range):
-            return [self[row] for row in chosen]
-        return Fold(np.delete(np.arange(self.rows), chosen), np.array([chosen]))
+        chosen = range(len(self))[index]
+        return [self.fold(each) for each in chosen] if isinstance(chosen, range) else self.fold(chosen)
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(LazyFolds):
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def fold(self, index: int) -> Fold:
+        return Fold(np.delete(np.arange(self.rows), index), np.array([index]))
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,17 @@ class Predicted:
     outputs: Floats
     held_out: bool = True
     checkpoint: int = 0
+
+
+def predict_in_chunks(
+    member: Member, dataset: Dataset, rows: Rows, candidate: int, fold: int, *, held_out: bool, checkpoint: int = 0
+) -> Iterator[Predicted]:
+    """One fitted model's outputs on `rows`, in chunks of a bounded size however many classes there are."""
+    step = max(16, _CHUNK_VALUES // max(64, dataset.coding.outputs))
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        outputs = member.outputs(dataset.features, chunk)[:, np.newaxis]
+        yield Predicted([candidate], fold, chunk, outputs, held_out, checkpoint)
 
 
 @dataclass(frozen=True)

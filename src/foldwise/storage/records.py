@@ -10,6 +10,7 @@ from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.schema import Column, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
+from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
 from foldwise.models.model import Member, Model
 from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
 from foldwise.models.network.optimizers import SGD, Adam
@@ -27,6 +28,9 @@ _TYPES: dict[str, type] = {
     "NetworkPredictor": NetworkPredictor,
     "MLPClassifier": MLPClassifier,
     "MLPRegressor": MLPRegressor,
+    "ConstantPredictor": ConstantPredictor,
+    "BaselineClassifier": BaselineClassifier,
+    "BaselineRegressor": BaselineRegressor,
     "SGD": SGD,
     "Adam": Adam,
 }

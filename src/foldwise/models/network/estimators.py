@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
@@ -14,6 +15,7 @@ from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
 from foldwise.models.network.defaults import default_optimizer, settle
+from foldwise.models.network.job import CHECKPOINTS, NetworkJob
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.network.training import Sample, Training
@@ -78,13 +80,25 @@ class MLP(Estimator):
         super().set_params(**parameters)
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation_data: Any = None) -> Self:
-        """Train. `validation_data` is `(X, y)` or `(X, y, sample_weight)`, scored after every epoch."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        validation_data: Any = None,
+        groups: Any = None,
+        order_by: Any = None,
+    ) -> Self:
+        """Train. `validation_data` is `(X, y)` or `(X, y, sample_weight)`, scored after every epoch.
+
+        Without it, `patience` holds out whole `groups`, or the rows that come last by `order_by`.
+        """
+        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight, groups=groups, order_by=order_by)
         if validation_data is None:
-            return super().fit(X, y, sample_weight)
+            return self.fit_dataset(dataset, dataset.rows)
         if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
             raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
-        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight)
         inputs, targets, weights = (*validation_data, None)[:3]
         watched = Dataset.of(inputs, targets, dataset.coding, sample_weight=weights, schema=dataset.schema)
         member = self._train(self._sample(dataset, dataset.rows), Sample(watched, watched.rows, watched.weights))
@@ -116,7 +130,16 @@ class MLP(Estimator):
         return Sample(dataset, rows[weights[rows] > 0], weights)
 
     def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
-        return None
+        networks = [clone(self).set_params(**settings) for settings in assignment.candidates]
+        count = self.checkpoint_count() if assignment.checkpoints else 1
+        return [
+            NetworkJob(network, candidate, assignment, fold, count)
+            for candidate, network in enumerate(networks)
+            for fold in range(len(assignment.folds))
+        ]
+
+    def checkpoint_count(self) -> int:
+        return CHECKPOINTS if self.keep == "best" and self.patience is None else 1
 
     def complexity(self, settings: Settings) -> tuple[float, ...]:
         hidden = settings.get("hidden", self.hidden)

@@ -1,0 +1,70 @@
+"""Telling from a target whether it holds classes or quantities."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.arrays import Array
+from foldwise.data.target import TargetCoding, code_classes, code_numbers, is_class_matrix, target_array
+from foldwise.errors import InputError, unknown_name
+
+_TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
+_MOST_NUMBERED_CLASSES = 20
+
+
+class Guess(NamedTuple):
+    is_classes: bool
+    reason: str
+    is_sure: bool = True
+
+
+def guess_task(y: Any) -> Guess:
+    values = target_array(y)
+    if values.size != len(values):
+        if values.dtype.kind in "biuf" and is_class_matrix(values.astype(np.float64)):
+            return Guess(True, "its columns hold only 0 and 1, or probabilities that sum to 1")
+        return Guess(False, "its columns hold numbers")
+    if values.dtype.kind == "O" and not isinstance(values.flat[0], str | bool):
+        values = np.array(values.tolist())
+    if values.dtype.kind in "mM":
+        raise InputError("The target holds dates. Turn them into a number, such as the days since some start.")
+    if values.dtype.kind not in "iuf":
+        return Guess(True, "it holds labels, not numbers")
+    return _guess_from_numbers(*np.unique(values, return_counts=True))
+
+
+def _guess_from_numbers(values: Array, counts: Array) -> Guess:
+    if len(values) <= 2:
+        return Guess(True, "it has only two values")
+    if (values != np.round(values)).any():
+        return Guess(False, "it holds numbers with fractions")
+    described = f"it holds {len(values)} different whole numbers"
+    if len(values) <= _MOST_NUMBERED_CLASSES:
+        repeats = 2 * np.count_nonzero(counts > 1) > len(values)
+        return Guess(bool(repeats), f"{described}, most of them {'repeated' if repeats else 'once only'}")
+    # Equally likely codes give counts that scatter as a Poisson's do. Allow for some real imbalance too.
+    is_even = counts.mean() >= 3 and counts.var() <= 1.5 * counts.mean() + (0.2 * counts.mean()) ** 2
+    if is_even and values[-1] - values[0] == len(values) - 1:
+        return Guess(True, f"{described}, consecutive and about equally frequent", is_sure=False)
+    return Guess(False, described)
+
+
+def settle_task(y: Any, task: str | None) -> Guess:
+    """The user's `task` if there is one, and otherwise a guess that leaves no doubt."""
+    if task is not None:
+        if task not in _TASKS:
+            raise unknown_name("task", task, _TASKS)
+        return Guess(task != "regression", f'the task was given as "{task}"')
+    if not (guess := guess_task(y)).is_sure:
+        raise InputError(
+            f"The target could be codes for classes or a quantity: {guess.reason}. "
+            'Say which with task="classification" or task="regression" (--task on the command line).'
+        )
+    return guess
+
+
+def code_target(y: Any, guess: Guess, task: str | None) -> TargetCoding:
+    coding = code_classes(y) if guess.is_classes else code_numbers(y)
+    if task in ("binary", "multilabel") and coding.task != task:
+        raise InputError(f'The task was given as "{task}", but the target is {coding.task}.')
+    return coding

@@ -1,0 +1,53 @@
+"""The constant guess that every model must beat: the classes' shares, or the mean."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Encoder, Recipe
+from foldwise.errors import InputError
+from foldwise.kernels.propagation import Design
+from foldwise.models.estimator import Classifier, Estimator, Regressor
+from foldwise.models.model import Member
+
+# A class that training never saw counts as this share of a row, which keeps its logit finite.
+_UNSEEN_ROWS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantPredictor:
+    precision: ClassVar[type[np.floating[Any]]] = np.float32
+
+    values: Floats
+
+    def outputs(self, design: Design) -> Floats:
+        return np.tile(self.values, (len(design.dense), 1))
+
+    def check(self, encoder: Encoder, outputs: int) -> None:
+        if self.values.shape != (outputs,):
+            raise InputError("The constant guess does not fit its target.")
+
+
+class Baseline(Estimator):
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        coding, targets, weights = dataset.coding, dataset.targets[rows], self.training_weights(dataset, rows)[rows]
+        if coding.loss == "sparse_categorical_crossentropy":
+            values = np.bincount(targets[:, 0].astype(np.intp), weights, coding.outputs) / weights.sum()
+        else:
+            values = np.average(targets, axis=0, weights=weights)
+        if coding.task != "regression":
+            least = _UNSEEN_ROWS / len(rows)
+            against = 1 if coding.task == "multiclass" else np.where(values < 1, 1 - values, least)
+            values = np.log(np.where(values > 0, values, least) / against)
+        return Member(dataset.encoder(Recipe(), rows), ConstantPredictor(values))
+
+
+class BaselineClassifier(Baseline, Classifier):
+    """Gives every row the classes' shares."""
+
+
+class BaselineRegressor(Baseline, Regressor):
+    """Gives every row the mean."""

@@ -1,0 +1,51 @@
+"""One network on one fold, as a job that can pause at its checkpoints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from foldwise.data.dataset import Dataset
+from foldwise.models.jobs import Assignment, Checkpoint, Event, Progress, predict_in_chunks
+from foldwise.models.network.defaults import settle
+from foldwise.models.network.training import Training
+
+# The shares of the epochs after which a model is offered. The early ones serve tables that overfit quickly.
+_STAGES = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+CHECKPOINTS = len(_STAGES)
+
+
+@dataclass
+class NetworkJob:
+    network: Any
+    candidate: int
+    assignment: Assignment
+    fold: int
+    checkpoints: int
+    _training: Training | None = None
+    _reached: int = 0
+
+    @property
+    def candidates(self) -> list[int]:
+        return [self.candidate]
+
+    def run(self, dataset: Dataset) -> Iterator[Event]:
+        fold = self.assignment.folds[self.fold]
+        train, validation = self.network.samples(dataset, fold.train)
+        if self._training is None:
+            setup = settle(self.network, train)
+            if self.assignment.checkpoints:
+                # Models that will be averaged gain from starting apart.
+                setup = replace(setup, seed=setup.seed + int(fold.test[:1].sum()) + self.fold)
+            self._training = Training(setup, train, validation)
+        training = self._training
+        training.attach(train, validation)
+        for stage in _STAGES[-self.checkpoints :][self._reached :]:
+            yield from map(Progress, training.advance(max(1, round(stage * training.setup.epochs))))
+            member, checkpoint = training.member(), self._reached
+            place = (self.candidate, self.fold)
+            yield from predict_in_chunks(member, dataset, fold.test, *place, held_out=True, checkpoint=checkpoint)
+            if self.assignment.training != "none":
+                yield from predict_in_chunks(member, dataset, fold.train, *place, held_out=False, checkpoint=checkpoint)
+            self._reached += 1
+            yield Checkpoint(*place, checkpoint, member)
+        self._training = None

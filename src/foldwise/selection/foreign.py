@@ -1,0 +1,101 @@
+"""Fitting any scikit-learn estimator or pipeline, and reading its predictions as foldwise's outputs."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.frames import as_array
+from foldwise.data.target import TargetCoding, code_classes, code_numbers
+from foldwise.data.task import guess_task
+from foldwise.errors import InputError
+from foldwise.selection.metrics import Needs
+
+
+def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
+    """The rows, with the target read as this estimator reads it."""
+    if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        raise InputError(f"Expected an estimator, such as fw.SoftmaxClassifier(), not {estimator!r}.")
+    takes_classes = is_classifier(estimator) or (not is_regressor(estimator) and guess_task(y).is_classes)
+    return Dataset.of(X, y, code_classes(y) if takes_classes else code_numbers(y), **roles)
+
+
+def inputs_of(estimator: Any, dataset: Dataset, rows: Rows, trained_on: Rows) -> Any:
+    X = dataset.X.tocsr() if hasattr(dataset.X, "tocsr") else dataset.X
+    chosen = _safe_indexing(X, rows)
+    return chosen[:, trained_on] if get_tags(estimator).input_tags.pairwise else chosen
+
+
+def fit_foreign(estimator: Any, dataset: Dataset, rows: Rows) -> Any:
+    """Fit in place. Weights, groups and times go to every step that takes them."""
+    roles = {"groups": dataset.groups, "order_by": dataset.times}
+    if (dataset.weights != 1).any():
+        if not _receivers(estimator, "sample_weight", last_only=True):
+            raise InputError(f"{type(estimator).__name__} cannot be fitted with sample_weight.")
+        roles["sample_weight"] = dataset.weights
+    arguments = {
+        name: values[rows]
+        for role, values in roles.items()
+        if values is not None
+        for name in _receivers(estimator, role)
+    }
+    estimator.fit(inputs_of(estimator, dataset, rows, rows), as_array(dataset.y)[rows], **arguments)
+    return estimator
+
+
+def _receivers(estimator: Any, argument: str, last_only: bool = False) -> list[str]:
+    if not hasattr(estimator, "steps"):
+        return [argument] if has_fit_parameter(estimator, argument) else []
+    steps = [(name, step) for name, step in estimator.steps[-1 if last_only else 0 :] if hasattr(step, "fit")]
+    return [f"{name}__{inner}" for name, step in steps for inner in _receivers(step, argument, last_only)]
+
+
+def offers(estimator: Any, needs: Needs, coding: TargetCoding) -> bool:
+    """Whether the estimator gives what a metric needs. A decision function ranks, but is no probability."""
+    if needs in ("labels", "values") or coding.task == "regression" or hasattr(estimator, "predict_proba"):
+        return True
+    return needs == "scores" and coding.task != "multiclass" and hasattr(estimator, "decision_function")
+
+
+def foreign_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> Floats:
+    """Values or logits, with a column for every class of `coding`, even one that the model never saw."""
+    if not offers(fitted, needs, coding):
+        raise InputError(f'{type(fitted).__name__} gives no probabilities. Score it with metric="accuracy" or "f1".')
+    if coding.task == "regression":
+        return np.asarray(fitted.predict(X), np.float64).reshape(-1, coding.outputs)
+    if needs == "labels":
+        return _logits(_certainties(np.asarray(fitted.predict(X)), coding), coding)
+    if not hasattr(fitted, "predict_proba"):
+        return np.asarray(fitted.decision_function(X), np.float64).reshape(-1, coding.outputs)
+    given = fitted.predict_proba(X)
+    if isinstance(given, list):  # One table for each 0/1 column.
+        tables = zip(given, fitted.classes_, strict=True)
+        return _logits(np.column_stack([table @ (np.asarray(labels) == 1) for table, labels in tables]), coding)
+    if not coding.has_labels:
+        return _logits(given, coding)
+    probabilities = np.zeros((len(given), len(coding.classes)))
+    probabilities[:, coding.encode(fitted.classes_)[:, 0].astype(np.intp)] = given
+    return _logits(probabilities, coding)
+
+
+def _certainties(predictions: Array, coding: TargetCoding) -> Array:
+    if predictions.size != len(predictions):
+        return predictions
+    numbers = {label: number for number, label in enumerate(coding.classes.tolist())}
+    labels, positions = np.unique(predictions.ravel(), return_inverse=True)
+    chosen = np.array([numbers.get(label, label) for label in labels.tolist()])[positions]
+    return np.equal.outer(chosen, np.arange(len(numbers)))
+
+
+def _logits(probabilities: Array, coding: TargetCoding) -> Floats:
+    def log(values: Array) -> Floats:
+        return np.log(np.maximum(values, np.finfo(np.float64).tiny))
+
+    given = np.asarray(probabilities, np.float64)
+    if coding.task == "multilabel":
+        return log(given) - log(1 - given)
+    return np.diff(log(given)) if coding.task == "binary" else log(given)

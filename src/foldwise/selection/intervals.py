@@ -1,0 +1,149 @@
+"""From losses to scores with 95% intervals, and the correction for having chosen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import e, exp, inf, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from foldwise.arrays import Array, Floats
+from foldwise.selection.metrics import Metric
+
+_RESAMPLES = 1000
+# The rows left out of a bag are 1/e of them, drawn without replacement, so their mean varies e − 1 times as
+# much as the whole mean would. That surplus also covers what cross-validation's shared training rows add.
+_OUT_OF_BAG_VARIANCE = e - 1
+
+
+class Score(NamedTuple):
+    """A metric's value, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{self.value:.4g} (95% interval {self.low:.4g} to {self.high:.4g})"
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The bundles of rows that are taken as independent: rows, groups or blocks of time.
+
+    Losses come as weighted sums, one for each unit, along their first axis.
+    """
+
+    weights: Floats
+    effective_rows: float
+    """How many equal rows a flawless score rests on."""
+    are_bundles: bool
+
+    def mean(self, sums: Floats) -> Any:
+        return sums.sum(axis=0) / self.weights.sum()
+
+    def standard_error(self, sums: Floats) -> Any:
+        count = len(self.weights)
+        residuals = sums - np.multiply.outer(self.weights, self.mean(sums))
+        scale = count / (count - 1) if count > 1 else np.nan
+        return np.sqrt(np.einsum("u...,u...->...", residuals, residuals) * scale) / self.weights.sum()
+
+    def excess(self, sums: Floats, reference: Floats) -> tuple[Any, Any]:
+        """How much worse each column of `sums` is than `reference`, and the paired standard error of that."""
+        differences = (sums.T - reference).T
+        return self.mean(differences), self.standard_error(differences)
+
+    def is_tied(self, sums: Floats, reference: Floats) -> Any:
+        """Whether paired differences, at 95%, leave it open that each column is as good as `reference`."""
+        excess, error = self.excess(sums, reference)
+        return ~(excess > self.critical_value * error) & np.isfinite(excess)
+
+    @property
+    def critical_value(self) -> float:
+        return float(stdtrit(max(1, len(self.weights) - 1), 0.975))
+
+    def bags(self, count: int, seed: int) -> Floats:
+        """How often each unit is drawn, for each of `count` bootstrap resamples."""
+        size = len(self.weights)
+        draws = np.random.default_rng(seed).integers(size, size=(count, size)) + size * np.arange(count)[:, np.newaxis]
+        return np.bincount(draws.ravel(), minlength=count * size).reshape(count, size).astype(np.float64)
+
+
+def held_out_score(metric: Metric, units: Units, sums: Floats, seed: int) -> Score:
+    """The score of one fixed model on fresh rows. Losses are skewed, so its interval is the bootstrap-t."""
+    mean, error = float(units.mean(sums)), float(units.standard_error(sums))
+    if metric.bounds != "positive" or not error > 0 or len(sums) < 8:
+        return spread_score(metric, units, mean, error)
+    bags, residuals = units.bags(_RESAMPLES, seed), sums - units.weights * mean
+    weights = bags @ units.weights
+    shifts = bags @ residuals / weights
+    squares = (
+        bags @ residuals**2 - 2 * shifts * (bags @ (residuals * units.weights)) + shifts**2 * (bags @ units.weights**2)
+    )
+    errors = np.sqrt(np.maximum(squares, 0) * len(sums) / (len(sums) - 1)) / weights
+    lowest, highest = np.quantile(shifts / np.maximum(errors, 1e-9 * error), [0.025, 0.975])
+    return _reported(metric, mean, max(0, mean - highest * error), mean - lowest * error)
+
+
+def resampled_score(metric: Metric, units: Units, sums: Floats) -> Score:
+    """The score of one candidate, from the models of several folds."""
+    error = sqrt(_OUT_OF_BAG_VARIANCE) * units.standard_error(sums)
+    return spread_score(metric, units, float(units.mean(sums)), float(error))
+
+
+def corrected_score(
+    metric: Metric, units: Units, winner: Floats, choose: Callable[[Floats], Floats], bags: Floats
+) -> Score:
+    """The winner's score, plus what choosing again in each bag loses on the units left out of it.
+
+    `choose` takes the bags and returns, for each, the unit sums of the model that it would pick. Measuring
+    against the winner on the same units removes most of the noise, so a few dozen bags are enough.
+    """
+    bags = bags[(bags == 0).any(axis=1)]
+    if len(bags) < 2:
+        return resampled_score(metric, units, winner)
+    left_out = bags == 0
+    weights = left_out @ units.weights
+    chosen, fixed = (choose(bags) * left_out).sum(axis=1) / weights, left_out @ winner / weights
+    mean = units.mean(winner) + max(0, (chosen - fixed).mean())
+    variance = _OUT_OF_BAG_VARIANCE * units.standard_error(winner) ** 2 + max(0, chosen.var() - fixed.var())
+    return spread_score(metric, units, float(mean), sqrt(variance))
+
+
+def spread_score(metric: Metric, units: Units, mean: float, error: float) -> Score:
+    """The interval that a standard error gives, on the scale that keeps it within the metric's bounds."""
+    reach = units.critical_value * error
+    if metric.bounds == "share":
+        mean = min(1, max(0, mean))
+        is_flat = not (1e-9 < mean < 1 - 1e-9 and error > 1e-9)
+        rows = units.effective_rows if is_flat else mean * (1 - mean) / error**2 * (1 + 1 / (len(units.weights) - 1))
+        # The spread between single rows follows from the share itself. That between bundles is only estimated.
+        critical = units.critical_value if units.are_bundles else float(ndtri(0.975))
+        return _reported(metric, mean, *_wilson(mean, rows, critical))
+    if metric.bounds == "positive" and mean > 0:
+        factor = inf if reach / mean > 700 else exp(reach / mean)
+        return _reported(metric, mean, mean / factor, mean * factor)
+    return _reported(metric, mean, mean - reach, mean + reach)
+
+
+def _wilson(share: float, rows: float, critical: float) -> tuple[float, float]:
+    pull = critical**2 / rows
+    centre, reach = share + pull / 2, sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return max(0, min(share, (centre - reach) / (1 + pull))), min(1, max(share, (centre + reach) / (1 + pull)))
+
+
+def _reported(metric: Metric, mean: float, low: float, high: float) -> Score:
+    return Score(float(metric.report(mean)), *sorted(float(metric.report(end)) for end in (low, high)))
+
+
+def is_heavy_tailed(losses: Floats, weights: Array) -> bool:
+    """Whether a few rows carry so much of the loss that an interval from this many rows may be too narrow.
+
+    The ratio below is 3 for the squares of normal errors, and about that for the log loss of a noisy label.
+    """
+    mean = np.average(losses, weights=weights)
+    return bool(mean > 0 and np.average(np.square(losses / mean), weights=weights) > 8)

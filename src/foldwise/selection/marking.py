@@ -1,0 +1,132 @@
+"""What every candidate is marked against: the folds, each row's weight, and the unit that it belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.holdout import Fold
+from foldwise.errors import InputError
+from foldwise.models.jobs import LeaveOneOut
+from foldwise.selection.intervals import Score, Units, held_out_score, resampled_score
+from foldwise.selection.metrics import Metric
+from foldwise.selection.pooled_metrics import Answers
+
+
+@dataclass(frozen=True, eq=False)
+class Marking:
+    """An *answer* is one row held out by one fold. Answers are numbered fold by fold, with rising rows."""
+
+    dataset: Dataset
+    folds: Sequence[Fold]
+    metric: Metric
+    seed: int
+
+    @cached_property
+    def times_held_out(self) -> Array:
+        if isinstance(self.folds, LeaveOneOut):
+            return np.ones(len(self.dataset), np.int64)
+        counts = np.zeros(len(self.dataset), np.int64)
+        for fold in self.folds:
+            counts[fold.test] += 1
+        return counts
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The weight of each of a row's answers. A row counts the same however often it is held out."""
+        weights = np.where(self.times_held_out > 0, self.dataset.weights / np.maximum(1, self.times_held_out), 0)
+        if not weights.any():
+            raise InputError("No held-out row has any weight, so there is nothing to score.")
+        return weights
+
+    @cached_property
+    def unit_of_row(self) -> Array:
+        """Where there are too many rows or groups to resample one by one, they are bundled at random."""
+        scored, dataset, most = np.flatnonzero(self.weights), self.dataset, self.metric.most_units
+        if dataset.groups is not None:
+            units = np.unique(dataset.groups[scored], return_inverse=True)[1]
+        elif dataset.times is not None:
+            # Neighbours in time have similar errors. √n blocks are both long and many as n grows.
+            moments = np.unique(dataset.times[scored], return_inverse=True)[1]
+            count = int(moments.max()) + 1
+            units = moments * min(most, max(isqrt(count), min(count, 8))) // count
+        else:
+            units = np.arange(len(scored))
+        if (count := int(units.max()) + 1) > most:
+            units = (np.random.default_rng(self.seed).permutation(count) % most)[units]
+        of_row = np.zeros(len(dataset), np.intp)
+        of_row[scored] = units
+        return of_row
+
+    @cached_property
+    def units(self) -> Units:
+        row_weights = self.weights * self.times_held_out
+        weights = np.bincount(self.unit_of_row, row_weights)
+        rows = np.count_nonzero(row_weights)
+        if self.dataset.groups is not None or self.dataset.times is not None:
+            rows = len(weights)
+        elif self.metric.rows is not None:
+            rows = row_weights.sum() ** 2 / np.square(row_weights).sum()
+        if self.metric.rows is None and (strata := self.dataset.facts.strata) is not None:
+            # A metric that weighs the classes alike is only as sure as its rare classes allow.
+            sizes = np.unique(strata[row_weights > 0], return_counts=True)[1]
+            rows = min(rows, len(sizes) ** 2 / (1 / sizes).sum())
+        return Units(weights, float(rows), len(weights) < np.count_nonzero(row_weights))
+
+    def units_of_first(self, folds: int) -> Units:
+        """The same units, weighted only by their answers in the first `folds`."""
+        rows = np.concatenate([fold.test for fold in self.folds[:folds]])
+        weights = np.bincount(self.unit_of_row[rows], self.weights[rows], len(self.units.weights))
+        return replace(self.units, weights=weights)
+
+    @cached_property
+    def answer_rows(self) -> Rows:
+        if isinstance(self.folds, LeaveOneOut):
+            return self.dataset.rows
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @cached_property
+    def answer_folds(self) -> Array:
+        if isinstance(self.folds, LeaveOneOut):
+            return self.dataset.rows
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+    def positions(self, fold: int, rows: Rows) -> Rows:
+        """The numbers of the answers that a fold gives on these rows."""
+        if isinstance(self.folds, LeaveOneOut):
+            return rows
+        start, stop = np.searchsorted(self.answer_folds, [fold, fold + 1])
+        positions: Rows = start + np.searchsorted(self.answer_rows[start:stop], rows)
+        return positions
+
+    def answers(self, outputs: Floats) -> Answers:
+        """One model's outputs, a row of them for each answer, beside the truth."""
+        rows, dataset = self.answer_rows, self.dataset
+        return Answers(
+            dataset.coding,
+            dataset.targets[rows],
+            outputs,
+            self.weights[rows],
+            self.answer_folds,
+            self.unit_of_row[rows],
+        )
+
+    def unit_sums(self, answers: Answers) -> Floats:
+        losses = self.metric.losses(answers) * answers.weights
+        return np.asarray(np.bincount(answers.units, losses, len(self.units.weights)), np.float64)
+
+    def score(self, sums: Floats) -> Score:
+        """The score of one candidate, with no correction for choosing."""
+        if len(self.folds) == 1:
+            return held_out_score(self.metric, self.units, sums, self.seed)
+        return resampled_score(self.metric, self.units, sums)
+
+    def by_row(self, values: Floats) -> Floats:
+        """The mean of each row's answers, or NaN for a row that no fold held out."""
+        sums = np.zeros((len(self.dataset), values.shape[1]))
+        np.add.at(sums, self.answer_rows, values)
+        return sums / np.where(self.times_held_out > 0, self.times_held_out, np.nan)[:, np.newaxis]

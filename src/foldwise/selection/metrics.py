@@ -1,0 +1,166 @@
+"""The metrics. Each is held as a loss for every row, lower being better, and reported as people say it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.dataset import Dataset
+from foldwise.data.target import TargetCoding
+from foldwise.errors import InputError, unknown_name
+from foldwise.selection import pooled_metrics as pooled
+from foldwise.selection.pooled_metrics import Answers, UsersMetric
+
+PROBABILITY_FLOOR = 1e-15
+"""Log loss counts no probability as lower than this, so one row of a class unseen in training costs 34.5."""
+
+Needs = Literal["labels", "scores", "probabilities", "values"]
+RowLosses = Callable[[TargetCoding, Floats, Floats], Floats]
+"""From targets, and outputs as rows × candidates × outputs, to losses as rows × candidates."""
+
+
+def _of_own_class(values: Floats, targets: Floats) -> Floats:
+    return np.take_along_axis(values, targets.astype(np.intp)[:, np.newaxis], axis=2)[..., 0]
+
+
+def _log_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    if coding.task != "multiclass":
+        margins = np.where(targets[:, np.newaxis] > 0.5, outputs, -outputs)
+        surprises = np.maximum(-margins, 0) + np.log1p(np.exp(-abs(margins)))
+        return _mean_over_outputs(np.minimum(surprises, -np.log(PROBABILITY_FLOOR)))
+    probabilities = np.maximum(coding.probabilities(outputs), PROBABILITY_FLOOR)
+    if coding.has_labels:
+        return -np.log(_of_own_class(probabilities, targets))
+    losses: Floats = -np.einsum("ro,rco->rc", targets, np.log(probabilities))
+    return losses
+
+
+def _mistakes(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    if coding.task == "multiclass":
+        wrong = coding.class_numbers(targets) != outputs.argmax(axis=2).T
+        return np.asarray(wrong.T, np.float64)
+    return np.asarray(((outputs > 0) != (targets[:, np.newaxis] > 0.5)).any(axis=2), np.float64)
+
+
+def _brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    probabilities = coding.probabilities(outputs)
+    if coding.task != "multiclass":
+        return squared_errors(coding, targets, probabilities[..., -coding.outputs :])
+    if coding.has_labels:
+        losses: Floats = np.square(probabilities).sum(axis=2) - 2 * _of_own_class(probabilities, targets) + 1
+        return np.maximum(losses, 0)
+    return squared_errors(coding, targets, probabilities) * coding.outputs
+
+
+def squared_errors(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    return _mean_over_outputs(np.square(outputs - targets[:, np.newaxis]))
+
+
+def _absolute_errors(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    return _mean_over_outputs(abs(outputs - targets[:, np.newaxis]))
+
+
+def _mean_over_outputs(losses: Floats) -> Floats:
+    return losses[..., 0] if losses.shape[2] == 1 else losses.mean(axis=2)
+
+
+def _from_one(loss: Any) -> Any:
+    return 1 - loss
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    needs: Needs
+    rows: RowLosses | None = None
+    """Set if the metric is a mean over rows, and so can be scored a chunk at a time."""
+    pooled: Callable[[Answers], Floats] | None = None
+    report: Callable[[Any], Any] = np.positive
+    """From a mean loss to the number that people quote."""
+    bounds: Literal["positive", "share", "none"] = "positive"
+    most_units: int = 1024
+    """Rows are resampled in at most this many bundles."""
+
+    @property
+    def is_training_loss(self) -> bool:
+        return self.rows in (_log_losses, squared_errors)
+
+    def losses(self, answers: Answers) -> Floats:
+        """A loss for each answer, whose weighted mean is the metric's."""
+        if self.rows is not None:
+            return self.rows(answers.coding, answers.targets, answers.outputs[:, np.newaxis])[:, 0]
+        assert self.pooled is not None
+        return self.pooled(answers)
+
+    def mean_loss(self, answers: Answers) -> float:
+        if isinstance(self.pooled, UsersMetric):
+            return self.pooled.sign * self.pooled.value(answers)
+        return float(answers.mean(self.losses(answers)))
+
+    def report_error(self, loss: Floats, error: Floats) -> Floats:
+        """A mean loss's standard error, on the reported scale."""
+        return error / (2 * np.sqrt(np.where(loss > 0, loss, 1))) if self.report is np.sqrt else error
+
+
+_FOR_CLASSES = (
+    Metric("log_loss", "probabilities", _log_losses),
+    Metric("accuracy", "labels", _mistakes, report=_from_one, bounds="share"),
+    Metric("balanced_accuracy", "labels", pooled=pooled.balanced_error, report=_from_one, bounds="share"),
+    Metric("f1", "labels", pooled=pooled.f1_shortfall, report=_from_one, bounds="share"),
+    Metric("roc_auc", "scores", pooled=pooled.auc_shortfall, report=_from_one, bounds="share"),
+    Metric("brier", "probabilities", _brier_losses),
+)
+_FOR_NUMBERS = (
+    Metric("mse", "values", squared_errors),
+    Metric("rmse", "values", squared_errors, report=np.sqrt),
+    Metric("mae", "values", _absolute_errors),
+    Metric("r2", "values", pooled=pooled.r2_shortfall, report=_from_one),
+)
+# A user's metric is called once more for each unit, so it gets few.
+_UNITS_FOR_USERS_METRICS = 40
+
+
+def metrics_for(coding: TargetCoding) -> tuple[Metric, ...]:
+    """Every metric that suits a target, the default first."""
+    return _FOR_NUMBERS if coding.task == "regression" else _FOR_CLASSES
+
+
+def find_metric(metric: Any, dataset: Dataset) -> Metric:
+    """The metric that a name, a function or `None` stands for."""
+    suitable = {known.name: known for known in metrics_for(dataset.coding)}
+    if metric is None:
+        return metrics_for(dataset.coding)[0]
+    if callable(metric):
+        return _users_metric(metric, dataset)
+    if metric in suitable:
+        return suitable[metric]
+    if any(metric == known.name for known in (*_FOR_CLASSES, *_FOR_NUMBERS)):
+        raise InputError(f'"{metric}" does not suit a {dataset.coding.task} target. Use {", ".join(suitable)}.')
+    raise unknown_name("metric", metric, suitable)
+
+
+def _users_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
+    """Find which way is better by scoring the true answers, and the same answers given for the wrong rows."""
+    if hasattr(function, "_score_func"):
+        raise InputError("metric takes a function (y_true, y_pred), not a scorer. Pass the function itself.")
+    coding, random = dataset.coding, np.random.default_rng(0)
+    ideal = _ideal_outputs(coding, dataset.targets)
+    right, shuffled, reversed_ = (
+        UsersMetric(function).value(Answers.of_one_model(dataset, dataset.rows, ideal[order]))
+        for order in (dataset.rows, random.permutation(len(dataset)), dataset.rows[::-1])
+    )
+    if not abs(gain := 2 * right - shuffled - reversed_) > 0:
+        raise InputError("The metric scores right and shuffled answers alike, so it cannot tell which model is better.")
+    measure, report = (UsersMetric(function, -1), np.negative) if gain > 0 else (UsersMetric(function), np.positive)
+    needs: Needs = "probabilities" if measure.takes_probabilities else "labels"
+    name = getattr(function, "__name__", "metric").strip("<>")
+    return Metric(name, needs, None, measure, report, "none", _UNITS_FOR_USERS_METRICS)
+
+
+def _ideal_outputs(coding: TargetCoding, targets: Floats) -> Array:
+    if coding.task == "regression":
+        return targets
+    numbers = coding.class_numbers(targets) if coding.task == "multiclass" else None
+    return np.where(targets > 0.5 if numbers is None else np.equal.outer(numbers, np.arange(coding.outputs)), 5.0, -5.0)

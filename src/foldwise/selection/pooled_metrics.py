@@ -1,0 +1,155 @@
+"""Metrics that are not a mean over rows.
+
+Each is turned into one by its influence function: a row's "loss" is the metric's shortfall from 1 plus the row's
+first-order effect on it. The weighted mean of those is exact, and their spread is the metric's, so choosing,
+paired differences and intervals treat every metric alike.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.dataset import Dataset
+from foldwise.data.target import TargetCoding
+from foldwise.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One model's outputs beside the truth. Under repeated folds a row comes once for each."""
+
+    coding: TargetCoding
+    targets: Floats
+    outputs: Floats
+    weights: Floats
+    folds: Array
+    units: Array
+
+    @classmethod
+    def of_one_model(cls, dataset: Dataset, rows: Array, outputs: Floats) -> "Answers":
+        """As one fold and one unit, which is enough for a mean."""
+        same = np.zeros(len(rows), np.intp)
+        return cls(dataset.coding, dataset.targets[rows], outputs, dataset.weights[rows], same, same)
+
+    def take(self, rows: Array | slice) -> "Answers":
+        parts = (self.targets, self.outputs, self.weights, self.folds, self.units)
+        return Answers(self.coding, *(part[rows] for part in parts))
+
+    def mean(self, values: Array) -> Any:
+        return np.einsum("r,r...->...", self.weights, values) / self.weights.sum()
+
+
+def _actual(answers: Answers) -> Array:
+    """Whether each row is in each class, as rows × outputs. Two labels are one column, for the second."""
+    if answers.coding.task != "multiclass":
+        return answers.targets > 0.5
+    return np.equal.outer(answers.coding.class_numbers(answers.targets), np.arange(answers.coding.outputs))  # type: ignore[arg-type]
+
+
+def _predicted(answers: Answers) -> Array:
+    if answers.coding.task != "multiclass":
+        return answers.outputs > 0
+    return np.equal.outer(answers.outputs.argmax(axis=1), np.arange(answers.coding.outputs))
+
+
+def _mean_of_ratios(answers: Answers, above: Array, below: Array) -> Floats:
+    """The mean over columns of mean(above)/mean(below), for each row. Columns with nothing below are skipped."""
+    sizes = answers.mean(below)
+    above, below, sizes = above[:, sizes > 0], below[:, sizes > 0], sizes[sizes > 0]
+    if len(sizes) == 0:
+        return np.full(len(above), np.nan)
+    ratios = answers.mean(above) / sizes
+    values: Floats = (ratios + (above - ratios * below) / sizes).mean(axis=1)
+    return values
+
+
+def r2_shortfall(answers: Answers) -> Floats:
+    deviations = np.square(answers.targets - answers.mean(answers.targets))
+    return _mean_of_ratios(answers, np.square(answers.outputs - answers.targets), deviations)
+
+
+def balanced_error(answers: Answers) -> Floats:
+    actual, predicted = _actual(answers), _predicted(answers)
+    if answers.coding.task != "multiclass":
+        actual, predicted = np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
+    return _mean_of_ratios(answers, actual & ~predicted, actual)
+
+
+def f1_shortfall(answers: Answers) -> Floats:
+    actual, predicted = _actual(answers), _predicted(answers)
+    return _mean_of_ratios(answers, actual ^ predicted, actual.astype(np.int8) + predicted)
+
+
+def auc_shortfall(answers: Answers) -> Floats:
+    """Each class against the rest, within each fold: models from different folds do not share a scale."""
+    is_multiclass = answers.coding.task == "multiclass"
+    scores = answers.coding.probabilities(answers.outputs) if is_multiclass else answers.outputs
+    actual, effects, areas = _actual(answers), np.zeros(len(scores)), []
+    order = np.argsort(answers.folds, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(answers.folds[order])) + 1):
+        weights = answers.weights[rows]
+        for score, positive in zip(scores[rows].T, actual[rows].T, strict=True):
+            positives, negatives = weights[positive].sum(), weights[~positive].sum()
+            if positives > 0 and negatives > 0:
+                ranks = np.unique(score, return_inverse=True)[1]
+                beats = _weight_below(ranks, weights * ~positive) / negatives
+                beaten = 1 - _weight_below(ranks, weights * positive) / positives
+                areas.append(area := (weights * beats)[positive].sum() / positives)
+                effects[rows] += np.where(positive, (beats - area) / positives, (beaten - area) / negatives)
+    if not areas:
+        return np.full(len(scores), np.nan)
+    shortfalls: Floats = 1 - np.mean(areas) - effects * answers.weights.sum() / len(areas)
+    return shortfalls
+
+
+def _weight_below(ranks: Array, weights: Floats) -> Array:
+    """For each row, the weight of the rows ranked lower, and half that of its ties."""
+    tied = np.bincount(ranks, weights)
+    return (np.cumsum(tied) - tied / 2)[ranks]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class UsersMetric:
+    """A function `(y_true, y_pred)`. Leaving out each unit in turn shows the unit's effect on it."""
+
+    function: Callable[..., float]
+    sign: int = 1
+
+    @property
+    def takes_probabilities(self) -> bool:
+        """scikit-learn's metrics say so by the name of their second argument, such as `y_proba` or `y_score`."""
+        names = list(inspect.signature(self.function).parameters)
+        return len(names) > 1 and any(word in names[1] for word in ("prob", "score"))
+
+    def value(self, answers: Answers) -> float:
+        coding, weights = answers.coding, answers.weights
+        if coding.task == "regression":
+            truth = coding.decode(answers.targets)
+        else:
+            numbers = coding.class_numbers(answers.targets)
+            truth = answers.targets.astype(np.int64) if numbers is None else coding.classes[numbers]
+        guesses = coding.decode(answers.outputs)
+        if self.takes_probabilities and coding.task != "regression":
+            probabilities = coding.probabilities(answers.outputs)
+            guesses = probabilities[:, 1] if coding.task == "binary" else probabilities
+        if np.ptp(weights) == 0:
+            return float(self.function(truth, guesses))
+        if "sample_weight" not in inspect.signature(self.function).parameters:
+            raise InputError("The rows have different weights here, so the metric needs a sample_weight argument.")
+        return float(self.function(truth, guesses, sample_weight=weights))
+
+    def __call__(self, answers: Answers) -> Floats:
+        whole, shares = self.value(answers), np.bincount(answers.units, answers.weights) / answers.weights.sum()
+        effects = np.zeros(len(shares))
+        for unit in np.flatnonzero((shares > 0) & (shares < 1)):
+            try:
+                without = self.value(answers.take(answers.units != unit))
+            except ValueError:  # The unit held the only rows of a class, and the metric cannot do without one.
+                continue
+            effects[unit] = np.nan_to_num(whole - without) * (1 - shares[unit]) / shares[unit]
+        values: Floats = self.sign * (whole + effects - effects @ shares)[answers.units]
+        return values

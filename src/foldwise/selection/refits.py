@@ -1,0 +1,72 @@
+"""The jobs for an estimator that offers no shortcut: one plain fit for each candidate on each fold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from foldwise.arrays import Rows
+from foldwise.data.dataset import Dataset
+from foldwise.models.estimator import Estimator
+from foldwise.models.jobs import Assignment, Event, Job, Predicted, Settings, predict_in_chunks
+from foldwise.selection.foreign import fit_foreign, foreign_outputs, inputs_of
+from foldwise.selection.metrics import Needs
+from foldwise.threads import one_blas_thread
+
+# A foreign estimator may predict as slowly as it fits, so its training score rests on a sample: this many
+# rows over all the folds, and never fewer than a fifth of them on one.
+_TRAINING_SAMPLE = 2500
+
+
+def configured(estimator: Any, settings: Settings) -> Any:
+    """An unfitted copy with these settings, which may themselves hold estimators."""
+    return clone(estimator).set_params(**clone(dict(settings), safe=False))
+
+
+def fit_estimator(estimator: Any, dataset: Dataset, rows: Rows) -> Any:
+    if isinstance(estimator, Estimator):
+        return estimator.fit_dataset(dataset, rows)
+    with one_blas_thread:
+        return fit_foreign(estimator, dataset, rows)
+
+
+def jobs_for(estimator: Any, assignment: Assignment, dataset: Dataset, needs: Needs) -> list[Job]:
+    shortcut = estimator.jobs(assignment, dataset) if isinstance(estimator, Estimator) else None
+    return shortcut or [
+        Refit(estimator, assignment, candidate, fold, needs)
+        for candidate in range(len(assignment.candidates))
+        for fold in range(len(assignment.folds))
+    ]
+
+
+@dataclass(frozen=True)
+class Refit:
+    estimator: Any
+    assignment: Assignment
+    candidate: int
+    fold: int
+    needs: Needs
+
+    @property
+    def candidates(self) -> list[int]:
+        return [self.candidate]
+
+    def run(self, dataset: Dataset) -> Iterator[Event]:
+        train, test = self.assignment.folds[self.fold]
+        estimator = configured(self.estimator, self.assignment.candidates[self.candidate])
+        scored = train if self.assignment.training != "none" else train[:0]
+        if isinstance(estimator, Estimator):
+            member = estimator.fit_member(dataset, train)
+            yield from predict_in_chunks(member, dataset, test, self.candidate, self.fold, held_out=True)
+            yield from predict_in_chunks(member, dataset, scored, self.candidate, self.fold, held_out=False)
+            return
+        if len(scored) > (most := _TRAINING_SAMPLE // min(5, len(self.assignment.folds))):
+            scored = np.random.default_rng(self.fold).choice(scored, most, replace=False)
+        fitted = fit_foreign(estimator, dataset, train)
+        inputs = inputs_of(fitted, dataset, np.concatenate([test, scored]), train)
+        outputs = foreign_outputs(fitted, inputs, dataset.coding, self.needs)[:, np.newaxis]
+        yield Predicted([self.candidate], self.fold, test, outputs[: len(test)])
+        if len(scored):
+            yield Predicted([self.candidate], self.fold, scored, outputs[len(test) :], held_out=False)

@@ -1,0 +1,161 @@
+"""The one way that candidates are scored on folds. Every search, resampling and `select` goes through here."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.errors import FitError, InputError
+from foldwise.models.estimator import Estimator
+from foldwise.models.jobs import Assignment, LeaveOneOut, Predicted, Settings
+from foldwise.models.model import Member
+from foldwise.selection.marking import Marking
+from foldwise.selection.pooled_metrics import Answers
+from foldwise.selection.refits import jobs_for
+from foldwise.selection.scheduler import Scheduler, Task
+from foldwise.selection.tally import Columns, Keep, Tally, tally_job
+
+
+class Scorecard:
+    """How the candidates of one estimator did. A *column* is a candidate at one of its checkpoints."""
+
+    def __init__(
+        self,
+        marking: Marking,
+        estimator: Any,
+        candidates: Sequence[Settings] = ({},),
+        *,
+        keep: Keep = Keep(),  # noqa: B008
+        scores_training: bool = False,
+        checkpoints: bool = False,
+    ) -> None:
+        self.marking, self.estimator, self.candidates = marking, estimator, candidates
+        self._keep, self._scores_training, self._wants_checkpoints = keep, scores_training, checkpoints
+        self.checkpoints = estimator.checkpoint_count() if checkpoints and isinstance(estimator, Estimator) else 1
+        self.columns = len(candidates) * self.checkpoints
+        self.errors: dict[int, Exception] = {}
+        self.members: dict[int, list[Member]] = defaultdict(list)
+        self._unit_sums = np.zeros((len(marking.units.weights), self.columns))
+        self._answered = np.zeros(self.columns, np.int64)
+        # For each fold's training rows: the weighted losses, and under them the weights.
+        self._training_sums: dict[int, Floats] = defaultdict(lambda: np.zeros((2, self.columns)))
+        self._outputs: dict[int, Floats] = {}
+        self._training_chunks: dict[tuple[int, int], list[tuple[Array, Floats]]] = defaultdict(list)
+        if marking.metric.name == "roc_auc" and isinstance(marking.folds, LeaveOneOut):
+            raise InputError("AUC needs both classes in each fold, so leave-one-out cannot give it. Use k folds.")
+
+    def tasks(self, candidates: Sequence[int], folds: range) -> list[Task[Tally]]:
+        """The work for these candidates on these folds. Hand each outcome to `record`, with the same two."""
+        marking, metric = self.marking, self.marking.metric
+        training: Literal["none", "loss", "outputs"] = "none"
+        if self._scores_training:
+            training = "loss" if metric.is_training_loss else "outputs"
+        chosen = marking.folds if len(folds) == len(marking.folds) else marking.folds[folds.start : folds.stop]
+        assignment = Assignment([self.candidates[i] for i in candidates], chosen, training, self._wants_checkpoints)
+        try:
+            jobs = jobs_for(self.estimator, assignment, marking.dataset, metric.needs)
+        except FitError as error:
+            self.errors.update(dict.fromkeys(candidates, error))
+            return []
+        is_foreign = not isinstance(self.estimator, Estimator)
+        return [Task(tally_job, (job, marking, self._keep), is_foreign) for job in jobs]
+
+    def record(self, tally: Tally, candidates: Sequence[int], folds: range) -> None:
+        numbers = np.asarray(candidates)
+
+        @cache
+        def place(columns: Columns) -> Array | slice:
+            places = numbers[list(columns[0])] * self.checkpoints + columns[1]
+            return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places
+
+        for columns, sums in tally.unit_sums.items():
+            self._unit_sums[:, place(columns)] += sums[:, : len(columns[0])]
+        for columns, count in tally.answered.items():
+            self._answered[place(columns)] += count
+        for part in tally.training_sums:
+            sums = self._training_sums[folds.start + part.fold]
+            sums[0, place(part.columns)] += part.losses
+            sums[1, place(part.columns)] += part.weight
+        for chunk in tally.predictions:
+            self._store(chunk, numbers[list(chunk.candidates)] * self.checkpoints + chunk.checkpoint, folds.start)
+        for saved in tally.checkpoints:
+            self.members[candidates[saved.candidate] * self.checkpoints + saved.checkpoint].append(saved.member)
+        for failure in tally.failures:
+            for candidate in failure.candidates:
+                self.errors.setdefault(candidates[candidate], failure.error)
+
+    def _store(self, chunk: Predicted, columns: Array, first_fold: int) -> None:
+        fold, marking = first_fold + chunk.fold, self.marking
+        positions = marking.positions(fold, chunk.rows) if chunk.held_out else None
+        for column, outputs in zip(columns.tolist(), chunk.outputs.swapaxes(0, 1), strict=True):
+            if positions is None:
+                self._training_chunks[column, fold].append((chunk.rows, outputs))
+                continue
+            if column not in self._outputs:
+                # Column by column in memory, where NumPy reduces over a few classes far more quickly.
+                self._outputs[column] = np.zeros((len(marking.answer_rows), outputs.shape[1]), order="F")
+            self._outputs[column][positions] = outputs
+
+    def outputs(self, column: int) -> Floats:
+        """A row of outputs for each of the marking's answers, if they were kept."""
+        return self._outputs[column]
+
+    def unit_sums(self, folds: int | None = None) -> Floats:
+        """Units × columns, over the first `folds` or all. NaN marks a column that failed or is unfinished."""
+        marking, sums = self.marking, self._unit_sums.copy()
+        wanted = marking.times_held_out.sum() if folds is None else sum(len(f.test) for f in marking.folds[:folds])
+        is_scored = self._answered == wanted
+        is_scored.reshape(-1, self.checkpoints)[list(self.errors)] = False
+        if marking.metric.rows is None:
+            for column in np.flatnonzero(is_scored):
+                answers = marking.answers(self._outputs[column]).take(slice(wanted))
+                sums[:, column] = marking.unit_sums(answers) if np.isfinite(answers.outputs).all() else np.nan
+        is_finite = np.isfinite(sums.sum(axis=0))
+        if folds is None:
+            for candidate in np.flatnonzero((is_scored & ~is_finite).reshape(-1, self.checkpoints).all(axis=1)):
+                self.errors[int(candidate)] = FitError(
+                    f"Its {marking.metric.name} is not a finite number on these folds."
+                )
+        sums[:, ~(is_scored & is_finite)] = np.nan
+        return sums
+
+    def fold_losses(self, column: int) -> Floats:
+        """The mean loss on each fold, or NaN where a fold is too small for the metric. Needs the outputs."""
+        marking = self.marking
+        answers, count = marking.answers(self._outputs[column]), len(marking.folds)
+        if marking.metric.rows is not None:
+            sums = np.bincount(answers.folds, marking.metric.losses(answers) * answers.weights, count)
+            weights = np.bincount(answers.folds, answers.weights, count)
+            return sums / np.where(weights > 0, weights, np.nan)
+        if isinstance(marking.folds, LeaveOneOut):
+            return np.full(count, np.nan)
+        parts = (answers.take(answers.folds == fold) for fold in range(count))
+        return np.array([marking.metric.mean_loss(part) if part.weights.any() else np.nan for part in parts])
+
+    def training_losses(self) -> Floats:
+        """Each column's loss on the rows that it was trained on, averaged over the folds."""
+        totals, dataset = np.zeros((2, self.columns)), self.marking.dataset
+        for losses, weights in self._training_sums.values():
+            totals += [losses / np.where(weights > 0, weights, 1), weights > 0]
+        for (column, _), chunks in self._training_chunks.items():
+            rows, outputs = (np.concatenate(part) for part in zip(*chunks, strict=True))
+            totals[:, column] += [self.marking.metric.mean_loss(Answers.of_one_model(dataset, rows, outputs)), 1]
+        means: Floats = totals[0] / np.where(totals[1] > 0, totals[1], np.nan)
+        return means
+
+
+def score(cards: Sequence[Scorecard], scheduler: Scheduler, folds: range | None = None, only: Any = None) -> None:
+    """Fill in the cards, on all the folds or some, for all the candidates or `only` those of a single card."""
+    tasks, owners = [], []
+    for card in cards:
+        candidates = range(len(card.candidates)) if only is None else only
+        span = range(len(card.marking.folds)) if folds is None else folds
+        for task in card.tasks(candidates, span) if len(candidates) and span else ():
+            tasks.append(task)
+            owners.append((card, candidates, span))
+    for index, tally in scheduler.run(tasks):
+        card, candidates, span = owners[index]
+        card.record(tally, candidates, span)

@@ -1,0 +1,82 @@
+"""`cross_validate`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.models.arguments import seed_from, whole_number
+from foldwise.models.estimator import Estimator
+from foldwise.selection.foreign import dataset_for
+from foldwise.selection.intervals import Score
+from foldwise.selection.marking import Marking
+from foldwise.selection.metrics import find_metric
+from foldwise.selection.scheduler import Scheduler
+from foldwise.selection.scoring import Scorecard, score
+from foldwise.selection.splits import make_folds, rare_class_notes
+from foldwise.selection.tally import Keep
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    metric: str
+    score: Score
+    """From all the held-out predictions, pooled."""
+    folds: Floats
+    """The metric on each fold alone."""
+    predictions: Array
+    """Each row's label or value from the models that held it out; None or NaN for a row that none did."""
+    probabilities: Floats | None
+    """For classes, unless the metric asked a foreign estimator for no probabilities."""
+    notes: list[str]
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    repeats: int = 1,
+    metric: Any = None,
+    groups: Any = None,
+    order_by: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = -1,
+    random_state: Any = 0,
+) -> CrossValidation:
+    """Score an estimator on rows that it was not fitted to. Given a `Search`, this is nested cross-validation."""
+    dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
+    seed = seed_from(random_state)
+    folds = make_folds(cv, dataset, seed, whole_number("repeats", repeats, 1))
+    marking = Marking(dataset, folds, find_metric(metric, dataset), seed)
+    card = Scorecard(marking, estimator, keep=Keep(outputs=True))
+    sums = score_alone(card, Scheduler(n_jobs))
+    outputs = marking.by_row(card.outputs(0))
+    has_probabilities = isinstance(estimator, Estimator) or marking.metric.needs == "probabilities"
+    return CrossValidation(
+        marking.metric.name,
+        marking.score(sums),
+        marking.metric.report(card.fold_losses(0)),
+        _predictions(marking, outputs),
+        dataset.coding.probabilities(outputs) if has_probabilities and dataset.coding.task != "regression" else None,
+        rare_class_notes(dataset, folds),
+    )
+
+
+def score_alone(card: Scorecard, scheduler: Scheduler) -> Floats:
+    """The unit sums of a card's only candidate, whose failure is then the caller's."""
+    score([card], scheduler)
+    sums = card.unit_sums()[:, 0]
+    if card.errors:
+        raise card.errors[0]
+    return sums
+
+
+def _predictions(marking: Marking, outputs: Floats) -> Array:
+    predictions, unseen = marking.dataset.coding.decode(outputs), marking.times_held_out == 0
+    if unseen.any() and marking.dataset.coding.task != "regression":
+        predictions = predictions.astype(np.object_)
+        predictions[unseen] = None
+    return predictions
