@@ -1,3 +1,6 @@
+from .api.evaluating import evaluate as evaluate
+from .api.result import Result as Result
+from .api.selecting import select as select
 from .data.reading.options import ReadOptions as ReadOptions
 from .data.table import read_table as read_table
 from .errors import FitError as FitError

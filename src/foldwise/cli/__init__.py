@@ -4,11 +4,15 @@ import sys
 
 import typer
 
+from foldwise.cli.evaluate import evaluate
+from foldwise.cli.fit import fit
 from foldwise.cli.predict import predict
 from foldwise.errors import FoldwiseError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(fit)
 app.command()(predict)
+app.command()(evaluate)
 
 
 @app.callback()

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import _num_samples
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Rows
 from foldwise.data.dataset import Dataset, one_per_row
-from foldwise.data.frames import as_array, as_table, has_names, is_frame
+from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame
+from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Schema
-from foldwise.data.table import Table, load_table
+from foldwise.data.table import Table, load_rows, load_table, useful_schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 
@@ -22,77 +23,119 @@ ColumnNames = str | int | Sequence[str | int]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    inputs: pl.DataFrame | Floats
-    target: pl.Series | pl.DataFrame | Array
+    inputs: Any
+    """A Polars frame or a float array."""
+    target: Any
+    """A Polars series or frame, or an array."""
     positions: Rows
     """Where each row stood in the user's table, from 0."""
+    source_rows: int
+    table: Table | None = None
     roles: dict[str, Array] = field(default_factory=dict)
     """Each row's `sample_weight`, `groups` and `order_by`, for those that were given."""
+    role_columns: dict[str, str] = field(default_factory=dict)
+    """The column behind each role that was given by name."""
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def take(self, rows: Rows) -> "Problem":
-        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+        """`rows` must rise."""
+        if len(rows) == len(self):
             return self
         roles = {name: values[rows] for name, values in self.roles.items()}
-        return Problem(self.inputs[rows], self.target[rows], self.positions[rows], roles, self.notes)
+        inputs, target = self.inputs[rows], self.target[rows]
+        return replace(self, inputs=inputs, target=target, positions=self.positions[rows], roles=roles)
+
+    def joined(self, other: "Problem") -> "Problem":
+        """The rows of both, to train on. Only their weights are kept."""
+        weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
+        inputs, target = _stacked(self.inputs, other.inputs), _stacked(self.target, other.target)
+        return Problem(inputs, target, np.arange(len(weights)), len(weights), self.table, {"sample_weight": weights})
+
+    def schema(self) -> Schema:
+        return useful_schema(self.inputs, self.table, targets=column_names(self.target))
 
     def dataset(self, coding: TargetCoding, schema: Schema | None = None) -> Dataset:
         return Dataset.of(self.inputs, self.target, coding, schema=schema, **self.roles)
 
 
-def pose_problem(data: Any, y: Any = None, target: ColumnNames | None = None, **roles: Any) -> Problem:
+def pose_problem(
+    data: Any,
+    y: Any = None,
+    target: ColumnNames | None = None,
+    read: ReadOptions | None = None,
+    schema: Schema | None = None,
+    **roles: Any,
+) -> Problem:
     """`data` is a path or a frame that holds the `target` columns, or else inputs that go with `y`.
 
-    Each of `roles` is a column's name or a value for each row. Rows without a target are left out.
+    Each of `roles` is a column's name or a value for each row. With a trained `schema`, the columns are read
+    as they were in training. Rows without a target are left out.
     """
     if isinstance(y, str) and target is None:
         y, target = None, y
     if (y is None) == (target is None):
         raise InputError("Say what to predict: either target= with a column's name, or y with its values.")
-    is_table = isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and y is None)
-    table = load_table(data) if is_table else None
-    named = {role: _names(table, given) for role, given in roles.items() if isinstance(given, str | int)}
+    wanted: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
     if target is not None:
-        named["target"] = _names(table, target)
-    inputs = as_table(data) if table is None else table.frame.drop(_not_inputs(named))
+        wanted["target"] = [target] if isinstance(target, str | int) else list(target)
+    table = _table(data, read, schema, [name for names in wanted.values() for name in names])
+    named = (
+        {} if table is None else {role: list(dict.fromkeys(map(table.column, names))) for role, names in wanted.items()}
+    )
+    # The column that orders the rows stays an input, since a trend or a season may help.
+    not_inputs = {name for role, names in named.items() if role != "order_by" for name in names}
+    inputs = as_table(data) if table is None else table.frame.drop(not_inputs)
     if 0 in inputs.shape:
         raise InputError("The table needs some rows, and at least one column besides the target.")
-    values = {role: _pick(table.frame, names) for role, names in named.items()} if table else {}
-    answers = values["target"] if y is None else _own_copy(y)
-    if _num_samples(answers) != len(inputs):
-        raise InputError(f"X has {len(inputs)} rows, but the target has {_num_samples(answers)}.")
-    given = {role: values.get(role, value) for role, value in roles.items() if value is not None}
-    arrays = {role: one_per_row(value, role, len(inputs)) for role, value in given.items()}
-    problem = Problem(inputs, answers, np.arange(len(inputs)), arrays, table.notes if table else ())
-    return _with_targets_only(problem)
+    values = {} if table is None else {role: _pick(table.frame, names) for role, names in named.items()}
+    answers, rows = values["target"] if y is None else _by_position(y), len(inputs)
+    if _num_samples(answers) != rows:
+        raise InputError(f"X has {rows} rows, but the target has {_num_samples(answers)}.")
+    arrays = {role: one_per_row(values.get(role, v), role, rows) for role, v in roles.items() if v is not None}
+    columns = {role: names[0] for role, names in named.items() if role != "target"}
+    notes = () if table is None else table.notes
+    return _with_targets_only(Problem(inputs, answers, np.arange(rows), rows, table, arrays, columns, notes))
 
 
-def _names(table: Table | None, wanted: ColumnNames) -> list[str]:
-    if table is None:
-        raise InputError(f"{wanted!r} names a column, but an array's columns have no names. Pass the values.")
-    return list(dict.fromkeys(table.column(name) for name in ([wanted] if isinstance(wanted, str | int) else wanted)))
+def further_rows(data: Any, trained: Problem, schema: Schema, read: ReadOptions | None) -> Problem:
+    """More rows of the same problem: a path or a frame with the same columns, or `(X, y)`."""
+    if isinstance(data, tuple | list) and len(data) == 2:
+        return pose_problem(data[0], data[1], None, read, schema)
+    if not (names := column_names(trained.target)):
+        raise InputError("The target has no column name to look for, so test_data must be the pair (X, y).")
+    return pose_problem(data, None, names, read, schema, **trained.role_columns)
 
 
-def _not_inputs(named: dict[str, list[str]]) -> list[str]:
-    """The column that orders the rows stays an input, since a trend or a season may help."""
-    return [name for role, names in named.items() if role != "order_by" for name in names]
+def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: list[Any]) -> Table | None:
+    if isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and wanted):
+        return load_table(data, read) if schema is None else load_rows(data, schema, read, also=wanted)
+    if wanted:
+        raise InputError(f"{wanted[0]!r} names a column, but an array's columns have no names. Pass the values.")
+    return None
 
 
 def _pick(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:
     return frame[names[0]] if len(names) == 1 else frame[names]
 
 
-def _own_copy(y: Any) -> pl.Series | pl.DataFrame | Array:
+def _by_position(y: Any) -> pl.Series | pl.DataFrame | Array:
     """`y` in a form that is indexed by position and keeps its names."""
     if has_names(y):
-        return load_table(y).frame
-    values, name = as_array(y), getattr(y, "name", None)
-    if isinstance(name, str) and values.ndim == 1:
-        return pl.Series(name, values.tolist() if values.dtype.kind == "O" else values, strict=False)
-    return values
+        return _pick(as_frame(y), list(column_names(y)))
+    values, names = as_array(y), column_names(y)
+    return (
+        pl.Series(names[0], values.tolist() if values.dtype.kind == "O" else values, strict=False) if names else values
+    )
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    if isinstance(first, pl.DataFrame) and isinstance(second, pl.DataFrame):
+        return pl.concat([first, second], how="diagonal_relaxed").select(first.columns)
+    joined = np.concatenate([as_array(first), as_array(second)])
+    return pl.Series(first.name, joined.tolist(), strict=False) if isinstance(first, pl.Series) else joined
 
 
 def _with_targets_only(problem: Problem) -> Problem:

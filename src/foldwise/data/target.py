@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.frames import as_array, column_names
+from foldwise.data.limits import require_classes
 from foldwise.errors import InputError
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
@@ -112,6 +113,7 @@ def code_classes(y: Any) -> TargetCoding:
             raise InputError("The target has one class only, so there is nothing to tell apart.")
         return TargetCoding(task, classes, matrix.shape[1], names)
     classes = _distinct(values.ravel())[0]
+    require_classes(len(classes))
     if len(classes) < 2:
         raise InputError(f"The target has one class only, {classes.tolist()[0]!r}, so there is nothing to tell apart.")
     # Grades such as 0.5, 1 and 1.5 are labels. Fractions that hardly repeat are measurements.

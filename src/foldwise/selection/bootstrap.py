@@ -44,11 +44,11 @@ class Resamples(LazyFolds):
     """Draws of whole groups with replacement, made when asked for, so that only a few are ever in memory."""
 
     dataset: Dataset
-    count: int
+    length: int
     seed: int
 
     def __len__(self) -> int:
-        return self.count
+        return self.length
 
     def fold(self, index: int) -> Fold:
         random, rows, times = np.random.default_rng([self.seed, index]), self.dataset.rows, self.dataset.times

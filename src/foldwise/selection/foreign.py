@@ -16,10 +16,14 @@ from foldwise.errors import InputError
 from foldwise.selection.metrics import Needs
 
 
-def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
-    """The rows, with the target read as this estimator reads it."""
+def require_estimator(estimator: Any) -> None:
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         raise InputError(f"Expected an estimator, such as fw.SoftmaxClassifier(), not {estimator!r}.")
+
+
+def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
+    """The rows, with the target read as this estimator reads it."""
+    require_estimator(estimator)
     takes_classes = is_classifier(estimator) or (not is_regressor(estimator) and guess_task(y).is_classes)
     return Dataset.of(X, y, code_classes(y) if takes_classes else code_numbers(y), **roles)
 
@@ -88,7 +92,7 @@ def _certainties(predictions: Array, coding: TargetCoding) -> Array:
     numbers = {label: number for number, label in enumerate(coding.classes.tolist())}
     labels, positions = np.unique(predictions.ravel(), return_inverse=True)
     chosen = np.array([numbers.get(label, label) for label in labels.tolist()])[positions]
-    return np.equal.outer(chosen, np.arange(len(numbers)))
+    return np.asarray(np.equal.outer(chosen, np.arange(len(numbers))))
 
 
 def _logits(probabilities: Array, coding: TargetCoding) -> Floats:

@@ -1,6 +1,5 @@
 """From losses to scores with 95% intervals, and the correction for having chosen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import e, exp, inf, sqrt
 from typing import Any, NamedTuple
@@ -38,7 +37,7 @@ class Units:
     Losses come as weighted sums, one for each unit, along their first axis.
     """
 
-    weights: Floats
+    weights: Array
     effective_rows: float
     """How many equal rows a flawless score rests on."""
     are_bundles: bool
@@ -95,20 +94,18 @@ def resampled_score(metric: Metric, units: Units, sums: Floats) -> Score:
     return spread_score(metric, units, float(units.mean(sums)), float(error))
 
 
-def corrected_score(
-    metric: Metric, units: Units, winner: Floats, choose: Callable[[Floats], Floats], bags: Floats
-) -> Score:
+def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Floats, bags: Floats) -> Score:
     """The winner's score, plus what choosing again in each bag loses on the units left out of it.
 
-    `choose` takes the bags and returns, for each, the unit sums of the model that it would pick. Measuring
-    against the winner on the same units removes most of the noise, so a few dozen bags are enough.
+    `choices` holds, for each bag, the unit sums of the model that the bag picked. Measuring against the winner
+    on the same units removes most of the noise, so a few dozen bags are enough.
     """
-    bags = bags[(bags == 0).any(axis=1)]
-    if len(bags) < 2:
+    usable = (bags == 0).any(axis=1)
+    if usable.sum() < 2:
         return resampled_score(metric, units, winner)
-    left_out = bags == 0
+    left_out = bags[usable] == 0
     weights = left_out @ units.weights
-    chosen, fixed = (choose(bags) * left_out).sum(axis=1) / weights, left_out @ winner / weights
+    chosen, fixed = (choices[usable] * left_out).sum(axis=1) / weights, left_out @ winner / weights
     mean = units.mean(winner) + max(0, (chosen - fixed).mean())
     variance = _OUT_OF_BAG_VARIANCE * units.standard_error(winner) ** 2 + max(0, chosen.var() - fixed.var())
     return spread_score(metric, units, float(mean), sqrt(variance))

@@ -66,7 +66,7 @@ class Marking:
     def units(self) -> Units:
         row_weights = self.weights * self.times_held_out
         weights = np.bincount(self.unit_of_row, row_weights)
-        rows = np.count_nonzero(row_weights)
+        rows: float = int(np.count_nonzero(row_weights))
         if self.dataset.groups is not None or self.dataset.times is not None:
             rows = len(weights)
         elif self.metric.rows is not None:
@@ -75,7 +75,7 @@ class Marking:
             # A metric that weighs the classes alike is only as sure as its rare classes allow.
             sizes = np.unique(strata[row_weights > 0], return_counts=True)[1]
             rows = min(rows, len(sizes) ** 2 / (1 / sizes).sum())
-        return Units(weights, float(rows), len(weights) < np.count_nonzero(row_weights))
+        return Units(weights, float(rows), bool(len(weights) < np.count_nonzero(row_weights)))
 
     def units_of_first(self, folds: int) -> Units:
         """The same units, weighted only by their answers in the first `folds`."""

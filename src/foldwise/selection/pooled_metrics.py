@@ -53,7 +53,7 @@ def _actual(answers: Answers) -> Array:
 def _predicted(answers: Answers) -> Array:
     if answers.coding.task != "multiclass":
         return answers.outputs > 0
-    return np.equal.outer(answers.outputs.argmax(axis=1), np.arange(answers.coding.outputs))
+    return np.asarray(np.equal.outer(answers.outputs.argmax(axis=1), np.arange(answers.coding.outputs)))
 
 
 def _mean_of_ratios(answers: Answers, above: Array, below: Array) -> Floats:
@@ -109,7 +109,7 @@ def auc_shortfall(answers: Answers) -> Floats:
 def _weight_below(ranks: Array, weights: Floats) -> Array:
     """For each row, the weight of the rows ranked lower, and half that of its ties."""
     tied = np.bincount(ranks, weights)
-    return (np.cumsum(tied) - tied / 2)[ranks]  # type: ignore[no-any-return]
+    return (np.cumsum(tied) - tied / 2)[ranks]
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ class Ranking:
         if self.simplest_first is None:
             return best
         limits = means.min(axis=1) + np.nan_to_num(self.errors[best])
-        return self.simplest_first[(means[:, self.simplest_first] <= limits[:, np.newaxis]).argmax(axis=1)]
+        first: Array = (means[:, self.simplest_first] <= limits[:, np.newaxis]).argmax(axis=1)
+        return self.simplest_first[first]
 
     @property
     def tied(self) -> Array:
@@ -56,12 +57,10 @@ class Ranking:
 
     @cached_property
     def estimate(self) -> Score:
-        def choose(bags: Floats) -> Floats:
-            return self.sums.T[self._choose(bags @ self.sums / (bags @ self.units.weights)[:, np.newaxis])]
-
+        bags = self.units.bags(_BAGS, self.seed)
         with one_blas_thread:
-            bags = self.units.bags(_BAGS, self.seed)
-            return corrected_score(self.metric, self.units, self.sums[:, self.winner], choose, bags)
+            choices = self.sums.T[self._choose(bags @ self.sums / (bags @ self.units.weights)[:, np.newaxis])]
+            return corrected_score(self.metric, self.units, self.sums[:, self.winner], choices, bags)
 
 
 def simplest_first(estimator: Any, candidates: Sequence[Settings]) -> Array:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Any, Generic, TypeVar
 
@@ -85,7 +86,7 @@ class Scheduler:
                 # Finished outcomes wait in memory for their turn, so the threads may not run far ahead.
                 while waiting and len(started) < 16 * threads:
                     task, signal = waiting.popleft()
-                    started.append((pool.submit(_perform, task.work, *task.arguments, signal), signal))
+                    started.append((pool.submit(partial(_perform, task.work, *task.arguments, signal)), signal))
                 while not wait([started[0][0]], timeout=0.1).done:
                     show(sum(signal.share_done for _, signal in started))
                 yield started.popleft()[0].result()

@@ -110,7 +110,7 @@ class Scorecard:
         is_scored = self._answered == wanted
         is_scored.reshape(-1, self.checkpoints)[list(self.errors)] = False
         if marking.metric.rows is None:
-            for column in np.flatnonzero(is_scored):
+            for column in np.flatnonzero(is_scored).tolist():
                 answers = marking.answers(self._outputs[column]).take(slice(wanted))
                 sums[:, column] = marking.unit_sums(answers) if np.isfinite(answers.outputs).all() else np.nan
         is_finite = np.isfinite(sums.sum(axis=0))

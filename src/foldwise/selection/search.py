@@ -1,7 +1,6 @@
 """`Search`: choosing an estimator's parameters by resampling, with an honest estimate of the result."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -93,7 +92,6 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_score_ = float(marking.metric.report(self._ranking.means[self.best_index_]))
         rows = folds[0].train if isinstance(self.cv, Split) else dataset.rows
         self.best_estimator_ = fit_estimator(configured(self.estimator, self.best_params_), dataset, rows)
-        vars(self).pop("results_", None)
         return self
 
     def _candidates(self, seed: int) -> list[Settings]:
@@ -128,7 +126,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """The winner's error, corrected for having chosen it. `best_score_` is only the selection score."""
         return self._ranking.estimate
 
-    @cached_property
+    @property
     def results_(self) -> pl.DataFrame:
         """A row for each candidate, in grid order. `tied` marks those that cannot be told from the winner."""
         ranking, candidates = self._ranking, self._candidate_list

@@ -1,0 +1,50 @@
+"""`evaluate`: a fitted model's scores on labelled rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.dataset import one_per_row
+from foldwise.data.frames import as_array
+from foldwise.data.problem import ColumnNames, Problem, pose_problem
+from foldwise.data.reading.options import ReadOptions
+from foldwise.selection.evaluation import own_model, score_model
+from foldwise.selection.intervals import Score
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    target: ColumnNames | None = None,
+    metric: Any = None,
+    groups: Any = None,
+    order_by: Any = None,
+    sample_weight: Any = None,
+    read: ReadOptions | None = None,
+) -> dict[str, Score]:
+    """Every metric that suits the target, each with a 95% interval, and `metric` too if it is a function.
+
+    `data` is a path or a frame that holds the target under its name in training, or under `target`; or it is
+    the inputs, with `y`; or the pair `(X, y)`. `groups` and `order_by` say which rows resemble each other,
+    which widens the intervals.
+    """
+    roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
+    if isinstance(data, tuple) and len(data) == 2 and y is None:
+        data, y = data
+    own = own_model(model)
+    if own is not None and y is None and target is None:
+        target = own.coding.names or None
+    if own is None and y is not None and not isinstance(y, str):
+        # Another library's model gets its inputs untouched, whatever they are.
+        rows = len(as_array(y))
+        given = {role: one_per_row(values, role, rows) for role, values in roles.items() if values is not None}
+        problem = Problem(data, y, np.arange(rows), rows, roles=given)
+    else:
+        problem = pose_problem(data, y, target, read, None if own is None else own.schema, **roles)
+    scores, notes = score_model(model, problem, metric)
+    for note in (*problem.notes, *notes):
+        warnings.warn(note, stacklevel=2)
+    return scores

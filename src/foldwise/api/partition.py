@@ -1,0 +1,68 @@
+"""Putting the test rows aside before anything is learnt."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import PredefinedSplit
+
+from foldwise.arrays import Rows
+from foldwise.data.holdout import RowFacts, hold_out
+from foldwise.data.problem import Problem
+from foldwise.errors import InputError
+from foldwise.selection.splits import Split, checked_folds, row_count, row_facts
+
+# Under both of these, a test set would tell less than it costs.
+_FEWEST_ROWS, _FEWEST_TEST_ROWS = 100, 20
+_SMALL_TABLE_REPEATS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    development: Problem
+    """The rows that models are fitted to and chosen on."""
+    test: Problem | None
+    cv: Any
+    """The user's `cv`, with any row numbers now counting the development rows."""
+    repeats: int = 1
+    notes: tuple[str, ...] = ()
+
+
+def partition(problem: Problem, is_classes: bool, cv: Any, test_size: float, seed: int) -> Partition:
+    rows = np.arange(len(problem))
+    facts = row_facts(
+        len(rows), problem.target if is_classes else None, *map(problem.roles.get, ("groups", "order_by"))
+    )
+    if isinstance(cv, Split):
+        return _as_split(problem, cv, facts)
+    count, repeats, notes = row_count("test_size", test_size, len(rows)), 1, []
+    if 0 < count < _FEWEST_TEST_ROWS and len(rows) < _FEWEST_ROWS:
+        count, repeats = 0, _SMALL_TABLE_REPEATS
+        how = "repeated cross-validation" if isinstance(cv, int) and facts.times is None else "cross-validation"
+        notes.append(f"{len(rows)} rows are too few to spare a test set, so the model is scored by {how} alone.")
+    kept, aside = hold_out(rows, count, facts, seed) if count else (rows, rows[:0])
+    pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
+    if isinstance(pairs, Iterable) and not isinstance(pairs, str):
+        cv = _renumbered(pairs, problem, kept)
+    return Partition(problem.take(kept), problem.take(aside) if count else None, cv, repeats, tuple(notes))
+
+
+def _as_split(problem: Problem, given: Split, facts: RowFacts) -> Partition:
+    kept = np.flatnonzero(np.isin(problem.positions, np.concatenate([given.train, given.validation])))
+    aside = np.flatnonzero(np.isin(problem.positions, given.test))
+    if len(aside):
+        checked_folds([(kept, aside)], len(problem), facts)
+    (pair,) = _renumbered([(given.train, given.validation)], problem, kept)
+    return Partition(problem.take(kept), problem.take(aside) if len(aside) else None, Split(*pair, aside[:0]))
+
+
+def _renumbered(pairs: Iterable[Any], problem: Problem, kept: Rows) -> list[tuple[Rows, Rows]]:
+    """Folds that count the rows of the user's table, as folds of the `kept` rows."""
+    numbers = np.full(problem.source_rows, -1)
+    numbers[problem.positions[kept]] = np.arange(len(kept))
+    folds = [(numbers[train], numbers[test]) for train, test in checked_folds(pairs, len(numbers), RowFacts())]
+    folds = [(train[train >= 0], test[test >= 0]) for train, test in folds]
+    if not (folds := [fold for fold in folds if all(map(len, fold))]):
+        raise InputError("No fold of cv has rows on both sides once the test rows are put aside. Use test_size=0.")
+    return folds

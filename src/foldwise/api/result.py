@@ -1,0 +1,56 @@
+"""What `select` hands back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from foldwise.selection.intervals import Score
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    model: Any
+    """Takes raw columns, and has `predict` and, for classes, `predict_proba` and `classes_`."""
+    winner: str
+    """The model's name on the leaderboard."""
+    leaderboard: pl.DataFrame
+    """Best first. `validation` is the selection score, which flatters the winner; `estimate` does not."""
+    estimate: Score
+    """The cross-validated `metric`, corrected for having chosen."""
+    test: dict[str, Score] | None
+    """Every metric on the rows that were put aside, or `None` if there were none."""
+    predictions: pl.DataFrame
+    """Each row's prediction from a model that did not train on it."""
+    task: str
+    task_reason: str
+    loss: str
+    metric: str
+    rows: int
+    test_rows: int
+    columns: list[dict[str, Any]]
+    bits: dict[str, float] | None
+    """For classes: the label's `entropy`, the model's `cross_entropy` and their difference, `explained`."""
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the model and the predictions, as plain values."""
+        return {
+            "rows": self.rows,
+            "columns": self.columns,
+            "task": self.task,
+            "task_reason": self.task_reason,
+            "loss": self.loss,
+            "metric": self.metric,
+            "winner": self.winner,
+            "leaderboard": self.leaderboard.to_dicts(),
+            "estimate": self.estimate._asdict(),
+            "test_rows": self.test_rows,
+            "test": None if self.test is None else {name: score._asdict() for name, score in self.test.items()},
+            "bits": self.bits,
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        test = "" if self.test is None or self.metric not in self.test else f", test {self.test[self.metric]}"
+        return f"<Result: {self.task}, won by {self.winner}; {self.metric} estimate {self.estimate}{test}>"

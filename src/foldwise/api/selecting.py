@@ -1,0 +1,120 @@
+"""`select`: from a table and a target to a chosen model and its honest score."""
+
+import time
+from math import inf
+from typing import Any
+
+from foldwise.api.columns import describe_columns
+from foldwise.api.notes import column_notes, contest_notes
+from foldwise.api.partition import partition
+from foldwise.api.portfolio import portfolio
+from foldwise.api.result import Result
+from foldwise.api.standings import held_out_predictions, leaderboard
+from foldwise.data.dataset import Dataset
+from foldwise.data.problem import ColumnNames, Problem, further_rows, pose_problem
+from foldwise.data.reading.options import ReadOptions
+from foldwise.data.task import Guess, code_target, settle_task
+from foldwise.models.arguments import number, seed_from
+from foldwise.selection.assembly import assemble
+from foldwise.selection.contest import hold_contest
+from foldwise.selection.evaluation import model_outputs, score_model
+from foldwise.selection.marking import Marking
+from foldwise.selection.metrics import find_metric
+from foldwise.selection.scheduler import Scheduler
+from foldwise.selection.splits import Split, make_folds
+from foldwise.threads import one_blas_thread
+
+# With more folds than this, as under leave-one-out, their models are too many to keep.
+_MOST_FOLDS_AVERAGED = 25
+
+
+def select(
+    data: Any,
+    y: Any = None,
+    *,
+    target: ColumnNames | None = None,
+    task: str | None = None,
+    test_size: float = 0.2,
+    test_data: Any = None,
+    cv: Any = 5,
+    groups: Any = None,
+    order_by: Any = None,
+    sample_weight: Any = None,
+    metric: Any = None,
+    models: Any = None,
+    time_limit: float | None = None,
+    refit: bool = False,
+    read: ReadOptions | None = None,
+    n_jobs: int | None = -1,
+    random_state: Any = 0,
+) -> Result:
+    """Compare models by cross-validation, and score the winner once on rows that it never saw.
+
+    Args:
+        data: A path, or a pandas, Polars or Arrow frame; or, with `y`, the inputs alone.
+        target: The column, or columns, to predict.
+        task: "classification" or "regression", where the guess from the target is not wanted.
+        test_size: The share or the number of rows to put aside first. 0 keeps them all for training.
+        test_data: Test rows of your own instead: a path or a frame that holds the target, or `(X, y)`.
+        cv: A number of folds, "loo", a `split(...)`, a list of index pairs or a scikit-learn splitter.
+        groups: A column's name or a value for each row. A group's rows stay on one side of every split.
+        order_by: The same, for time. A model is then scored only on rows later than its training rows.
+        sample_weight: The same, for weights, which reach both the fits and the scores.
+        metric: What to choose by: a name, or a function `(y_true, y_pred)`.
+        models: Any of "baseline", "linear", "polynomial" and "network", and estimators of your own, in a
+            list or a dict by name.
+        time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
+        refit: Train the winner again on all the rows, once it has been tested.
+        read: How to read the file, where the reader's own findings are not wanted.
+    """
+    deadline = inf if time_limit is None else time.time() + number("time_limit", time_limit, may_be_zero=False)
+    roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
+    problem, seed = pose_problem(data, y, target, read, **roles), seed_from(random_state)
+    guess = settle_task(problem.target, task)
+    parts = partition(problem, guess.is_classes, cv, test_size if test_data is None else 0, seed)
+    dataset = _dataset(parts.development, guess, task)
+    test = parts.test if test_data is None else further_rows(test_data, problem, dataset.schema, read)
+    if test is not None:
+        dataset.schema.features(test.inputs)  # A fault in the test rows should show before the work, not after.
+
+    marking = Marking(dataset, make_folds(parts.cv, dataset, seed, parts.repeats), find_metric(metric, dataset), seed)
+    averages_folds = order_by is None and len(marking.folds) <= _MOST_FOLDS_AVERAGED
+    with one_blas_thread:
+        contest = hold_contest(marking, portfolio(models, dataset, seed), Scheduler(n_jobs, deadline), averages_folds)
+        judge = contest.judge
+        fitted_rows = marking.folds[0].train if isinstance(parts.cv, Split) else dataset.rows
+        model = assemble(judge, dataset, fitted_rows, n_jobs, reuses_folds=averages_folds)
+        estimate = judge.estimate(n_jobs, deadline)
+
+    scores, test_notes = (None, []) if test is None else score_model(model, test, metric, seed)
+    tested = None
+    if parts.test is not None:
+        tested = (parts.test, model_outputs(model, parts.test.inputs, dataset.coding, marking.metric.needs))
+    notes = [*problem.notes, *parts.notes, *column_notes(dataset.schema), *contest_notes(contest), *test_notes]
+    if refit:
+        everything = _dataset(problem if test_data is None or test is None else problem.joined(test), guess, task)
+        model = assemble(judge, everything, everything.rows, n_jobs, reuses_folds=False)
+        notes.append("The model was trained again on all the rows. The scores describe it as it was before that.")
+
+    board = leaderboard(contest)
+    return Result(
+        model=model,
+        winner=board.filter("chosen")["model"][0],
+        leaderboard=board,
+        estimate=estimate,
+        test=scores,
+        predictions=held_out_predictions(judge, parts.development, tested),
+        task=dataset.coding.task,
+        task_reason=guess.reason,
+        loss=dataset.coding.loss,
+        metric=marking.metric.name,
+        rows=len(problem),
+        test_rows=0 if test is None else len(test),
+        columns=describe_columns(problem.inputs if problem.table is None else problem.table.frame, dataset.schema),
+        bits=None,
+        notes=notes,
+    )
+
+
+def _dataset(problem: Problem, guess: Guess, task: str | None) -> Dataset:
+    return problem.dataset(code_target(problem.target, guess, task), problem.schema())

@@ -1,0 +1,52 @@
+"""`foldwise evaluate`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from foldwise.cli.options import AsJson, Groups, OrderBy, Weights
+from foldwise.cli.reading import with_reading_flags
+from foldwise.data.reading.options import ReadOptions
+
+if TYPE_CHECKING:
+    from foldwise.selection.intervals import Score
+
+
+@with_reading_flags
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model file, as `foldwise fit` writes.")],
+    file: Annotated[Path, typer.Argument(help="Rows with their targets.")],
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="The target, if it had another name in training.")
+    ] = None,
+    groups: Groups = None,
+    order_by: OrderBy = None,
+    sample_weight: Weights = None,
+    as_json: AsJson = False,
+    *,
+    read: ReadOptions,
+) -> None:
+    """Score a model on a labelled file, with 95% intervals."""
+    from foldwise.api import evaluating
+    from foldwise.cli import terminal
+    from foldwise.storage.model_file import load
+
+    with warnings.catch_warnings(record=True) as notes:
+        scores = evaluating.evaluate(
+            load(model), file, target=target, groups=groups, order_by=order_by, sample_weight=sample_weight, read=read
+        )
+    for note in notes:
+        terminal.say(f"Note: {note.message}")
+    if as_json:
+        print(terminal.as_json({name: score._asdict() for name, score in scores.items()}))
+    else:
+        show_scores(scores)
+
+
+def show_scores(scores: "dict[str, Score]") -> None:
+    from foldwise.cli.terminal import show_table
+
+    lines = ((name, f"{value:.4g}", f"{low:.4g} to {high:.4g}") for name, (value, low, high) in scores.items())
+    show_table(("Metric", "Value", "95% interval"), lines)

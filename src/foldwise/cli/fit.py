@@ -1,0 +1,110 @@
+"""`foldwise fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from foldwise.cli.options import AsJson, Groups, OrderBy, Weights
+from foldwise.cli.reading import with_reading_flags
+from foldwise.data.reading.options import ReadOptions
+from foldwise.errors import InputError
+from foldwise.storage.atomic import refuse_to_overwrite, write_files
+
+if TYPE_CHECKING:
+    from foldwise.api.result import Result
+
+
+@with_reading_flags
+def fit(
+    file: Annotated[Path, typer.Argument(help="The table.")],
+    target: Annotated[
+        list[str],
+        typer.Option(metavar="COL", help="The column to predict: a name, or a position from 1. May be repeated."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("foldwise-out"),
+    task: Annotated[str | None, typer.Option(help="classification or regression, instead of the guess.")] = None,
+    test_size: Annotated[float, typer.Option(help="The share, or number, of rows to put aside.")] = 0.2,
+    test_data: Annotated[Path | None, typer.Option(help="A file of test rows, instead.")] = None,
+    cv: Annotated[str, typer.Option(help="A number of folds, or loo for leave-one-out.")] = "5",
+    groups: Groups = None,
+    order_by: OrderBy = None,
+    sample_weight: Weights = None,
+    metric: Annotated[str | None, typer.Option(help="What to choose by. The default is log_loss or mse.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Option(help="Some of baseline,linear,polynomial,network, with commas between.")
+    ] = None,
+    time_limit: Annotated[float | None, typer.Option(help="Return the best model within this many seconds.")] = None,
+    refit: Annotated[bool, typer.Option("--refit", help="After the test, train again on all the rows.")] = False,
+    n_jobs: Annotated[int, typer.Option(help="Threads; -1 is every core.")] = -1,
+    random_state: Annotated[int, typer.Option("--random-state", "--seed", help="Seeds every random choice.")] = 0,
+    as_json: AsJson = False,
+    *,
+    read: ReadOptions,
+) -> None:
+    """Compare models on a table, test the best, and save it."""
+    from foldwise.api.selecting import select
+    from foldwise.cli import terminal
+    from foldwise.storage.model_file import model_bytes
+
+    model_path, result_path = out / "model.foldwise", out / "result.json"
+    refuse_to_overwrite([model_path, result_path], [file, *filter(None, [test_data])])
+    if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
+        raise InputError(f'--out must be a folder, but "{blocker}" is a file.')
+    result = select(
+        file,
+        target=target,
+        task=task,
+        test_size=int(test_size) if test_size.is_integer() else test_size,
+        test_data=test_data,
+        cv=int(cv) if cv.isdecimal() else cv,
+        groups=groups,
+        order_by=order_by,
+        sample_weight=sample_weight,
+        metric=metric,
+        models=[name.strip() for names in models for name in names.split(",")] if models else None,
+        time_limit=time_limit,
+        refit=refit,
+        read=read,
+        n_jobs=n_jobs,
+        random_state=random_state,
+    )
+    summary = terminal.as_json(result.to_dict())
+    out.mkdir(parents=True, exist_ok=True)
+    write_files({model_path: model_bytes(result.model), result_path: f"{summary}\n".encode()})
+    if as_json:
+        print(summary)
+    else:
+        _show(result)
+    terminal.say(f"Wrote {model_path} and {result_path}.")
+
+
+def _show(result: "Result") -> None:
+    from foldwise.cli.evaluate import show_scores
+    from foldwise.cli.terminal import show, show_table
+
+    show(f"{result.rows:,} rows. The task is {result.task}, since {result.task_reason}.")
+    show(f"The loss is {result.loss.replace('_', ' ')}.")
+    show()
+    headers = ("Model", "Settings", f"Selection {result.metric}", "±", "In blend", "")
+    show_table(headers, map(_leaderboard_line, result.leaderboard.to_dicts()))
+    show()
+    show(f"Estimated {result.metric}, corrected for choosing: {result.estimate}")
+    if result.bits is not None:
+        show("The label holds {entropy:.3g} bits, and the model accounts for {explained:.3g}.".format(**result.bits))
+    if result.test is not None:
+        show()
+        show(f"Test score, on {result.test_rows:,} rows that took no part in training or choosing:")
+        show_scores(result.test)
+    if result.notes:
+        show()
+    for note in result.notes:
+        show(f"Note: {note}")
+
+
+def _leaderboard_line(row: dict[str, Any]) -> tuple[str, ...]:
+    if row["validation"] is None:
+        return row["model"], "", "", "", "", row["note"].partition(":")[0]
+    standing = "chosen" if row["chosen"] else "tied" if row["tied"] else ""
+    weight = f"{row['weight']:.0%}" if row["weight"] else ""
+    return row["model"], row["settings"], f"{row['validation']:.4g}", f"{row['se']:.2g}", weight, standing

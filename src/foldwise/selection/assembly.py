@@ -1,0 +1,64 @@
+"""Building the model that a verdict stands for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.holdout import Fold
+from foldwise.models.jobs import Assignment, Checkpoint, Job, Progress
+from foldwise.models.model import Member, Model
+from foldwise.selection.judging import Judge
+from foldwise.selection.refits import configured, fit_estimator
+from foldwise.selection.scheduler import Scheduler, Signal, Task
+
+# A network that is trained again is trained from this many starts, so that it keeps the gain of averaging.
+_COPIES = 5
+
+
+def assemble(judge: Judge, dataset: Dataset, rows: Rows, n_jobs: int | None, *, reuses_folds: bool) -> Any:
+    """The winner, fitted to `rows`: an estimator, or for a blend a `Model`.
+
+    With `reuses_folds`, a network is the average of the fold models that were scored, and is not trained again.
+    """
+    verdict = judge.verdict
+    if not verdict.is_blend or verdict.blend is None:
+        return fit_estimator(_chosen_estimator(judge, verdict.winner), dataset, rows)
+    members: list[Member] = []
+    for index in np.flatnonzero(verdict.blend).tolist():
+        card, column, estimator = judge.cards[index], verdict.columns[index], _chosen_estimator(judge, index)
+        if judge.entrants[index].family != "network":
+            parts: Sequence[Member] = fit_estimator(estimator, dataset, rows).model_.members
+        elif reuses_folds:
+            parts = card.members[column]
+        else:
+            parts = _retrained(estimator, column % card.checkpoints, dataset, rows, n_jobs)
+        share = verdict.blend[index] / verdict.blend.sum() / len(parts)
+        members += [replace(part, weight=float(share)) for part in parts]
+    temperature = 1.0 if dataset.coding.task == "regression" else float(1 / verdict.blend.sum())
+    return Model(dataset.schema, dataset.coding, tuple(members), temperature)
+
+
+def _chosen_estimator(judge: Judge, index: int) -> Any:
+    card = judge.cards[index]
+    return configured(card.estimator, card.candidates[judge.verdict.columns[index] // card.checkpoints])
+
+
+def _retrained(network: Any, checkpoint: int, dataset: Dataset, rows: Rows, n_jobs: int | None) -> list[Member]:
+    jobs = network.jobs(Assignment([{}], [Fold(rows, rows[:0])] * _COPIES, checkpoints=True), dataset)
+    tasks = [Task(_member_at, (job, checkpoint, dataset)) for job in jobs]
+    return [member for _, member in Scheduler(n_jobs).run(tasks)]
+
+
+def _member_at(job: Job, checkpoint: int, dataset: Dataset, signal: Signal) -> Member:
+    for event in job.run(dataset):
+        if isinstance(event, Progress):
+            signal.share_done = event.share
+        if isinstance(event, Checkpoint) and event.checkpoint == checkpoint:
+            return event.member
+        if signal.should_stop:
+            break
+    raise KeyboardInterrupt

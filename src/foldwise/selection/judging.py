@@ -1,0 +1,140 @@
+"""Every choice that `select` makes from held-out predictions, as one function of how the rows are weighted.
+
+So the same choices (the penalty, the epoch, the blend and its temperature, simple against complex) can be
+made again inside each bootstrap bag, which is what corrects the estimate for them.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.models.jobs import Settings
+from foldwise.selection.blend import Blender
+from foldwise.selection.intervals import Score, corrected_score
+from foldwise.selection.marking import Marking
+from foldwise.selection.scoring import Scorecard
+from foldwise.threads import map_blocks
+
+# What choosing gains shrinks with the rows, so large tables need few bags. The work is in answers × outputs.
+_BAG_WORK, _FEWEST_BAGS, _MOST_BAGS = 400_000, 8, 64
+_BAGS_WITHOUT_BLEND = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """One row of the leaderboard: an estimator, and the settings among which its best is taken."""
+
+    name: str
+    family: str
+    estimator: Any
+    candidates: Sequence[Settings] = ({},)
+    simplicity: float = inf
+    """A lower one wins if it is as good as the best."""
+    may_win: bool = True
+    blends: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    columns: Array
+    """Each entrant's best column of its scorecard."""
+    blend: Floats | None
+    """Each entrant's coefficient in the blend, if there is one."""
+    sums: Floats
+    """Units × entrants, and then the blend if there is one."""
+    winner: int
+    """A column of `sums`."""
+
+    @property
+    def is_blend(self) -> bool:
+        return self.winner == len(self.columns)
+
+
+class Judge:
+    def __init__(self, marking: Marking, entrants: Sequence[Entrant], cards: Sequence[Scorecard]) -> None:
+        """Each card must have a score in some column."""
+        self.marking, self.entrants, self.cards = marking, entrants, cards
+        self._sums = [card.unit_sums() for card in cards]
+        self._all_sums = np.hstack(self._sums)
+        self._starts = np.cumsum([0, *(card.columns for card in cards)])
+        # Someone who asks for no networks wants one model that can be written down, so nothing is blended.
+        has_network = any(entrant.family == "network" for entrant in entrants)
+        self._blended = [index for index, e in enumerate(entrants) if has_network and e.blends and e.may_win]
+        # A network on its own is a blend too, with one member and a temperature.
+        finalists = [e.may_win and e.family != "network" for e in entrants] + [True] * has_network
+        self._finalists = np.flatnonzero(finalists if any(finalists) else [True] * len(entrants))
+        self._simplicity = np.array([*(entrant.simplicity for entrant in entrants), inf])[self._finalists]
+        self._prepared: dict[tuple[int, int], Floats] = {}
+
+    @cached_property
+    def _blender(self) -> Blender:
+        return Blender(self.marking.dataset.coding, self.marking.dataset.targets[self.marking.answer_rows])
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self._decide(np.ones(len(self.marking.units.weights)), None)
+
+    def _decide(self, bag: Floats, start: Floats | None) -> Verdict:
+        totals = np.nan_to_num(bag @ self._all_sums, nan=inf)
+        columns = np.array([totals[a:b].argmin() for a, b in zip(self._starts, self._starts[1:], strict=False)])
+        sums, blend = self._all_sums[:, self._starts[:-1] + columns], None
+        if self._blended:
+            blend = np.zeros(len(columns))
+            blend[self._blended] = self._fit_blend(columns, bag, None if start is None else start[self._blended])
+            answers = self.marking.answers(self._blend_outputs(columns, blend))
+            sums = np.column_stack([sums, self.marking.unit_sums(answers)])
+        return Verdict(columns, blend, sums, self._simplest_as_good(sums[:, self._finalists], bag))
+
+    def _fit_blend(self, columns: Array, bag: Floats, start: Floats | None) -> Floats:
+        marking, keys = self.marking, [(index, int(columns[index])) for index in self._blended]
+        for index, column in set(keys) - set(self._prepared):
+            self._prepared[index, column] = self._blender.prepare(self.cards[index].outputs(column))
+        weights = (marking.weights * bag[marking.unit_of_row])[marking.answer_rows]
+        members = np.stack([self._prepared[key] for key in keys])
+        return self._blender.fit(members, weights, int(np.count_nonzero(marking.weights)), start)
+
+    def _blend_outputs(self, columns: Array, blend: Floats) -> Floats:
+        parts: list[Floats] = [
+            blend[index] * self.cards[index].outputs(columns[index]) for index in np.flatnonzero(blend).tolist()
+        ]
+        return sum(parts[1:], parts[0])
+
+    def _simplest_as_good(self, sums: Floats, bag: Floats) -> int:
+        """As good means within one standard error of the best, by paired differences."""
+        units = self.marking.units
+        means = bag @ sums / (bag @ units.weights)
+        best = np.lexsort((self._simplicity, means))[0]
+        margins = np.nan_to_num(units.excess(sums, sums[:, best])[1])
+        # Differences at the level of rounding are none, however steady they are.
+        as_good = np.flatnonzero(means <= means[best] + margins + 1e-20 * abs(means).max())
+        return int(self._finalists[as_good[np.lexsort((means[as_good], self._simplicity[as_good]))[0]]])
+
+    def outputs(self) -> Floats:
+        """The winner's held-out outputs, a row for each answer."""
+        verdict = self.verdict
+        if verdict.is_blend and verdict.blend is not None:
+            return self._blend_outputs(verdict.columns, verdict.blend)
+        return self.cards[verdict.winner].outputs(verdict.columns[verdict.winner])
+
+    def estimate(self, n_jobs: int | None, deadline: float = inf) -> Score:
+        marking, verdict = self.marking, self.verdict
+        winner = verdict.sums[:, verdict.winner]
+        work = len(marking.answer_rows) * marking.dataset.coding.outputs
+        count = min(_MOST_BAGS, max(_FEWEST_BAGS, _BAG_WORK // work)) if self._blended else _BAGS_WITHOUT_BLEND
+        bags = marking.units.bags(count, marking.seed)
+
+        def choose(number: int) -> Floats | None:
+            if number >= _FEWEST_BAGS // 2 and time.time() > deadline:
+                return None
+            again = self._decide(bags[number], verdict.blend)
+            return again.sums[:, again.winner]
+
+        chosen = map_blocks(choose, range(count), n_jobs if self._blended and work > 20_000 else 1)
+        done = [number for number, sums in enumerate(chosen) if sums is not None]
+        return corrected_score(marking.metric, marking.units, winner, np.array([chosen[n] for n in done]), bags[done])
