@@ -82,16 +82,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = True
         return tags
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     code_target = staticmethod(code_numbers)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]

@@ -1,16 +1,16 @@
 """From losses to scores with 95% intervals, and the correction for having chosen."""
 
 from dataclasses import dataclass
-from math import e, exp, inf, sqrt
+from math import e, hypot, inf, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import gammaincinv, ndtri, stdtrit
 
 from foldwise.arrays import Array, Floats
 from foldwise.selection.metrics import Metric
 
-_RESAMPLES = 1000
+_NORMAL_CRITICAL = float(ndtri(0.975))
 # The rows left out of a bag are 1/e of them, drawn without replacement, so their mean varies e − 1 times as
 # much as the whole mean would. That surplus also covers what cross-validation's shared training rows add.
 _OUT_OF_BAG_VARIANCE = e - 1
@@ -72,26 +72,14 @@ class Units:
         return np.bincount(draws.ravel(), minlength=count * size).reshape(count, size).astype(np.float64)
 
 
-def held_out_score(metric: Metric, units: Units, sums: Floats, seed: int) -> Score:
-    """The score of one fixed model on fresh rows. Losses are skewed, so its interval is the bootstrap-t."""
-    mean, error = float(units.mean(sums)), float(units.standard_error(sums))
-    if metric.bounds != "positive" or not error > 0 or len(sums) < 8:
-        return spread_score(metric, units, mean, error)
-    bags, residuals = units.bags(_RESAMPLES, seed), sums - units.weights * mean
-    weights = bags @ units.weights
-    shifts = bags @ residuals / weights
-    squares = (
-        bags @ residuals**2 - 2 * shifts * (bags @ (residuals * units.weights)) + shifts**2 * (bags @ units.weights**2)
-    )
-    errors = np.sqrt(np.maximum(squares, 0) * len(sums) / (len(sums) - 1)) / weights
-    lowest, highest = np.quantile(shifts / np.maximum(errors, 1e-9 * error), [0.025, 0.975])
-    return _reported(metric, mean, max(0, mean - highest * error), mean - lowest * error)
+def held_out_score(metric: Metric, units: Units, sums: Floats) -> Score:
+    """The score of one fixed model on fresh rows."""
+    return _score(metric, units, sums, units.mean(sums), units.standard_error(sums))
 
 
 def resampled_score(metric: Metric, units: Units, sums: Floats) -> Score:
     """The score of one candidate, from the models of several folds."""
-    error = sqrt(_OUT_OF_BAG_VARIANCE) * units.standard_error(sums)
-    return spread_score(metric, units, float(units.mean(sums)), float(error))
+    return _score(metric, units, sums, units.mean(sums), sqrt(_OUT_OF_BAG_VARIANCE) * units.standard_error(sums))
 
 
 def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Floats, bags: Floats) -> Score:
@@ -108,27 +96,47 @@ def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Float
     chosen, fixed = (choices[usable] * left_out).sum(axis=1) / weights, left_out @ winner / weights
     mean = units.mean(winner) + max(0, (chosen - fixed).mean())
     variance = _OUT_OF_BAG_VARIANCE * units.standard_error(winner) ** 2 + max(0, chosen.var() - fixed.var())
-    return spread_score(metric, units, float(mean), sqrt(variance))
+    return _score(metric, units, winner, mean, sqrt(variance))
 
 
-def spread_score(metric: Metric, units: Units, mean: float, error: float) -> Score:
-    """The interval that a standard error gives, on the scale that keeps it within the metric's bounds."""
-    reach = units.critical_value * error
+def _score(metric: Metric, units: Units, sums: Floats, mean: float, error: float) -> Score:
+    if np.isnan(mean):
+        return Score(nan, nan, nan)
     if metric.bounds == "share":
-        mean = min(1, max(0, mean))
-        is_flat = not (1e-9 < mean < 1 - 1e-9 and error > 1e-9)
-        rows = units.effective_rows if is_flat else mean * (1 - mean) / error**2 * (1 + 1 / (len(units.weights) - 1))
-        # The spread between single rows follows from the share itself. That between bundles is only estimated.
-        critical = units.critical_value if units.are_bundles else float(ndtri(0.975))
-        return _reported(metric, mean, *_wilson(mean, rows, critical))
-    if metric.bounds == "positive" and mean > 0:
-        factor = inf if reach / mean > 700 else exp(reach / mean)
-        return _reported(metric, mean, mean / factor, mean * factor)
-    return _reported(metric, mean, mean - reach, mean + reach)
+        share = min(1, max(0, mean))
+        return _reported(metric, share, *_wilson(units, share, error))
+    if np.isnan(error):  # One unit shows nothing of the spread.
+        return _reported(metric, mean, 0 if metric.bounds == "positive" else -inf, inf)
+    if metric.bounds == "positive" and mean >= 0:
+        worst = (sums - units.weights * units.mean(sums)).max() / units.weights.sum()
+        error *= units.critical_value / _NORMAL_CRITICAL
+        return _reported(metric, mean, *_gamma(mean, error, max(worst, metric.miss / units.effective_rows)))
+    return _reported(metric, mean, mean - units.critical_value * error, mean + units.critical_value * error)
 
 
-def _wilson(share: float, rows: float, critical: float) -> tuple[float, float]:
-    pull = critical**2 / rows
+def _gamma(mean: float, error: float, one_more: float) -> tuple[float, float]:
+    """The interval for a mean of skewed, positive losses, after Fay and Feuer's for a sum of weighted counts.
+
+    A sample that happens to lack the rare large losses looks both better and surer than it is. So the upper
+    end allows for `one_more` unit as bad as the worst.
+    """
+
+    def quantile(centre: float, spread: float, level: float) -> float:
+        if not (centre > 0 and spread > 1e-12 * centre):
+            return centre
+        shape = (centre / spread) ** 2
+        return float(gammaincinv(shape, level) / shape * centre)
+
+    return quantile(mean, error, 0.025), max(mean, quantile(mean + one_more, hypot(error, one_more), 0.975))
+
+
+def _wilson(units: Units, share: float, error: float) -> tuple[float, float]:
+    """Wilson's interval, for as many rows as would give this share this standard error."""
+    count, rows = len(units.weights), units.effective_rows
+    if 1e-9 < share < 1 - 1e-9 and error > 1e-9:
+        rows = share * (1 - share) / error**2 * count / (count - 1)
+    # The spread between single rows follows from the share itself. That between bundles is only estimated.
+    pull = (units.critical_value if units.are_bundles else _NORMAL_CRITICAL) ** 2 / rows
     centre, reach = share + pull / 2, sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max(0, min(share, (centre - reach) / (1 + pull))), min(1, max(share, (centre + reach) / (1 + pull)))
 

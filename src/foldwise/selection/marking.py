@@ -122,7 +122,7 @@ class Marking:
     def score(self, sums: Floats) -> Score:
         """The score of one candidate, with no correction for choosing."""
         if len(self.folds) == 1:
-            return held_out_score(self.metric, self.units, sums, self.seed)
+            return held_out_score(self.metric, self.units, sums)
         return resampled_score(self.metric, self.units, sums)
 
     def by_row(self, values: Floats) -> Floats:

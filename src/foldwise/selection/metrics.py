@@ -80,6 +80,8 @@ class Metric:
     report: Callable[[Any], Any] = np.positive
     """From a mean loss to the number that people quote."""
     bounds: Literal["positive", "share", "none"] = "positive"
+    miss: float = 0.0
+    """The loss of a plain mistake, which an interval allows for even if no row shows one."""
     most_units: int = 1024
     """Rows are resampled in at most this many bundles."""
 
@@ -105,12 +107,12 @@ class Metric:
 
 
 _FOR_CLASSES = (
-    Metric("log_loss", "probabilities", _log_losses),
+    Metric("log_loss", "probabilities", _log_losses, miss=1.5),
     Metric("accuracy", "labels", _mistakes, report=_from_one, bounds="share"),
     Metric("balanced_accuracy", "labels", pooled=pooled.balanced_error, report=_from_one, bounds="share"),
     Metric("f1", "labels", pooled=pooled.f1_shortfall, report=_from_one, bounds="share"),
     Metric("roc_auc", "scores", pooled=pooled.auc_shortfall, report=_from_one, bounds="share"),
-    Metric("brier", "probabilities", _brier_losses),
+    Metric("brier", "probabilities", _brier_losses, miss=0.5),
 )
 _FOR_NUMBERS = (
     Metric("mse", "values", squared_errors),
@@ -156,7 +158,7 @@ def _users_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
     measure, report = (UsersMetric(function, -1), np.negative) if gain > 0 else (UsersMetric(function), np.positive)
     needs: Needs = "probabilities" if measure.takes_probabilities else "labels"
     name = getattr(function, "__name__", "metric").strip("<>")
-    return Metric(name, needs, None, measure, report, "none", _UNITS_FOR_USERS_METRICS)
+    return Metric(name, needs, pooled=measure, report=report, bounds="none", most_units=_UNITS_FOR_USERS_METRICS)
 
 
 def _ideal_outputs(coding: TargetCoding, targets: Floats) -> Array:

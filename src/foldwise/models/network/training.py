@@ -9,6 +9,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder, Recipe
+from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
 from foldwise.kernels import descent
 from foldwise.kernels.activation import ACTIVATIONS
@@ -25,6 +26,8 @@ from foldwise.models.network.predictor import NetworkPredictor
 
 # The multiply-adds in one call of the kernel: some hundredths of a second, after which Ctrl-C is heard.
 _WORK_A_CALL = 1e9
+# The parameters, their gradient, two moments, the best so far, a transposed copy and the model that is kept.
+_COPIES_OF_PARAMETERS = 7
 # A fit that ends this many times worse than it began has diverged, even if its numbers are still finite.
 _BLOW_UP = 100
 # The input scales learn this many times faster than the weights.
@@ -78,6 +81,8 @@ class Training:
 
         random = np.random.default_rng(setup.seed)
         size = self._layout.size + (whole_vectors(self._inputs) if setup.learns_scale else 0)
+        needed = 4 * _COPIES_OF_PARAMETERS * size + 32 * setup.epochs
+        require_memory(needed, "This network", "Use fewer units or fewer epochs.")
         self._state = State(
             parameters=aligned_zeros(size),
             gradient=aligned_zeros(size),
