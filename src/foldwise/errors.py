@@ -1,7 +1,10 @@
 """The errors that foldwise raises on purpose. Each holds a sentence for the user."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 class FoldwiseError(ValueError):
@@ -27,3 +30,8 @@ def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
         return InputError(f'No {kind} "{name}". Did you mean "{by_folded_case[close[0]]}"?')
     listed = ", ".join(f'"{option}"' for option in list(known)[:12])
     return InputError(f'No {kind} "{name}". Choose from {listed}{", …" if len(known) > 12 else "."}')
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelled out, so that a user's names and labels cannot drive a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))

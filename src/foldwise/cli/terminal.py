@@ -1,7 +1,6 @@
 """Printing. Names and labels come from users' files, so nothing printed here is read as markup or control."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,28 +10,24 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def _plain(text: object) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+from foldwise.errors import printable
 
 
 def say(message: str) -> None:
     """A message on standard error."""
-    print(_plain(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def show(line: str = "") -> None:
     """A line of the result, on standard output."""
-    print(_plain(line))
+    print(printable(line))
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    columns = (Column(Text(_plain(header)), overflow="fold") for header in headers)
+    columns = (Column(Text(printable(header)), overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
-        table.add_row(*(Text(_plain(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 

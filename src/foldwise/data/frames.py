@@ -1,14 +1,16 @@
 """Whatever table the user holds in memory, as a Polars frame or a plain array."""
 
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from narwhals.dependencies import is_into_dataframe, is_into_series
-from sklearn.utils import check_array
+from narwhals.exceptions import DuplicateError
 
 from foldwise.arrays import Array, Floats
+from foldwise.errors import InputError
 
 
 def is_frame(data: Any) -> bool:
@@ -17,26 +19,53 @@ def is_frame(data: Any) -> bool:
 
 def has_names(data: Any) -> bool:
     """Whether `data` is a frame whose columns have names, not just numbers."""
-    return is_frame(data) and any(isinstance(name, str) for name in nw.from_native(data).columns)
+    if isinstance(data, pl.DataFrame):
+        return True
+    return is_frame(data) and any(isinstance(name, str) for name in _wrapped(data).columns)
+
+
+def declared_categories(data: Any) -> list[str]:
+    """The columns that the user has given a categorical type, which are labels whatever they look like."""
+    if not is_frame(data):
+        return []
+    return [str(name) for name, dtype in _wrapped(data).schema.items() if dtype in (nw.Categorical, nw.Enum)]
 
 
 def as_frame(data: Any) -> pl.DataFrame:
     """A pandas, Polars or Arrow frame as a Polars frame."""
     if isinstance(data, pl.DataFrame):
         return data
-    frame = nw.from_native(data, eager_only=True)
-    return pl.DataFrame([_as_series(column) for column in frame.iter_columns()])
+    return pl.DataFrame([_as_series(column) for column in _wrapped(data).iter_columns()])
+
+
+def _wrapped(data: Any) -> nw.DataFrame[Any]:
+    try:
+        frame: nw.DataFrame[Any] = nw.from_native(data, eager_only=True)
+    except DuplicateError as error:
+        raise InputError(f"A frame's columns must have distinct names. {' '.join(str(error).split())}") from None
+    return frame
 
 
 def _as_series(column: nw.Series[Any]) -> pl.Series:
     """Column by column, because Polars' own conversion from pandas needs PyArrow."""
     name = str(column.name)
+    if isinstance(native := column.to_native(), pl.Series):
+        return native
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         values = column.to_numpy()
         if values.dtype.kind in "iuf" or (values.dtype.kind in "mM" and column.dtype == nw.Date):
             return pl.Series(name, values, nan_to_null=values.dtype.kind == "f")
     missing = column.is_null().to_list()
-    cells = [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)]
+    return _from_objects(name, [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)])
+
+
+def _from_objects(name: str, cells: list[Any]) -> pl.Series:
+    """Left to itself, Polars would make null of whatever differs in type from the first cell."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
+        return pl.Series(name, [None if cell is None else float(cell) for cell in cells], pl.Float64)
+    if len(kinds) > 1:
+        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
     return pl.Series(name, cells, strict=False)
 
 
@@ -48,9 +77,11 @@ def as_table(data: Any) -> pl.DataFrame | Floats:
     is_textual = isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "OU"
     if is_textual and any(isinstance(cell, str) for cell in cells.flat):
         columns = ([None if cell != cell else cell for cell in column] for column in cells.T.tolist())
-        return pl.DataFrame({f"x{i}": column for i, column in enumerate(columns)}, strict=False)
+        return pl.DataFrame([_from_objects(f"x{index}", column) for index, column in enumerate(columns)])
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
         return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.
+    from sklearn.utils import check_array  # Reading a file should not wait for scikit-learn.
+
     array: Floats = check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
     return array
 
@@ -67,6 +98,6 @@ def as_array(values: Any) -> Array:
 def column_names(values: Any) -> tuple[str, ...]:
     """The names of a frame's columns or of a series, if it has any."""
     if has_names(values):
-        return tuple(str(name) for name in nw.from_native(values).columns)
+        return tuple(str(name) for name in _wrapped(values).columns)
     name = getattr(values, "name", None)
     return (name,) if isinstance(name, str) and name else ()

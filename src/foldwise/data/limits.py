@@ -20,6 +20,12 @@ def require_columns(count: int) -> None:
         raise InputError(f"A table may have {MAX_COLUMNS:,} columns, but this one has {count:,}.")
 
 
+def long_cell_error(place: str) -> InputError:
+    return InputError(
+        f"A cell may have {MAX_CELL_CHARACTERS:,} characters, but one in {place} has more. Is a quotation left open?"
+    )
+
+
 def require_classes(count: int) -> None:
     if count > MAX_CLASSES:
         raise InputError(f"A target may have {MAX_CLASSES:,} classes, but this one has {count:,}. Is it an identifier?")

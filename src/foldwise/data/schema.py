@@ -1,30 +1,30 @@
 """The type of each input column, settled once for a table, and the arrays that a table gives under it."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.frames import as_table, has_names
-from foldwise.errors import InputError
+from foldwise.data.column import Column as Column
+from foldwise.data.frames import as_table, declared_categories, has_names
+from foldwise.data.limits import require_columns, require_memory
+from foldwise.data.reading.cells import Cells, listed, quoted
+from foldwise.data.reading.conform import conform_columns
+from foldwise.data.reading.labels import as_text
+from foldwise.data.reading.names import match_names
+from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.settle import settle_columns
+from foldwise.errors import InputError, printable
 
-Kind = Literal["number", "category", "date", "ignored"]
+_AS_TRAINED = ReadOptions()
 
 MISSING, UNSEEN, FIRST_LEVEL = range(3)
 """A category's codes. Its levels count up from `FIRST_LEVEL`."""
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Kind
-    levels: tuple[str, ...] = ()
-    """A category's values, sorted."""
-    reason: str = ""
-    """Why the column is ignored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,15 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool
     """Whether the names are the user's, so that a frame's columns are matched by them and not by position."""
+    targets: tuple[Column, ...] = ()
+    """How the target was written, where it came from the same table."""
+    layout: tuple[str, ...] = ()
+    """All of that table's names in order, for later files that have no header."""
+
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that a model reads."""
+        return tuple(column for column in self.columns if column.kind != "ignored")
 
     @cached_property
     def numbers(self) -> tuple[Column, ...]:
@@ -61,30 +70,58 @@ class Schema:
     def features(self, data: Any, owner: str = "the model") -> Features:
         """Read a frame or an array by these columns. `owner` is who expects them, for messages."""
         table = as_table(data)
-        if not (self.named and has_names(data)):
-            table = self._by_position(table, owner)
-        if isinstance(table, np.ndarray):
-            numbers, codes = table, np.empty((len(table), 0), np.int32)
-        else:
-            self._require_columns(table)
-            numbers = _stack([_numbers(table[c.name], c) for c in self.numbers], len(table), np.float64)
-            codes = _stack([_codes(table[c.name], c) for c in self.categories], len(table), np.int32)
-        return Features(np.ascontiguousarray(numbers), codes, self._check_finite(numbers))
-
-    def _by_position(self, table: pl.DataFrame | Floats, owner: str) -> pl.DataFrame | Floats:
-        if table.shape[1] != len(self.columns):
+        by_name = self.named and has_names(data)
+        if not by_name and table.shape[1] != len(self.columns):
             raise InputError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {len(self.columns)} features as input."
             )
-        if isinstance(table, np.ndarray) and len(self.numbers) == len(self.columns):
-            return table
-        frame = pl.DataFrame(table, orient="row") if isinstance(table, np.ndarray) else table
-        return frame.rename({old: column.name for old, column in zip(frame.columns, self.columns, strict=True)})
+        if isinstance(table, np.ndarray) and self._takes_arrays:
+            numbers = table if len(self.numbers) == len(self.columns) else table[:, self._number_positions]
+            return Features(
+                np.ascontiguousarray(numbers), np.empty((len(table), 0), np.int32), self._check_finite(numbers)
+            )
+        frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
+        frame = self.with_trained_names(frame, True) if by_name else _renamed(frame, [c.name for c in self.columns])
+        require_memory(8 * len(frame) * len(self.inputs), "Holding these rows as numbers")
+        values, _ = conform_columns(Cells.in_memory(frame), (*self.numbers, *self.categories), _AS_TRAINED)
+        numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
+        codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
+        return Features(numbers, codes, self._check_finite(numbers))
 
-    def _require_columns(self, frame: pl.DataFrame) -> None:
-        present = set(frame.columns)
-        if absent := [f'"{c.name}"' for c in self.columns if c.kind != "ignored" and c.name not in present]:
-            raise InputError(f"These rows lack {', '.join(absent[:10])}, which the model was trained with.")
+    def with_trained_names(self, frame: pl.DataFrame, has_header: bool, also: Sequence[str] = ()) -> pl.DataFrame:
+        """The frame with the inputs, and the columns in `also`, under the names that they had in training."""
+        if not (has_header and (self.named or match_names([c.name for c in self.inputs], frame.columns))):
+            frame = _renamed(frame, self._names_by_position(frame, also))
+        wanted = list(dict.fromkeys([*(column.name for column in self.inputs), *also]))
+        found = match_names(wanted, frame.columns)
+        if absent := [quoted(name) for name in wanted if name not in found]:
+            raise InputError(
+                f"These rows lack {listed(absent, 10)}, which the model was trained with. "
+                f"They have {listed(map(quoted, frame.columns), 10)}."
+            )
+        trained = {present: name for name, present in found.items() if present != name}
+        return _renamed(frame, [trained.get(name, name) for name in frame.columns]) if trained else frame
+
+    def _names_by_position(self, frame: pl.DataFrame, also: Sequence[str]) -> Sequence[str]:
+        """Rows without names have the columns of the training table, with its target or without."""
+        targets = {column.name for column in self.targets}
+        own = [column.name for column in self.columns]
+        layouts = (self.layout, [name for name in self.layout if name not in targets], own, [*own, *also])
+        for names in layouts:
+            if len(names) == frame.width:
+                return names
+        counts = " or ".join(map(str, sorted({len(names) for names in layouts} - {0})))
+        raise InputError(
+            f"Without names to go by, the model needs {counts} columns, but these rows have {frame.width}."
+        )
+
+    @cached_property
+    def _takes_arrays(self) -> bool:
+        return not self.categories and not any(column.spelling.missing for column in self.numbers)
+
+    @cached_property
+    def _number_positions(self) -> list[int]:
+        return [position for position, column in enumerate(self.columns) if column.kind != "ignored"]
 
     def _check_finite(self, numbers: Floats) -> bool:
         """Refuse infinities, and say whether every number is there."""
@@ -99,11 +136,28 @@ class Schema:
 
 
 def infer_schema(data: Any) -> Schema:
-    """The schema that follows from the types of a frame's or an array's columns."""
+    """The schema of a frame or an array, with no column ignored."""
     table = as_table(data)
+    require_columns(table.shape[1])
     if isinstance(table, np.ndarray):
         return _numbered_schema(table.shape[1])
-    return Schema(tuple(_infer_column(series) for series in table.iter_columns()), has_names(data))
+    try:
+        forced = dict.fromkeys(declared_categories(data), "category")
+        settled, notes = settle_columns(Cells.in_memory(table), _AS_TRAINED, forced)
+    except InputError as error:
+        raise InputError(f"{error} An estimator has no such options, so give the column a type first.") from None
+    if nested := [quoted(one.column.name) for one in settled if one.column.kind == "ignored"]:
+        raise InputError(f"A cell must hold one value, but {listed(nested)} holds lists or objects.")
+    for note in (*notes, *(note for one in settled for note in one.notes)):
+        logging.getLogger("foldwise").warning("%s", printable(note))
+    return Schema(tuple(described(one.values, one.column) for one in settled), has_names(data))
+
+
+def described(values: pl.Series, column: Column) -> Column:
+    """The column, and if it is a category, the levels that `values` hold."""
+    if column.kind != "category":
+        return column
+    return replace(column, levels=tuple(as_text(values.alias("")).drop_nulls().unique().sort()))
 
 
 @lru_cache(maxsize=8)
@@ -111,28 +165,21 @@ def _numbered_schema(columns: int) -> Schema:
     return Schema(tuple(Column(f"x{index}", "number") for index in range(columns)), named=False)
 
 
-def _infer_column(series: pl.Series) -> Column:
-    if series.dtype.is_numeric():
-        return Column(series.name, "number")
-    if series.dtype in (pl.Date, pl.Datetime):
-        return Column(series.name, "date")
-    return Column(series.name, "category", tuple(series.cast(pl.String).drop_nulls().unique().sort()))
+def _renamed(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame([series.alias(name) for series, name in zip(frame.iter_columns(), names, strict=True)])
 
 
 def _stack(columns: list[Array], rows: int, dtype: type) -> Array:
     return np.stack(columns, axis=1, dtype=dtype) if columns else np.empty((rows, 0), dtype)
 
 
-def _numbers(series: pl.Series, column: Column) -> Array:
-    try:
-        if column.kind == "date":
-            return (series.cast(pl.Datetime("us")).cast(pl.Int64) / 86_400e6).to_numpy()
-        return series.cast(pl.Float64).to_numpy()
-    except pl.exceptions.PolarsError:
-        raise InputError(f'Column "{column.name}" held {column.kind}s in training, but not here.') from None
+def _numbers(values: pl.Series) -> Array:
+    if values.dtype.is_temporal():
+        return values.cast(pl.Datetime("us")).cast(pl.Int64).cast(pl.Float64).to_numpy() / 86_400e6
+    return values.cast(pl.Float64).to_numpy()
 
 
-def _codes(series: pl.Series, column: Column) -> Array:
-    codes = series.cast(pl.String).cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Int32)
-    known = (codes + FIRST_LEVEL).fill_null(UNSEEN).to_numpy()
-    return np.where(series.is_null().to_numpy(), MISSING, known)
+def _codes(labels: pl.Series, column: Column) -> Array:
+    known = labels.cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Float64).to_numpy()
+    codes = np.where(np.isnan(known), UNSEEN, known + FIRST_LEVEL).astype(np.int32)
+    return np.where(labels.is_null().to_numpy(), MISSING, codes) if labels.has_nulls() else codes

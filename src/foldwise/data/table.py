@@ -1,67 +1,150 @@
 """A user's table, from a file or a frame, with what they should know about how it was read."""
 
+import logging
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from foldwise.data.frames import as_frame
+from foldwise.data.column import Column
+from foldwise.data.frames import as_frame, declared_categories, has_names, is_frame
+from foldwise.data.reading.cells import Cells, listed, quoted
+from foldwise.data.reading.conform import conform_columns
+from foldwise.data.reading.names import find_name, is_index_name
 from foldwise.data.reading.options import ReadOptions
-from foldwise.data.schema import Column, Schema, infer_schema
-from foldwise.errors import InputError, unknown_name
+from foldwise.data.reading.settle import settle_columns
+from foldwise.data.reading.source import STANDARD_INPUT, read_cells
+from foldwise.data.schema import Schema, described, infer_schema
+from foldwise.data.usefulness import are_row_labels, useless_columns
+from foldwise.errors import InputError, printable
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     frame: pl.DataFrame
+    """Every column, ignored ones too. A missing value is null."""
     notes: tuple[str, ...] = ()
+    line_numbers: Sequence[int] = ()
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """The kind and spelling of each column that was typed."""
+    chosen: frozenset[str] = frozenset()
+    """The columns whose type the user chose, which are used whatever they look like."""
+    written: pl.DataFrame | None = None
+    """Rows for a trained model, as they stood in the source."""
 
-    @property
+    @cached_property
     def lines(self) -> pl.Series:
-        return pl.int_range(2, len(self.frame) + 2, eager=True)
+        """Each row's line in a text file or row in a sheet; in any other source, its place from 1."""
+        return pl.Series("line", self.line_numbers or range(1, len(self.frame) + 1), pl.Int64)
 
     def column(self, wanted: str | int) -> str:
         """The name of a column that is given by its name, else by its position from 1, negative from the end."""
-        names = self.frame.columns
-        if str(wanted) in names:
-            return str(wanted)
-        if str(wanted).removeprefix("-").isdecimal() and 0 < abs(position := int(wanted)) <= len(names):
-            return names[position - 1 if position > 0 else position]
-        raise unknown_name("column", wanted, names)
+        return find_name("column", wanted, self.frame.columns)
 
 
-def read_table(path: str | os.PathLike[str]) -> pl.DataFrame:
-    """The file as a typed Polars frame."""
-    return load_table(path).frame
+def read_table(path: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
+    """The file as a typed Polars frame. It takes the options of `ReadOptions`, and logs what it had to decide."""
+    table = load_table(path, ReadOptions(**options))
+    for note in table.notes:
+        logging.getLogger("foldwise").warning("%s", printable(note))
+    return table.frame.drop(table.column(column) for column in ReadOptions(**options).ignore)
 
 
 def load_table(source: Any, read: ReadOptions | None = None) -> Table:
-    """`source` is a path, or a pandas, Polars or Arrow frame."""
-    if not isinstance(source, str | os.PathLike):
-        return Table(as_frame(source))
-    if not Path(source).is_file():
-        raise InputError(f'No file "{source}".')
-    try:
-        return Table(pl.read_csv(Path(source), glob=False, null_values=["NA", ""], infer_schema_length=None))
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f'Cannot read "{source}" as a table: {str(error).splitlines()[0]}') from None
+    """`source` is a path, "-" for standard input, or a pandas, Polars or Arrow frame."""
+    read = read or ReadOptions()
+    with _naming(source):
+        cells = _cells(source, read)
+        names = cells.frame.columns
+        chosen = {find_name("column", column, names): kind for column, kind in read.types.items()}
+        ignored = {find_name("column", column, names) for column in read.ignore}
+        settled, notes = settle_columns(
+            cells, read, dict.fromkeys(declared_categories(source), "category") | chosen, ignored
+        )
+    columns = {one.column.name: one.column for one in settled}
+    for position, (name, one) in enumerate(zip(names, settled, strict=True)):
+        is_free = cells.has_header and name not in chosen and name not in ignored
+        if is_free and is_index_name(name, position) and are_row_labels(one.values):
+            columns[name] = replace(one.column, kind="ignored", reason="it is the index that R or pandas wrote")
+    all_notes = (*cells.notes, *notes, *(note for one in settled for note in one.notes))
+    return Table(pl.DataFrame([one.values for one in settled]), all_notes, cells.lines, columns, frozenset(chosen))
 
 
 def load_rows(source: Any, schema: Schema, read: ReadOptions | None = None, also: Sequence[str] = ()) -> Table:
-    """Further rows for a trained model."""
-    return load_table(source, read)
+    """Further rows for a trained model: its inputs, and the columns in `also`, under their trained names and types."""
+    read = read or ReadOptions()
+    trained = [*schema.inputs, *(column for column in schema.targets if column.name in also)]
+    fresh = [name for name in dict.fromkeys(also) if name not in {column.name for column in trained}]
+    with _naming(source):
+        cells = _cells(source, read, [column.name for column in schema.inputs])
+        has_header = cells.has_header and (cells.from_file or has_names(source))
+        frame = schema.with_trained_names(cells.frame, has_header, also)
+        lenient = {find_name("column", name, frame.columns) for name, kind in read.types.items() if kind != "category"}
+        values, notes = conform_columns(replace(cells, frame=frame), trained, read, lenient)
+        settled, _ = settle_columns(replace(cells, frame=pl.DataFrame([frame[name] for name in fresh])), read, {})
+    values = [_as_trained(series, column) for series, column in zip(values, trained, strict=True)]
+    columns = {column.name: column for column in (*trained, *(one.column for one in settled))}
+    typed = frame.with_columns(*values, *(one.values for one in settled))
+    return Table(typed, (*cells.notes, *notes), cells.lines, columns, written=cells.frame)
+
+
+def _as_trained(values: pl.Series, column: Column) -> pl.Series:
+    if column.spelling.boolean and values.is_in(["true", "false"]).all():
+        return values == "true"
+    return values
 
 
 def useful_schema(inputs: Any, table: Table | None = None, targets: Sequence[str] = ()) -> Schema:
-    """The schema of `inputs`, a frame or an array, with the columns that cannot help a model ignored."""
-    schema = infer_schema(inputs)
-    return replace(schema, columns=tuple(_ignore_if_useless(column, len(inputs)) for column in schema.columns))
+    """The schema of `inputs`, a frame or an array, with the columns that cannot help a model ignored.
+
+    Where `inputs` are rows of `table`, in its order, the schema keeps what later rows need to be read alike.
+    """
+    if table is None:
+        schema = infer_schema(inputs)
+    else:
+        columns = tuple(described(series, table.columns[series.name]) for series in inputs.iter_columns())
+        outputs = tuple(_target(table.frame[name], table.columns[name]) for name in targets)
+        schema = Schema(columns, named=True, targets=outputs, layout=tuple(table.frame.columns))
+    reasons = useless_columns(schema, inputs, table.chosen if table else ())
+    columns = tuple(
+        Column(c.name, "ignored", reason=reasons[c.name]) if c.name in reasons else c for c in schema.columns
+    )
+    if all(column.kind == "ignored" for column in columns):
+        why = listed(f"{quoted(column.name)} ({column.reason})" for column in columns) or "there is only the target"
+        raise InputError(f"No column is left to learn from: {why}. To use one, name it with --number or --category.")
+    return replace(schema, columns=columns)
 
 
-def _ignore_if_useless(column: Column, rows: int) -> Column:
-    if len(column.levels) == rows:
-        return Column(column.name, "ignored", reason="every row has a different value")
-    return column
+def _target(values: pl.Series, column: Column) -> Column:
+    """A target keeps the type that its labels have in the frame, so that later ones equal them."""
+    if values.dtype.is_numeric() or values.dtype.is_temporal():
+        return replace(column, kind="number" if values.dtype.is_numeric() else "date", reason="")
+    return described(values, replace(column, kind="category", reason=""))
+
+
+def _cells(source: Any, read: ReadOptions, trained: Sequence[str] = ()) -> Cells:
+    if isinstance(source, str | os.PathLike):
+        cells = read_cells(source, read, trained)
+    elif is_frame(source):
+        cells = Cells.in_memory(as_frame(source))
+    else:
+        raise InputError(f"A table must be a path, or a pandas, Polars or Arrow frame, not {type(source).__name__}.")
+    if cells.frame.is_empty():
+        raise InputError("The table has no rows.")
+    return cells
+
+
+@contextmanager
+def _naming(source: Any) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except InputError as error:
+        if not isinstance(source, str | os.PathLike):
+            raise
+        name = "standard input" if os.fspath(source) == STANDARD_INPUT else f'"{os.fspath(source)}"'
+        raise InputError(f"Cannot read {name}. {error}") from None

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.arrays import Array
+from foldwise.data.column import Column, Spelling
 from foldwise.data.encoder import Encoder, Recipe
-from foldwise.data.schema import Column, Schema
+from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
@@ -22,6 +23,7 @@ _TYPES: dict[str, type] = {
     "Member": Member,
     "Schema": Schema,
     "Column": Column,
+    "Spelling": Spelling,
     "TargetCoding": TargetCoding,
     "Encoder": Encoder,
     "Recipe": Recipe,

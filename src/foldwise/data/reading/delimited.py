@@ -1,0 +1,129 @@
+"""Delimited text. Polars parses it where that can be shown to be right, and otherwise it is read a record at a time."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from foldwise.data.limits import MAX_CELL_CHARACTERS, require_memory
+from foldwise.data.reading.cells import Cells
+from foldwise.data.reading.header import Layout, find_layout
+from foldwise.data.reading.marks import PADDING
+from foldwise.data.reading.numbers import plain_type
+from foldwise.data.reading.options import WHITESPACE, ReadOptions
+from foldwise.data.reading.records import GAPS, Record, declared_separator, find_separator, head_of, read_records
+from foldwise.data.reading.rows import ragged_error, table_cells
+
+_BATCH_CELLS = 200_000
+_BYTES_PER_CELL = 24
+# More lines than this with a single cell are not titles.
+_LONE_LINES = 1000
+
+
+def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> Cells:
+    """`trained` has the names that a model expects, if the rows are for one."""
+    declared = declared_separator(text)
+    skip = max(read.skip_lines or 0, bool(declared))
+    separator = read.separator or declared or find_separator(text, skip)
+    head = head_of(read_records(text, separator, skip))
+    layout = find_layout(head, read.header, read.skip_lines is not None, trained)
+    sample = [record.cells for record in head if record.line >= layout.first_line]
+    sample_bytes = sum(len(cell) + 1 for cells in sample for cell in cells)
+    cell_count = len(text) * sum(map(len, sample)) / sample_bytes
+    require_memory(len(text) + _BYTES_PER_CELL * cell_count, "Reading this table")
+
+    keeps_text = trained or read.types or read.missing or read.decimal == ","
+    types = [pl.String()] * layout.width if keeps_text else _plain_types(sample, layout.width)
+    if (body := _regular_body(text, separator, layout, types)) is not None:
+        cells = table_cells(body, range(layout.first_line, layout.first_line + len(body)), layout)
+    else:
+        cells = _irregular_cells(read_records(text, separator, layout.first_line - 1), layout)
+    return replace(cells, separator=separator)
+
+
+def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
+    if any(len(cells) != width for cells in sample):
+        return [pl.String()] * width
+    return [plain_type(column) for column in zip(*sample, strict=True)]
+
+
+def _regular_body(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]) -> pl.DataFrame | None:
+    """The rows, if each is one line with the right number of cells."""
+    start = _line_start(text, layout.first_line)
+    if separator in (WHITESPACE, GAPS) or start is None:
+        return None
+    body = _parse(text, separator, layout, types)
+    if body is None and any(dtype != pl.String for dtype in types):
+        body = _parse(text, separator, layout, [pl.String()] * layout.width)
+    if body is None:
+        return None
+    # Blank lines at the end come back as rows of nulls.
+    ending = text[-4096:]
+    body = body.head(len(body) - max(0, ending[len(ending.rstrip(b"\r\n")) :].count(b"\n") - 1))
+    texts = [series for series in body.iter_columns() if series.dtype == pl.String]
+    is_quoted = text.find(b'"', start) >= 0
+    if (is_quoted or b"\r" in text) and any(series.str.contains('["\r\n]').any() for series in texts):
+        return None
+    if any((series.str.len_bytes() > MAX_CELL_CHARACTERS).any() for series in texts):
+        return None
+    # Polars pads a short row with nulls, so where the last column has any, the separators are counted.
+    if body.to_series(-1).has_nulls():
+        inside = sum(series.str.count_matches(separator, literal=True).sum() for series in texts) if is_quoted else 0
+        if _count(text, start, separator) != len(body) * (layout.width - 1) + inside:
+            return None
+    return body
+
+
+def _line_start(text: bytes, line: int) -> int | None:
+    """Where the line starts, unless lines end with a lone carriage return, which Polars does not count."""
+    ends = [0]
+    for _ in range(line):
+        ends.append(text.find(b"\n", ends[-1]) + 1 or len(text))
+    return ends[-2] if text.count(b"\r", 0, ends[-1]) == text.count(b"\r\n", 0, ends[-1]) else None
+
+
+def _count(text: bytes, start: int, separator: str) -> int:
+    codes = np.frombuffer(text, np.uint8)
+    blocks = range(start, len(codes), 2**18)
+    return sum(int(np.count_nonzero(codes[block : block + blocks.step] == ord(separator))) for block in blocks)
+
+
+def _parse(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]) -> pl.DataFrame | None:
+    schema = {f"column_{index + 1}": dtype for index, dtype in enumerate(types)}
+    try:
+        body = pl.read_csv(text, has_header=False, separator=separator, skip_lines=layout.first_line - 1, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    floats = [series for series in body.iter_columns() if series.dtype == pl.Float64]
+    # The sum is finite only if every cell is. "inf" and "nan" are judged as text, where their lines are known.
+    if not np.isfinite([series.sum() for series in floats]).all():
+        return None
+    return body
+
+
+def _irregular_cells(records: Iterator[Record], layout: Layout) -> Cells:
+    width, lines, lone = layout.width, list[int](), list[int]()
+
+    def rows() -> Iterator[list[str]]:
+        for record in records:
+            cells = record.cells
+            if len(cells) != width:
+                if record.is_comment(width) or not record.filled:
+                    continue
+                if len(cells) == 1 and len(lone) < _LONE_LINES:
+                    lone.append(record.line)
+                elif len(cells) < width or any(cell.strip(PADDING) for cell in cells[width:]):
+                    raise ragged_error(*((lone[0], 1) if len(cells) == 1 else (record.line, len(cells))), width)
+                cells = cells[:width] + [""] * (width - len(cells))
+            lines.append(record.line)
+            yield cells
+
+    remaining, batches = rows(), []
+    while batch := list(islice(remaining, _BATCH_CELLS // width + 1)):
+        batches.append(pl.Series([cell for cells in batch for cell in cells], dtype=pl.String))
+    flat = pl.concat(batches) if batches else pl.Series(dtype=pl.String)
+    flat = flat.rechunk()
+    body = pl.DataFrame([flat.gather_every(width, index).alias(str(index)) for index in range(width)])
+    return table_cells(body, lines, layout, lone)

@@ -1,0 +1,25 @@
+"""Padding, and the marks that people write for a missing value."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+PADDING = " \t\r\n\0\x1a\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+
+# All in lower case. "NA" may also be a label, which labels.py settles.
+LABEL_MARKS = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS})
+"""Marks that mean missing among labels too."""
+VALUE_MARKS = LABEL_MARKS | {"none", "nil", "missing", "-nan", "-", "--", "---", "–", "—", ".", "..", "...", "…"}
+"""Marks that mean missing among numbers, dates and booleans. "None" and "-" make good labels."""
+
+
+def without_marks(text: pl.Series, own_marks: Sequence[str]) -> pl.Series:
+    """Would-be numbers or dates without their padding, and null where they are marked as missing."""
+    stripped = text.str.strip_chars(PADDING)
+    marks = [*VALUE_MARKS, *(mark.lower() for mark in own_marks)]
+    return blanked(stripped, stripped.str.to_lowercase().is_in(marks))
+
+
+def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
+    return values.set(where.fill_null(False), None) if where.any() else values

@@ -1,0 +1,79 @@
+"""Parquet and JSON, whose columns come with names and types."""
+
+import io
+import json
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from foldwise.data.limits import require_columns, require_memory
+from foldwise.data.reading.cells import Cells
+from foldwise.data.reading.names import usable_names
+from foldwise.errors import InputError
+
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
+_BYTES_PER_CELL = 16
+_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def read_parquet(data: bytes) -> Cells:
+    try:
+        table = pl.scan_parquet(io.BytesIO(data))
+        _require_room(table.select(pl.len()).collect().item(), len(table.collect_schema()))
+        frame = table.collect()
+    except _FAULTS as error:
+        raise InputError(f"It is damaged Parquet ({str(error).partition(chr(10))[0]}).") from None
+    return _cells(frame, range(1, len(frame) + 1), "row")
+
+
+def is_json(text: bytes) -> bool:
+    return bool(_JSON_START.match(text))
+
+
+def read_json(text: bytes) -> Cells:
+    """JSON Lines, or one array of objects."""
+    if (start := _JSON_START.match(text)) and start[1]:
+        objects = _parsed(text, 1)
+        lines, place = [json.dumps(item).encode() for item in objects], "row"
+    else:
+        lines, place = text.splitlines(), "line"
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    try:
+        table = pl.scan_ndjson(b"\n".join(lines[number - 1] for number in numbers), infer_schema_length=None)
+        _require_room(len(numbers), len(table.collect_schema()))
+        return _cells(table.collect(), numbers, place)
+    except _FAULTS as error:
+        for number in numbers:
+            if not isinstance(_parsed(lines[number - 1], number), dict):
+                raise InputError(f"{place.capitalize()} {number} is not a JSON object.") from None
+        raise InputError(f"Its objects do not make one table ({str(error).partition(chr(10))[0]}).") from None
+
+
+def _parsed(text: bytes, first_line: int) -> list[object]:
+    try:
+        parsed: list[object] = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
+        raise InputError(f"Line {line} is not valid JSON ({getattr(error, 'msg', error)}).") from None
+    return parsed
+
+
+def _require_room(rows: int, columns: int) -> None:
+    require_columns(columns)
+    require_memory(_BYTES_PER_CELL * rows * columns, f"A table of {rows:,} × {columns:,} cells")
+
+
+def _cells(frame: pl.DataFrame, lines: Sequence[int], place: str) -> Cells:
+    columns = [flat for series in frame.iter_columns() for flat in _flattened(series)]
+    names, notes = usable_names([series.name for series in columns])
+    named = pl.DataFrame([series.alias(name) for series, name in zip(columns, names, strict=True)])
+    return Cells(named, lines, place, notes=tuple(notes))
+
+
+def _flattened(series: pl.Series) -> list[pl.Series]:
+    """An object's fields become columns such as "address.city"."""
+    if series.dtype != pl.Struct:
+        return [series]
+    fields = series.alias("").struct.unnest().iter_columns()
+    return [flat for field in fields for flat in _flattened(field.alias(f"{series.name}.{field.name}"))]

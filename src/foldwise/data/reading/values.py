@@ -1,0 +1,52 @@
+"""What training and later reading share about columns of numbers and dates."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from foldwise.data.reading.marks import blanked
+from foldwise.errors import InputError
+
+
+def is_text(series: pl.Series) -> bool:
+    return series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null, pl.Time)
+
+
+def is_nested(series: pl.Series) -> bool:
+    return series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object)
+
+
+def typed_values(series: pl.Series, name: str, kind: str | None, own_marks: Sequence[str]) -> pl.Series:
+    """A column that came with a type, as `kind`, with null for whatever is missing."""
+    if series.null_count() == len(series):
+        return series.cast(pl.Float64 if kind == "number" else pl.Date, strict=False)
+    if (kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
+        held = "numbers" if kind == "date" else "dates"
+        raise InputError(f'Column "{name}" should hold {kind}s, but holds {held}, such as {series.drop_nulls()[0]}.')
+    if series.dtype == pl.Duration:
+        series = series.dt.total_microseconds() / 1e6
+    elif series.dtype in (pl.Decimal, pl.Boolean):
+        series = series.cast(pl.Float64)
+    elif series.dtype.is_float() and series.is_nan().any():
+        series = series.fill_nan(None)
+    return without_own_marks(series, own_marks)
+
+
+def without_own_marks(values: pl.Series, own_marks: Sequence[str]) -> pl.Series:
+    """A mark such as -999 also stands for -999.0."""
+    if not (own_marks and values.dtype.is_numeric()):
+        return values
+    numbers = pl.Series(own_marks).cast(pl.Float64, strict=False).drop_nulls()
+    return blanked(values, values.cast(pl.Float64).is_in(numbers.implode()))
+
+
+def stray_error(name: str, kind: str, cited: str, trained: bool) -> InputError:
+    if trained:
+        return InputError(
+            f'Column "{name}" held {kind}s in training, but here it holds {cited}. '
+            f'Mend it, or use --{kind} "{name}" to count such cells as missing.'
+        )
+    return InputError(
+        f'Column "{name}" holds {kind}s, but also {cited}. Mend it, or use --{kind} "{name}" to count such cells as '
+        f'missing, --category "{name}" to read the column as labels, or --ignore "{name}".'
+    )
