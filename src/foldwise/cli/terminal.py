@@ -23,6 +23,16 @@ def show(line: str = "") -> None:
     print(printable(line))
 
 
+def show_file(content: bytes) -> None:
+    """UTF-8 text on standard output: exactly as it is into a file or a pipe, and made harmless on a terminal."""
+    if sys.stdout.isatty():
+        for line in content.decode().removesuffix("\n").split("\n"):
+            show(line)
+    else:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     columns = (Column(Text(printable(header)), overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -33,4 +43,4 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def as_json(content: dict[str, Any]) -> str:
     """JSON has no NaN or infinity, so they become null."""
-    return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2)
+    return json.dumps(json.loads(json.dumps(content, default=str), parse_constant=lambda _: None), indent=2)

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
+from narwhals import Series
 from narwhals.dependencies import is_into_dataframe, is_into_series
 from narwhals.exceptions import DuplicateError
 
@@ -46,7 +47,7 @@ def _wrapped(data: Any) -> nw.DataFrame[Any]:
     return frame
 
 
-def _as_series(column: nw.Series[Any]) -> pl.Series:
+def _as_series(column: Series[Any]) -> pl.Series:
     """Column by column, because Polars' own conversion from pandas needs PyArrow."""
     name = str(column.name)
     if isinstance(native := column.to_native(), pl.Series):

@@ -10,10 +10,12 @@ import polars as pl
 from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Rows
+from foldwise.data.column import Column, Spelling
 from foldwise.data.dataset import Dataset, one_per_row
 from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame
+from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
-from foldwise.data.schema import Schema
+from foldwise.data.schema import Schema, described
 from foldwise.data.table import Table, load_rows, load_table, useful_schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
@@ -52,7 +54,11 @@ class Problem:
         """The rows of both, to train on. Only their weights are kept."""
         weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
         inputs, target = _stacked(self.inputs, other.inputs), _stacked(self.target, other.target)
-        return Problem(inputs, target, np.arange(len(weights)), len(weights), self.table, {"sample_weight": weights})
+        table = self.table
+        if table is not None:  # The other rows were read under this schema, which left its ignored columns unread.
+            ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
+            table = replace(table, columns={**table.columns, **ignored})
+        return Problem(inputs, target, np.arange(len(weights)), len(weights), table, {"sample_weight": weights})
 
     def schema(self) -> Schema:
         return useful_schema(self.inputs, self.table, targets=column_names(self.target))
@@ -81,7 +87,7 @@ def pose_problem(
     wanted: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
     if target is not None:
         wanted["target"] = [target] if isinstance(target, str | int) else list(target)
-    table = _table(data, read, schema, [name for names in wanted.values() for name in names])
+    table = _table(data, read, schema, wanted)
     named = (
         {} if table is None else {role: list(dict.fromkeys(map(table.column, names))) for role, names in wanted.items()}
     )
@@ -109,12 +115,25 @@ def further_rows(data: Any, trained: Problem, schema: Schema, read: ReadOptions 
     return pose_problem(data, None, names, read, schema, **trained.role_columns)
 
 
-def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: list[Any]) -> Table | None:
-    if isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and wanted):
-        return load_table(data, read) if schema is None else load_rows(data, schema, read, also=wanted)
-    if wanted:
-        raise InputError(f"{wanted[0]!r} names a column, but an array's columns have no names. Pass the values.")
-    return None
+def with_targets(schema: Schema, coding: TargetCoding) -> Schema:
+    """A lone estimator's schema knows nothing of its target, so a labelled file is read by the labels it learnt."""
+    if schema.targets or not coding.has_labels or coding.classes.dtype.kind in "iuf":
+        return schema
+    labels = pl.Series(coding.classes.tolist())
+    target = Column(next(iter(coding.names), ""), "category", spelling=Spelling(boolean=labels.dtype == pl.Boolean))
+    return replace(schema, targets=(described(labels, target),))
+
+
+def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: dict[str, list[Any]]) -> Table | None:
+    names = [name for given in wanted.values() for name in given]
+    if not (isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and wanted)):
+        if names:
+            raise InputError(f"{names[0]!r} names a column, but an array's columns have no names. Pass the values.")
+        return None
+    if schema is None:
+        return load_table(data, read)
+    targets = wanted.get("target", [])
+    return load_rows(data, schema, read, [name for name in names if name not in targets], targets)
 
 
 def _pick(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:
@@ -147,6 +166,7 @@ def _with_targets_only(problem: Problem) -> Problem:
         raise InputError("The target is missing in every row.")
     if not missing.any():
         return problem
-    count = int(missing.sum())
-    note = f"Left out {count} {'row that has' if count == 1 else 'rows that have'} no target."
+    count, table = int(missing.sum()), problem.table
+    note = f"Left out {count:,} {'row that has' if count == 1 else 'rows that have'} no target"
+    note += "." if table is None else f" ({table.place}{'s' * (count > 1)} {listed(table.lines.filter(missing))})."
     return replace(problem.take(np.flatnonzero(~missing)), notes=(*problem.notes, note))

@@ -89,12 +89,12 @@ class Schema:
         return Features(numbers, codes, self._check_finite(numbers))
 
     def with_trained_names(self, frame: pl.DataFrame, has_header: bool, also: Sequence[str] = ()) -> pl.DataFrame:
-        """The frame with the inputs, and the columns in `also`, under the names that they had in training."""
+        """The frame with the inputs, and whichever columns of `also` it has, under their trained names."""
         if not (has_header and (self.named or match_names([c.name for c in self.inputs], frame.columns))):
             frame = _renamed(frame, self._names_by_position(frame, also))
         wanted = list(dict.fromkeys([*(column.name for column in self.inputs), *also]))
         found = match_names(wanted, frame.columns)
-        if absent := [quoted(name) for name in wanted if name not in found]:
+        if absent := [quoted(name) for name in (column.name for column in self.inputs) if name not in found]:
             raise InputError(
                 f"These rows lack {listed(absent, 10)}, which the model was trained with. "
                 f"They have {listed(map(quoted, frame.columns), 10)}."
@@ -175,7 +175,7 @@ def _stack(columns: list[Array], rows: int, dtype: type) -> Array:
 
 def _numbers(values: pl.Series) -> Array:
     if values.dtype.is_temporal():
-        return values.cast(pl.Datetime("us")).cast(pl.Int64).cast(pl.Float64).to_numpy() / 86_400e6
+        values = values.cast(pl.Datetime("us")).cast(pl.Int64) / 86_400e6
     return values.cast(pl.Float64).to_numpy()
 
 

@@ -18,6 +18,7 @@ from foldwise.data.reading.names import find_name, is_index_name
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
 from foldwise.data.reading.source import STANDARD_INPUT, read_cells
+from foldwise.data.reading.values import is_nested
 from foldwise.data.schema import Schema, described, infer_schema
 from foldwise.data.usefulness import are_row_labels, useless_columns
 from foldwise.errors import InputError, printable
@@ -35,6 +36,8 @@ class Table:
     """The columns whose type the user chose, which are used whatever they look like."""
     written: pl.DataFrame | None = None
     """Rows for a trained model, as they stood in the source."""
+    place: str = "row"
+    """What `lines` count: "line" or "row"."""
 
     @cached_property
     def lines(self) -> pl.Series:
@@ -44,6 +47,13 @@ class Table:
     def column(self, wanted: str | int) -> str:
         """The name of a column that is given by its name, else by its position from 1, negative from the end."""
         return find_name("column", wanted, self.frame.columns)
+
+    def as_written(self, name: str) -> pl.Series:
+        """A column to copy into a CSV file, spelled as the source had it."""
+        series = (self.frame if self.written is None else self.written).get_column(name)
+        if is_nested(series) or series.dtype == pl.Duration:
+            return pl.Series(name, [None if cell is None else str(cell) for cell in series.to_list()], pl.String)
+        return series
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
@@ -71,25 +81,61 @@ def load_table(source: Any, read: ReadOptions | None = None) -> Table:
         if is_free and is_index_name(name, position) and are_row_labels(one.values):
             columns[name] = replace(one.column, kind="ignored", reason="it is the index that R or pandas wrote")
     all_notes = (*cells.notes, *notes, *(note for one in settled for note in one.notes))
-    return Table(pl.DataFrame([one.values for one in settled]), all_notes, cells.lines, columns, frozenset(chosen))
+    return Table(
+        pl.DataFrame([one.values for one in settled]),
+        all_notes,
+        cells.lines,
+        columns,
+        frozenset(chosen),
+        place=cells.place,
+    )
 
 
-def load_rows(source: Any, schema: Schema, read: ReadOptions | None = None, also: Sequence[str] = ()) -> Table:
-    """Further rows for a trained model: its inputs, and the columns in `also`, under their trained names and types."""
-    read = read or ReadOptions()
-    trained = [*schema.inputs, *(column for column in schema.targets if column.name in also)]
-    fresh = [name for name in dict.fromkeys(also) if name not in {column.name for column in trained}]
+def load_rows(
+    source: Any,
+    schema: Schema,
+    read: ReadOptions | None = None,
+    also: Sequence[str | int] = (),
+    targets: Sequence[str | int] = (),
+) -> Table:
+    """Further rows for a trained model. Its inputs get their trained names and types, and other columns stay unread.
+
+    The columns in `also` are typed too. Those in `targets` are read as the trained targets, whatever their names.
+    """
+    read, wanted = read or ReadOptions(), [str(name) for name in (*targets, *also)]
     with _naming(source):
         cells = _cells(source, read, [column.name for column in schema.inputs])
         has_header = cells.has_header and (cells.from_file or has_names(source))
-        frame = schema.with_trained_names(cells.frame, has_header, also)
-        lenient = {find_name("column", name, frame.columns) for name, kind in read.types.items() if kind != "category"}
-        values, notes = conform_columns(replace(cells, frame=frame), trained, read, lenient)
-        settled, _ = settle_columns(replace(cells, frame=pl.DataFrame([frame[name] for name in fresh])), read, {})
-    values = [_as_trained(series, column) for series, column in zip(values, trained, strict=True)]
-    columns = {column.name: column for column in (*trained, *(one.column for one in settled))}
-    typed = frame.with_columns(*values, *(one.values for one in settled))
-    return Table(typed, (*cells.notes, *notes), cells.lines, columns, written=cells.frame)
+        cells = replace(cells, frame=schema.with_trained_names(cells.frame, has_header, wanted))
+        names = [find_name("column", name, cells.frame.columns) for name in wanted]
+        trained = {column.name: column for column in schema.targets if column.name in names}
+        if len(targets) == len(schema.targets) and not trained:
+            trained = {name: replace(column, name=name) for name, column in zip(names, schema.targets, strict=False)}
+        trained |= {column.name: column for column in schema.inputs}
+        lenient = {find_name("column", name, cells.frame.columns) for name in read.types}
+        values, notes = conform_columns(cells, list(trained.values()), read, lenient)
+        fresh = pl.DataFrame([cells.frame[name] for name in dict.fromkeys(names) if name not in trained])
+        settled, _ = settle_columns(replace(cells, frame=fresh), read, {})
+    notes += filter(None, (_unseen_note(series, trained[series.name], schema, cells) for series in values))
+    typed = [_as_trained(series, trained[series.name]) for series in values] + [one.values for one in settled]
+    columns = trained | {one.column.name: one.column for one in settled}
+    return Table(
+        cells.frame.with_columns(typed),
+        (*cells.notes, *notes),
+        cells.lines,
+        columns,
+        written=cells.frame,
+        place=cells.place,
+    )
+
+
+def _unseen_note(labels: pl.Series, column: Column, schema: Schema, cells: Cells) -> str | None:
+    if column.kind != "category" or column not in schema.categories:
+        return None
+    unseen = (~labels.is_in(pl.Series(column.levels, dtype=pl.String).implode())).fill_null(False)
+    return (
+        f'In column "{column.name}", {cells.cite(labels, unseen)} was not seen in training.' if unseen.any() else None
+    )
 
 
 def _as_trained(values: pl.Series, column: Column) -> pl.Series:

@@ -1,8 +1,10 @@
 """Writing files so that a crash or a full disk leaves the earlier ones whole."""
 
 import os
+import shutil
+import stat
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,20 +17,39 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         drafts = {}
         try:
             for path, content in contents.items():
-                drafts[path] = draft = path.with_name(f".{uuid4().hex}.part")
-                with draft.open("xb") as file:
-                    cleanup.callback(draft.unlink, missing_ok=True)
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
+                if path.exists() and not path.is_file():
+                    path.write_bytes(content)  # A pipe or a device must not be replaced, and a folder refuses.
+                else:
+                    drafts[path] = _write_draft(path.resolve(), content, cleanup)
             for path, draft in drafts.items():
-                draft.replace(path)
+                draft.replace(path.resolve())
         except OSError as error:
             raise InputError(f'Cannot write "{path}": {error.strerror}.') from error
 
 
+def _write_draft(path: Path, content: bytes, cleanup: ExitStack) -> Path:
+    draft = path.with_name(f".{uuid4().hex}.part")
+    with draft.open("xb") as file:
+        cleanup.callback(draft.unlink, missing_ok=True)
+        with suppress(OSError):  # There may be no earlier file, or no permissions on this kind of disk.
+            shutil.copymode(path, draft)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    return draft
+
+
 def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    existing = [path for path in inputs if path.exists()]
+    """Links and other spellings of a path count, and so does a file that is redirected to the input "-"."""
+    sources = [_identity(0 if str(path) == "-" else path.expanduser()) for path in inputs]
     for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in existing):
+        if (identity := _identity(output)) and identity in sources:
             raise InputError(f'"{output}" is an input, so it cannot be written over. Choose another --out.')
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    try:
+        status = os.fstat(file) if isinstance(file, int) else file.stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

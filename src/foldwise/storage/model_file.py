@@ -10,6 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from foldwise.arrays import Array
+from foldwise.data.limits import require_memory
 from foldwise.errors import InputError
 from foldwise.models.estimator import Estimator
 from foldwise.models.model import Model
@@ -19,6 +20,8 @@ from foldwise.storage.records import build, describe
 FORMAT_VERSION = 1
 # safetensors writes several metadata keys in no fixed order, so everything goes under one.
 _KEY = "foldwise"
+# The arrays, and their bytes while the checksum is taken.
+_COPIES = 2
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -27,7 +30,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def model_bytes(model: Any) -> bytes:
-    model = getattr(model, "best_estimator_", model)
+    """The contents of a model file. For a search it holds the best estimator, and for a result its model."""
+    model = getattr(model, "best_estimator_", getattr(model, "model", model))
     arrays: dict[str, Array] = {}
     estimator = None if isinstance(model, Model) else describe(model, arrays)
     fitted = getattr(model, "model_", model)
@@ -35,7 +39,10 @@ def model_bytes(model: Any) -> bytes:
         raise InputError(f"Only a fitted model can be saved, and this {type(model).__name__} is not one.")
     contents = {"estimator": estimator, "model": describe(fitted, arrays)}
     header = {"format": FORMAT_VERSION, "sha256": _checksum(contents, arrays), "contents": contents}
-    return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+    try:
+        return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+    except safetensors.SafetensorError as error:
+        raise InputError(f"This model cannot be saved ({error}). Does a column have millions of labels?") from None
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -47,6 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             header = json.loads(file.metadata()[_KEY])
             if header["format"] > FORMAT_VERSION:
                 raise InputError(f"It is in format {header['format']}, from a newer foldwise. Upgrade to open it.")
+            require_memory(_COPIES * Path(path).stat().st_size, "Loading it", "Use a machine with more.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         return _restore(header, arrays)
     except (InputError, OSError) as error:
@@ -57,13 +65,17 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estimator:
     contents = header["contents"]
-    if header["sha256"] != _checksum(contents, arrays):
+    if header["format"] != FORMAT_VERSION or header["sha256"] != _checksum(contents, arrays):
         raise InputError("It has been damaged or altered since it was saved.")
-    model: Model = build(contents["model"], arrays)
+    model = build(contents["model"], arrays)
+    if not isinstance(model, Model):
+        raise InputError("It holds no model.")
     model.check()
     if contents["estimator"] is None:
         return model
-    estimator: Estimator = build(contents["estimator"], arrays)
+    estimator = build(contents["estimator"], arrays)
+    if not isinstance(estimator, Estimator):
+        raise InputError("Its estimator is not what foldwise writes.")
     estimator.model_ = model
     return estimator
 

@@ -1,11 +1,14 @@
 """A model as JSON and named arrays, and back. Only the types listed here can be built, so loading runs no code."""
 
 import dataclasses
-from typing import Any
+from functools import cache
+from inspect import signature
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from foldwise.arrays import Array
+from foldwise.arrays import Array, Floats
 from foldwise.data.column import Column, Spelling
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.schema import Schema
@@ -86,5 +89,35 @@ def build(description: Any, arrays: dict[str, Array]) -> Any:
         case {"labels": labels, "as_objects": as_objects}:
             return np.array(labels, object if as_objects else str)
         case {"type": name, "fields": fields}:
-            return _TYPES[name](**{field: build(item, arrays) for field, item in fields.items()})
+            return _record(name, {field: build(item, arrays) for field, item in fields.items()})
     return description
+
+
+def _record(name: str, fields: dict[str, Any]) -> Any:
+    if name not in _TYPES or not fields.keys() <= signature(_TYPES[name]).parameters.keys():
+        raise InputError(f'It holds a "{name}" of a kind that this foldwise does not know. Upgrade to open it.')
+    kind = _TYPES[name]
+    if dataclasses.is_dataclass(kind):
+        for field, value in fields.items():
+            if not _suits(value, _annotations(kind)[field]):
+                raise InputError(f'The "{field}" of its {name} is not what foldwise writes.')
+    return kind(**fields)
+
+
+_annotations = cache(get_type_hints)
+
+
+def _suits(value: Any, annotation: Any) -> bool:
+    """Whether a field has the type that its record declares. A protocol is left to the model's own check."""
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (Union, UnionType):
+        return any(_suits(value, choice) for choice in arguments)
+    if origin is Literal:
+        return isinstance(value, str) and value in arguments
+    if origin is tuple and arguments[1:] == (...,):
+        return isinstance(value, tuple) and all(_suits(item, arguments[0]) for item in value)
+    if origin is np.ndarray and annotation == Floats:
+        return isinstance(value, np.ndarray) and value.dtype.char in "fd"
+    if origin is float:
+        return isinstance(value, int | float)
+    return origin is Any or getattr(origin, "_is_protocol", False) or isinstance(value, origin)

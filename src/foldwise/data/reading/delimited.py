@@ -1,5 +1,6 @@
 """Delimited text. Polars parses it where that can be shown to be right, and otherwise it is read a record at a time."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -35,7 +36,7 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     require_memory(len(text) + _BYTES_PER_CELL * cell_count, "Reading this table")
 
     keeps_text = trained or read.types or read.missing or read.decimal == ","
-    types = [pl.String()] * layout.width if keeps_text else _plain_types(sample, layout.width)
+    types = _plain_types([] if keeps_text else sample, layout.width)
     if (body := _regular_body(text, separator, layout, types)) is not None:
         cells = table_cells(body, range(layout.first_line, layout.first_line + len(body)), layout)
     else:
@@ -44,7 +45,7 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
 
 
 def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
-    if any(len(cells) != width for cells in sample):
+    if {len(cells) for cells in sample} != {width}:
         return [pl.String()] * width
     return [plain_type(column) for column in zip(*sample, strict=True)]
 
@@ -98,7 +99,7 @@ def _parse(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]
         return None
     floats = [series for series in body.iter_columns() if series.dtype == pl.Float64]
     # The sum is finite only if every cell is. "inf" and "nan" are judged as text, where their lines are known.
-    if not np.isfinite([series.sum() for series in floats]).all():
+    if not all(math.isfinite(series.sum()) for series in floats):
         return None
     return body
 

@@ -33,6 +33,7 @@ def find_layout(head: list[Record], has_header: bool | None, at_top: bool, train
     if not head:
         raise InputError("It is empty.")
     top = _Top(head, usual_width(head))
+    top = top if at_top else top.below_description()
     header = None
     if has_header is not False:
         header = head[0] if at_top and has_header else top.naming(trained) or top.header(at_top, has_header, trained)
@@ -116,11 +117,30 @@ class _Top:
     @cached_property
     def first_of_data(self) -> Record:
         """The first record that could be a row of the table, however sparse."""
-        for record in self.rows:
-            suit, clash = self.tally(record) if len(record.cells) == self.width else (0, 1)
-            if suit >= max(1, clash) or (not self.typed and not clash and self.is_full(record)):
-                return record
-        return self.rows[0]
+        return next(filter(self._could_be_data, self.rows), self.rows[0])
+
+    def _could_be_data(self, record: Record) -> bool:
+        if len(record.cells) != self.width:
+            return False
+        suit, clash = self.tally(record)
+        return suit >= max(1, clash) if self.typed else self.is_full(record)
+
+    def below_description(self) -> "_Top":
+        """The same without a description above the table, some of whose lines could pass for rows."""
+        suited = 0
+        for index, (before, record) in enumerate(pairwise(self.rows), 1):
+            suited += self._could_be_data(before)
+            if suited > max(2, index / 3):
+                break
+            if suited and record.line > before.line + 1 and self._opens_table(record, self.rows[:index]):
+                return _Top(self.rows[index:], self.width).below_description()
+        return self
+
+    def _opens_table(self, record: Record, above: list[Record]) -> bool:
+        is_names = len(self.aligned(record)) == self.width and self.tally(record) == (0, len(self.typed))
+        is_new = all(earlier.cells != record.cells for earlier in above)
+        is_prose = any(len(earlier.cells) != self.width or earlier.filled <= 2 for earlier in above)
+        return bool(self.typed) and is_names and is_new and is_prose
 
     def naming(self, trained: Collection[str]) -> Record | None:
         """The first record that holds most of the trained names."""

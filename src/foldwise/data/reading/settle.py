@@ -74,7 +74,10 @@ def _readings(series: pl.Series, forced: str | None, cells: Cells, read: ReadOpt
         return read_dates(text)
     if not forced and (are_codes(text) or (not cells.from_file and _are_numbered_labels(text))):
         return None
-    return read_numbers(text, None, cells.point_is_decimal)
+    readings = read_numbers(text, None, cells.point_is_decimal)
+    # "4G" and "5G" are names, not amounts of G.
+    are_names = len(readings.unit) == 1 and readings.unit.isupper() and text.n_unique() <= _SCALE_STEPS
+    return None if are_names and not forced else readings
 
 
 def _probe(series: pl.Series, read: ReadOptions) -> str | None:
