@@ -1,3 +1,5 @@
+from . import info as info
+from . import losses as losses
 from .api.evaluating import evaluate as evaluate
 from .api.result import Result as Result
 from .api.selecting import select as select

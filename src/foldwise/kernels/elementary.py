@@ -15,6 +15,8 @@ from foldwise.kernels.vector import Vector, emit_fma, fma, splat, where
 _LN2_HIGH = 0.693359375
 _LN2_LOW = -2.1219444005469058e-4
 _LOG2_E = 1 / math.log(2)
+# A shift by this many bits makes a normal number of any denormal one, in either precision.
+_DENORMAL_BITS = 64
 
 
 def _polynomial(single: Sequence[float], double: Sequence[float]) -> Callable[..., Any]:
@@ -97,14 +99,25 @@ def exp(x: Vector) -> Vector:
 
 
 @inlined
+def _log_of_parts(exponent: Vector, excess: Vector) -> Vector:
+    """ln(2ⁿ·(1 + excess)), where n is `exponent` and √½ ≤ 1 + excess < √2."""
+    ratio = excess / (excess + 2)
+    return fma(exponent, _LN2_HIGH, fma(exponent, _LN2_LOW, ratio * _atanh_series(ratio * ratio)))
+
+
+@inlined
+def log(x: Vector) -> Vector:
+    """ln x for 0 ≤ x ≤ 1, denormal numbers included. 0 gives −inf."""
+    exponent, mantissa = _split_exponent(x * 2.0**_DENORMAL_BITS)
+    return where(x > 0, _log_of_parts(exponent - _DENORMAL_BITS, mantissa - 1), x - math.inf)
+
+
+@inlined
 def log1p(x: Vector) -> Vector:
-    """ln(1 + x) for finite x ≥ 0."""
+    """ln(1 + x) for finite x > −1."""
     exponent, mantissa = _split_exponent(x + 1)
     # While 1 + x is its own mantissa, x holds the digits that the addition lost.
-    excess = where(exponent == 0, x, mantissa - 1)
-    ratio = excess / (excess + 2)
-    value = fma(exponent, _LN2_HIGH, fma(exponent, _LN2_LOW, ratio * _atanh_series(ratio * ratio)))
-    return where(x == x, value, x)
+    return where(x == x, _log_of_parts(exponent, where(exponent == 0, x, mantissa - 1)), x)
 
 
 @inlined

@@ -1,14 +1,15 @@
 """Each loss, fused with its gradient and computed from logits, in either precision.
 
 Logits lie unit by unit with the rows contiguous, so a vector's lanes run over rows and a softmax over
-classes is element-wise. Targets lie the same way; a class label is stored as a float.
+classes is element-wise. Targets lie the same way; a class label is stored as a float. The formulas at the
+top know nothing of this layout, and also serve `foldwise.losses`.
 """
 
 from foldwise.kernels.compilation import inlined, subroutine
 from foldwise.kernels.elementary import exp, log1p, sigmoid
 from foldwise.kernels.memory import Pointer, lanes, load, store
 from foldwise.kernels.tiles import Matrix
-from foldwise.kernels.vector import Vector, at_least, first_lanes, fma, splat, total, where
+from foldwise.kernels.vector import Mask, Vector, at_least, first_lanes, fma, splat, total, where
 
 BINARY, SPARSE, CATEGORICAL, SQUARED = range(4)
 LOSSES = {
@@ -20,10 +21,51 @@ LOSSES = {
 
 
 @inlined
+def add_surprise(so_far: Vector, target: Vector, surprise: Vector) -> Vector:
+    """so_far + target·surprise, where what never happens costs nothing, even if its surprise is infinite."""
+    return where(target == 0, so_far, fma(target, surprise, so_far))
+
+
+@inlined
+def add_binary_shortfall(so_far: Vector, logit: Vector, target: Vector) -> Vector:
+    """Add what a sigmoid unit's loss holds beyond ln(1 + e^−|logit|): the price of leaning the wrong way."""
+    return add_surprise(so_far, where(logit < 0, -target, 1 - target), logit)
+
+
+@inlined
 def binary_crossentropy(logit: Vector, target: Vector) -> tuple[Vector, Vector]:
     """The loss of one sigmoid unit, and its slope in the logit."""
     probability, decay = sigmoid(logit)
-    return fma(where(logit < 0, -target, 1 - target), logit, log1p(decay)), probability - target
+    return add_binary_shortfall(log1p(decay), logit, target), probability - target
+
+
+@inlined
+def squared_error(prediction: Vector, target: Vector) -> tuple[Vector, Vector]:
+    """The loss of one linear unit, and its slope in the prediction."""
+    error = prediction - target
+    return error * error, error + error
+
+
+@inlined
+def class_odds(shifted: Vector, is_top: Mask) -> tuple[Vector, Vector]:
+    """A class's odds against the likeliest, from its logit less the largest, and what it adds to `others`.
+
+    The likeliest class adds exactly 1 to the normaliser. Summing the others apart keeps small losses exact.
+    """
+    odds = exp(shifted)
+    return odds, where(is_top, 0, odds)
+
+
+@inlined
+def softmax_crossentropy(shortfall: Vector, others: Vector, mass: Vector) -> Vector:
+    """The loss of targets that sum to `mass`, and weigh the logits' distances from the largest to `shortfall`."""
+    return fma(mass, log1p(others), shortfall)
+
+
+@inlined
+def softmax_slope(odds: Vector, share: Vector, target: Vector) -> Vector:
+    """That loss's slope in one logit, where `share` is `mass` over the normaliser."""
+    return fma(odds, share, -target)
 
 
 @inlined
@@ -39,8 +81,7 @@ def _separate_units(
             value, slope = binary_crossentropy(logit, target)
             hits += where((logit > 0) ^ (target > 0.5), 0, 1)
         else:
-            error = logit - target
-            value, slope = error * error, error + error
+            value, slope = squared_error(logit, target)
         losses += value
         store(logits + unit * stride, slope * (scale * share))
     return losses * share, hits * share
@@ -66,23 +107,22 @@ def _softmax(
     """Cross-entropy over all units, and whether the likeliest class is the right one."""
     top, guess = _largest(logits, stride, units)
     label = load(targets) if loss == SPARSE else _largest(targets, stride, units)[1]
-    # The largest class adds exactly 1 to the normaliser. Summing the others apart keeps small losses exact.
-    others = surprise = position = splat(0, logits)
+    others = shortfall = position = splat(0, logits)
     for unit in range(units):
         shifted = load(logits + unit * stride) - top
         target = where(label == position, 1, 0) if loss == SPARSE else load(targets + unit * stride)
-        surprise = fma(target, -shifted, surprise)
-        odds = exp(shifted)
-        others += where(guess == position, 0, odds)
+        shortfall = add_surprise(shortfall, target, -shifted)
+        odds, other = class_odds(shifted, guess == position)
+        others += other
         store(logits + unit * stride, odds)
         position += 1
     share = scale / (others + 1)
     position = splat(0, logits)
     for unit in range(units):
         pull = where(label == position, scale, 0) if loss == SPARSE else load(targets + unit * stride) * scale
-        store(logits + unit * stride, fma(load(logits + unit * stride), share, -pull))
+        store(logits + unit * stride, softmax_slope(load(logits + unit * stride), share, pull))
         position += 1
-    return surprise + log1p(others), where(guess == label, 1, 0)
+    return softmax_crossentropy(shortfall, others, splat(1, logits)), where(guess == label, 1, 0)
 
 
 @subroutine
