@@ -111,7 +111,7 @@ def _softmax(
     for unit in range(units):
         shifted = load(logits + unit * stride) - top
         target = where(label == position, 1, 0) if loss == SPARSE else load(targets + unit * stride)
-        shortfall = add_surprise(shortfall, target, -shifted)
+        shortfall = fma(target, -shifted, shortfall)
         odds, other = class_odds(shifted, guess == position)
         others += other
         store(logits + unit * stride, odds)

@@ -4,6 +4,7 @@ Kernels only mark such a row. These rules then look at that row alone, so good i
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from foldwise.errors import InputError
 from foldwise.probabilities import entry, is_probability, sum_tolerance
 
 
-class Argument(NamedTuple):
+@dataclass(frozen=True)
+class Argument:
     """One row of an argument."""
 
     name: str
