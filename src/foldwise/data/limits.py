@@ -10,6 +10,8 @@ from foldwise.errors import InputError
 MAX_COLUMNS = 100_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CLASSES = 100_000
+MAX_POLYNOMIAL_DEGREE = 200
+MAX_POLYNOMIAL_TERMS = 200_000
 # A packed file may unpack to the larger of these. Real tables shrink 3 to 30 times.
 UNPACKED_BYTES = 256 * 2**20
 UNPACKED_RATIO = 200

@@ -15,6 +15,9 @@ from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
+from foldwise.models.linear.basis import Basis
+from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
+from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
 from foldwise.models.model import Member, Model
 from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
 from foldwise.models.network.optimizers import SGD, Adam
@@ -36,6 +39,11 @@ _TYPES: dict[str, type] = {
     "ConstantPredictor": ConstantPredictor,
     "BaselineClassifier": BaselineClassifier,
     "BaselineRegressor": BaselineRegressor,
+    "LinearPredictor": LinearPredictor,
+    "Basis": Basis,
+    "Uncertainty": Uncertainty,
+    "PolynomialRegressor": PolynomialRegressor,
+    "SoftmaxClassifier": SoftmaxClassifier,
     "SGD": SGD,
     "Adam": Adam,
 }

@@ -1,0 +1,1 @@
+"""Linear models solved exactly: polynomial, ridge and softmax regression."""

@@ -1,0 +1,137 @@
+"""`PolynomialRegressor` and `SoftmaxClassifier`."""
+
+from typing import Any
+
+import polars as pl
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Recipe
+from foldwise.models.arguments import number, whole_number
+from foldwise.models.estimator import Classifier, Estimator, Regressor
+from foldwise.models.jobs import Settings
+from foldwise.models.linear.coefficients import coefficients, summary, term_names
+from foldwise.models.linear.polynomial_fit import fit_polynomial
+from foldwise.models.linear.predictor import LinearPredictor
+from foldwise.models.linear.softmax_fit import SoftmaxFold
+from foldwise.models.linear.steps import finish
+from foldwise.models.model import Member
+
+# The share of the objective that a softmax fit may leave ungained. Logits are then right to about 1e-7.
+_TOLERANCE = 1e-14
+
+
+class Linear(Estimator):
+    """What can be read from a fitted linear model."""
+
+    @property
+    def coef_(self) -> Floats:
+        """A coefficient for each of `terms_`, in the user's units, with a row for each output if there are rows."""
+        values = coefficients(self._predictor)[1:].T
+        return values[0] if self._has_plain_target else values
+
+    @property
+    def intercept_(self) -> Any:
+        values = coefficients(self._predictor)[0]
+        return values[0] if self._has_plain_target else values
+
+    @property
+    def terms_(self) -> list[str]:
+        """The products of numbers in `PolynomialFeatures` order, then the marks of missing numbers, then levels."""
+        return term_names(self.model_.schema, self.model_.members[0].encoder, self._predictor.basis)
+
+    def summary(self, level: float = 0.95) -> pl.DataFrame:
+        """Each `term` and its `coefficient`; without a penalty, also its `se` and the interval `low` to `high`.
+
+        Where there are errors, levels are measured from their category's first, and classes from the first class.
+        """
+        check_is_fitted(self)
+        return summary(self.model_, self._predictor, number("level", level, below=1, may_be_zero=False))
+
+    @property
+    def _predictor(self) -> LinearPredictor:
+        predictor = self.model_.members[0].predictor
+        assert isinstance(predictor, LinearPredictor)
+        return predictor
+
+    @property
+    def _has_plain_target(self) -> bool:
+        return self.model_.coding.task == "regression" and not self.model_.coding.columns
+
+    def _setting(self, settings: Settings, name: str) -> Any:
+        return settings[name] if name in settings else getattr(self, name)
+
+    def _alpha(self, settings: Settings) -> float:
+        return number("alpha", self._setting(settings, "alpha"))
+
+    def _recipe(self, settings: Settings) -> Recipe:
+        most = self._setting(settings, "max_levels")
+        return Recipe(max_levels=None if most is None else whole_number("max_levels", most, 1))
+
+
+class PolynomialRegressor(Linear, Regressor):
+    """Least squares or ridge regression on every product of the numeric inputs up to a degree.
+
+    Args:
+        degree: The highest total power. Categories and the marks of missing numbers enter linearly.
+        alpha: The penalty on the squared coefficients of the standardised terms and of the 0/1 indicators.
+        max_levels: The most levels of a category that get a coefficient each. The rarest then share one.
+        n_jobs: Threads. Results do not depend on it.
+
+    >>> model = PolynomialRegressor(degree=2).fit([[2020], [2021], [2022], [2023]], [0, 1, 4, 9])
+    >>> float(model.intercept_), model.coef_.tolist()
+    (4080400.0, [-4040.0, 1.0])
+    """
+
+    def __init__(
+        self, degree: int = 1, alpha: float = 0.0, *, max_levels: int | None = None, n_jobs: int | None = -1
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.max_levels = max_levels
+        self.n_jobs = n_jobs
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        return fit_polynomial(dataset, rows, self._recipe({}), self._degree({}), self._alpha({}), self.n_jobs)
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        return (self._degree(settings), -self._alpha(settings))
+
+    def _degree(self, settings: Settings) -> int:
+        return whole_number("degree", self._setting(settings, "degree"), 1)
+
+
+class SoftmaxClassifier(Linear, Classifier):
+    """Logistic or softmax regression, solved to its optimum.
+
+    Args:
+        alpha: The penalty on the squared coefficients of the standardised numbers and of the 0/1 indicators.
+            It is 1/C in scikit-learn's terms.
+        class_weight: "balanced", or a dict from labels to weights.
+        max_levels: The most levels of a category that get a coefficient each. The rarest then share one.
+        n_jobs: Threads. Results do not depend on it.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        class_weight: dict[Any, float] | str | None = None,
+        max_levels: int | None = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.alpha = alpha
+        self.class_weight = class_weight
+        self.max_levels = max_levels
+        self.n_jobs = n_jobs
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        alpha, weights = self._alpha({}), self.training_weights(dataset, rows)
+        fold = SoftmaxFold(dataset, rows, weights, self._recipe({}), alpha, self.n_jobs)
+        solutions = [finish(problem.solve(alpha, _TOLERANCE)) for problem in fold.problems]
+        # Class weights are costs and not counts of rows, so the usual errors would be wrong.
+        return Member(fold.encoder, fold.predictor(solutions, with_errors=self.class_weight is None))
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        return (-self._alpha(settings),)

@@ -1,0 +1,109 @@
+"""One polynomial fit: which method suits its shape, and what is refused before any work."""
+
+from math import comb
+
+import numpy as np
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Recipe
+from foldwise.data.limits import MAX_POLYNOMIAL_DEGREE, MAX_POLYNOMIAL_TERMS, require_memory
+from foldwise.errors import FitError, InputError
+from foldwise.models.linear.factor import solved
+from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
+from foldwise.models.linear.refinement import add_exactly, refine
+from foldwise.models.linear.ridge import Ridge, too_few_rows
+from foldwise.models.linear.sample import Columns, counted_rows
+from foldwise.models.linear.steps import finish
+from foldwise.models.linear.wide import WideRidge
+from foldwise.models.model import Member
+
+# Up to this many columns, a triangular factor is cheap however few the rows are.
+_NARROW = 128
+# A straight fit is refined if a column, or the target, has less than this share of its square to itself.
+_CRAMPED_SHARE = 1e-2
+
+
+def is_wide(width: int, rows: int) -> bool:
+    return width > max(rows, _NARROW)
+
+
+def check_size(inputs: int, indicators: int, degree: int, rows: int) -> None:
+    """Refuse a polynomial that has too many terms to hold."""
+    if degree > MAX_POLYNOMIAL_DEGREE:
+        raise InputError(f"degree can be at most {MAX_POLYNOMIAL_DEGREE}, not {degree:,}.")
+    terms = comb(inputs + degree, degree)
+    task = f"Degree {degree} in {inputs:,} numeric columns makes {terms:,} terms"
+    if degree > 1 and terms > MAX_POLYNOMIAL_TERMS:
+        raise FitError(f"{task}, and the limit is {MAX_POLYNOMIAL_TERMS:,}. Lower the degree, or use fewer columns.")
+    width = terms + indicators
+    if (size := 8 * 8 * width * min(width, rows)) > 2**27:
+        hint = "Lower the degree, use fewer columns, or set max_levels."
+        require_memory(size, f"{task}, beside {indicators:,} indicators. Fitting them", hint)
+
+
+def check_rows(dataset: Dataset, rows: Rows, degree: int, indicators: int) -> None:
+    """Refuse an unpenalised degree above 1 that has more coefficients than there are rows."""
+    numbers = dataset.features.numbers
+    terms = comb(numbers.shape[1] + degree, degree)
+    if degree == 1 or (terms <= len(rows) and not is_wide(terms + indicators, len(rows))):
+        return
+    if is_wide(terms + indicators, len(rows)):
+        raise too_few_rows(degree, terms + indicators, f"are only {len(rows):,}")
+    varying = int(np.count_nonzero(np.fmax.reduce(numbers[rows]) > np.fmin.reduce(numbers[rows])))
+    if comb(varying + degree, degree) > len(rows):
+        raise too_few_rows(degree, terms, f"are only {len(rows):,}")
+
+
+def fit_polynomial(
+    dataset: Dataset, rows: Rows, recipe: Recipe, degree: int, alpha: float, n_jobs: int | None
+) -> Member:
+    rows = counted_rows(rows, dataset.weights)
+    encoder = dataset.encoder(recipe, rows)
+    check_size(encoder.dense_width, encoder.sparse_width, degree, len(rows))
+    if alpha == 0:
+        check_rows(dataset, rows, degree, encoder.sparse_width)
+    columns, alphas = Columns.suited_to(dataset, rows, encoder, degree), np.array([alpha])
+    if is_wide(columns.basis.width, len(rows)):
+        weights = WideRidge.of_rows(columns, dataset, rows).weights(alphas)[:, 0]
+    else:
+        ridge = finish(Ridge.of_rows(columns, dataset, rows, {degree: alpha}, n_jobs))
+        if alpha == 0:
+            return Member(encoder, _least_squares(ridge, columns, dataset, rows))
+        weights = finish(ridge.weights([degree], alphas))[0, :, 0, 0]
+    weights[0] += columns.origins
+    return Member(encoder, LinearPredictor(columns.basis, weights))
+
+
+def _least_squares(ridge: Ridge, columns: Columns, dataset: Dataset, rows: Rows) -> LinearPredictor:
+    basis, factors = ridge.basis, ridge.factors
+    if error := ridge.undetermined(0, basis.degree):
+        raise error
+    inverse = solved(factors.matrices[0], np.eye(basis.width))
+    weights, squared_errors = inverse @ factors.matrices[0, :, basis.width :], factors.leftovers[0].copy()
+    weights[0] += columns.origins
+    wide_weights: Floats = np.stack([weights, np.zeros_like(weights)], axis=-1)
+    inflations = np.square(inverse * factors.norms[0, : basis.width, None]).sum(axis=1)[1 + basis.indicators :]
+    is_cramped = basis.degree > 1 or inflations.max(initial=0) * _CRAMPED_SHARE > 1
+    is_close = squared_errors < _CRAMPED_SHARE * factors.norms[0, basis.width :] ** 2
+    for target in np.flatnonzero(is_close | is_cramped).tolist():
+        refined = refine(columns, dataset, rows, target, weights[:, target], inverse)
+        wide_weights[:, target], squared_errors[target] = refined
+
+    is_free = factors.is_dependent(0)
+    directions: Floats = np.empty((basis.width, 0))
+    if is_free.any():
+        wide_weights = add_exactly(wide_weights, -ridge.excess(0, basis.degree, weights))
+        # A constant term is simply left out, and so casts no doubt on the intercept.
+        directions = ridge.null_directions(0, basis.degree)
+        directions = directions[:, ridge.monomials.standardised(0, directions).any(axis=0)]
+    rank, uncertainty = np.count_nonzero(~is_free), None
+    if len(rows) > rank:
+        spare = _observations(dataset.weights[rows]) - rank
+        uncertainty = Uncertainty(inverse[None][:, :, ~is_free], np.sqrt(squared_errors / spare), spare, directions)
+    return LinearPredictor(basis, wide_weights[..., 0].copy(), wide_weights[..., 1].copy(), uncertainty)
+
+
+def _observations(weights: Floats) -> float:
+    """Whole weights count repeated rows. Any others say only how precise each row is beside the rest."""
+    return float(weights.sum() if (weights == np.rint(weights)).all() else len(weights))

@@ -1,0 +1,110 @@
+"""Minimising a smooth convex function: limited-memory BFGS on top of an approximate inverse Hessian."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from foldwise.arrays import Floats
+from foldwise.errors import FitError
+from foldwise.models.linear.steps import Steps
+
+_MEMORY = 24
+_MOST_STEPS = 20_000
+_MOST_CUTS = 60
+# Two values of the objective that differ by less than this share are equal but for rounding.
+_NOISE = 1e-13
+
+
+class Point(NamedTuple):
+    position: Floats
+    value: float
+    gradient: Floats
+
+
+class Objective(Protocol):
+    def at(self, position: Floats) -> Point: ...
+
+    def precondition(self, gradient: Floats) -> Floats:
+        """An approximation of the inverse Hessian times `gradient`."""
+
+    def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
+        """Improve the approximation if that would pay, and say whether it changed."""
+
+
+class _Memory:
+    """The latest steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel."""
+
+    def __init__(self, size: int) -> None:
+        self._steps, self._changes, self._preconditioned = np.empty((3, _MEMORY, size))
+        self._inverse, self._curvatures = np.zeros((_MEMORY, _MEMORY)), np.zeros(_MEMORY)
+        self.count, self._scale = 0, 1.0
+
+    def add(self, step: Floats, change: Floats, preconditioned: Floats) -> None:
+        curvature, length = float(step @ change), float(change @ preconditioned)
+        if not (curvature > 0 and length > 0):
+            return
+        slot, held = self.count % _MEMORY, min(self.count + 1, _MEMORY)
+        self._steps[slot], self._changes[slot], self._preconditioned[slot] = step, change, preconditioned
+        inverse = self._inverse[:held, :held]
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse @ (self._steps[:held] @ change) / -curvature
+        inverse[slot, slot], self._curvatures[slot] = 1 / curvature, curvature
+        self.count, self._scale = self.count + 1, curvature / length
+
+    def descent(self, gradient: Floats, preconditioned: Floats) -> Floats:
+        if not (held := min(self.count, _MEMORY)):
+            return -preconditioned
+        steps, inverse = self._steps[:held], self._inverse[:held, :held]
+        along = inverse @ (steps @ gradient)
+        rest = self._scale * (along @ self._preconditioned[:held] - preconditioned)
+        descent: Floats = rest - (self._curvatures[:held] * along + self._changes[:held] @ rest) @ inverse @ steps
+        return descent
+
+
+def minimise(objective: Objective, start: Floats, tolerance: float) -> Steps[Floats]:
+    """Descend until the gain that remains is about `tolerance` times the objective's value."""
+    point, memory = objective.at(start), _Memory(len(start))
+    preconditioned, gains = objective.precondition(point.gradient), []
+    for _ in range(_MOST_STEPS):
+        descent = memory.descent(point.gradient, preconditioned)
+        gains.append(-float(descent @ point.gradient))
+        enough = tolerance * point.value
+        if abs(gains[-1]) <= enough:
+            return point.position + descent
+        if (yield from objective.refresh(point.position, _steps_left(gains, enough))):
+            memory, preconditioned, gains = _Memory(len(start)), objective.precondition(point.gradient), []
+            continue
+        if (reached := _search_line(objective, point, descent)) is None:
+            if not memory.count:
+                return point.position  # Rounding hides whatever gain is left.
+            memory = _Memory(len(start))
+            continue
+        ahead = objective.precondition(reached.gradient)
+        memory.add(reached.position - point.position, reached.gradient - point.gradient, ahead - preconditioned)
+        point, preconditioned = reached, ahead
+    raise FitError(f"The fit did not reach its optimum in {_MOST_STEPS:,} steps. Raise alpha.")
+
+
+def _steps_left(gains: list[float], enough: float) -> float:
+    """How many more steps the recent rate of progress would need."""
+    recent = gains[-5:]
+    if len(recent) < 3 or min(*recent, enough) <= 0:
+        return 0
+    rate = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
+    return math.log(recent[-1] / enough) / max(rate, 0.02)
+
+
+def _search_line(objective: Objective, point: Point, descent: Floats) -> Point | None:
+    """The whole step if it gains enough, else a shorter one."""
+    slope, length = float(descent @ point.gradient), 1.0
+    for _ in range(_MOST_CUTS if slope < 0 else 0):
+        trial = objective.at(point.position + length * descent)
+        rise = trial.value - point.value
+        if rise <= 1e-4 * length * slope:
+            return trial
+        if rise <= _NOISE * point.value and descent @ trial.gradient <= -0.8 * slope:
+            return trial
+        lowest = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0
+        length *= min(max(lowest, 0.1), 0.5)
+    return None

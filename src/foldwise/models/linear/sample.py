@@ -1,0 +1,103 @@
+"""A dataset's rows as a linear model reads them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Encoder
+from foldwise.errors import FitError
+from foldwise.kernels.propagation import Design
+from foldwise.models.jobs import Predicted
+from foldwise.models.linear.basis import Basis, blocks, choose_basis, typical_values
+from foldwise.models.linear.gram import Gram
+from foldwise.models.linear.steps import Steps
+from foldwise.threads import map_blocks
+
+# A thread's share of a pass over the rows, and how many such shares are in memory between two pauses.
+_SHARE_CELLS = 2**20
+_WAVE_CELLS = 2**24
+
+
+def counted_rows(rows: Rows, weights: Floats) -> Rows:
+    """`rows` without those that have no weight."""
+    counts = weights[rows] > 0
+    if not counts.any():
+        raise FitError("Every training row has a weight of zero.")
+    return rows if counts.all() else rows[counts]
+
+
+def as_slice(rows: Rows) -> Rows | slice:
+    """A run of consecutive rows as a slice, which reads them without a copy."""
+    is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all()
+    return slice(rows[0], rows[-1] + 1) if is_run else rows
+
+
+def read_rows(encoder: Encoder, dataset: Dataset, rows: Rows) -> Design:
+    return encoder.transform(dataset.features, as_slice(rows), np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """How any row becomes the columns of a fit. Targets are measured from `origins`."""
+
+    encoder: Encoder
+    basis: Basis
+    origins: Floats
+
+    @classmethod
+    def suited_to(cls, dataset: Dataset, rows: Rows, encoder: Encoder, degree: int) -> "Columns":
+        basis = choose_basis(dataset.features.numbers, rows, encoder.centres, degree, encoder.sparse_width)
+        return cls(encoder, basis, typical_values(dataset.targets, rows))
+
+    def weighted(self, dataset: Dataset, rows: Rows) -> tuple[Design, Floats]:
+        """The rows' design, and their terms and targets multiplied by the roots of their weights."""
+        design, roots = read_rows(self.encoder, dataset, rows), np.sqrt(dataset.weights[rows])
+        dense = self.basis.expand(design, roots, spare=len(self.origins))
+        dense[:, -len(self.origins) :] = (dataset.targets[rows] - self.origins) * roots[:, None]
+        return design, dense
+
+    def gram(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Steps[Floats]:
+        """The weighted products of the columns and then the targets."""
+        width = self.basis.width + len(self.origins)
+        dense_width = width - self.basis.indicators
+
+        def of_share(share: Rows) -> Floats:
+            gram = Gram(dense_width, self.basis.indicators)
+            with np.errstate(over="ignore", invalid="ignore"):
+                for block in blocks(len(share), dense_width, least=min(2 * dense_width, 2048)):
+                    design, dense = self.weighted(dataset, share[block])
+                    gram.add(dense, design, np.arange(len(dense)))
+            return gram.matrix()
+
+        size = max(_SHARE_CELLS // dense_width, min(2 * width, 4096), width**2 // (8 * dense_width**2) * 64)
+        if len(rows) <= size:
+            return of_share(rows)
+        shares = [rows[start : start + size] for start in range(0, len(rows), size)]
+        total, wave = np.zeros((width, width)), min(max(_WAVE_CELLS // width**2, 2), 16)
+        for first in range(0, len(shares), wave):
+            for part in map_blocks(of_share, shares[first : first + wave], n_jobs):
+                total += part
+            yield
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Several candidates' weights on one fold, as columns × candidates × outputs."""
+
+    encoder: Encoder
+    basis: Basis
+    candidates: Sequence[int]
+    weights: Floats
+
+    def outputs(self, dataset: Dataset, rows: Rows) -> Floats:
+        flat = np.ascontiguousarray(self.weights).reshape(len(self.weights), -1)
+        outputs = self.basis.outputs(read_rows(self.encoder, dataset, rows), flat)
+        return outputs.reshape(len(rows), *self.weights.shape[1:])
+
+    def predictions(self, dataset: Dataset, fold: int, rows: Rows, held_out: bool) -> Iterator[Predicted]:
+        for block in blocks(len(rows), self.weights[0].size):
+            yield Predicted(self.candidates, fold, rows[block], self.outputs(dataset, rows[block]), held_out)

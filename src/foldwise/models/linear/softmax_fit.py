@@ -1,0 +1,118 @@
+"""From a fold's rows and any kind of class target to fitted logits."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Recipe
+from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
+from foldwise.models.linear.quasi_newton import minimise
+from foldwise.models.linear.sample import counted_rows
+from foldwise.models.linear.softmax_inputs import Inputs
+from foldwise.models.linear.softmax_loss import CrossEntropy
+from foldwise.models.linear.softmax_objective import Penalised, Preconditioner
+from foldwise.models.linear.softmax_optimum import check_hessian_size, polish
+from foldwise.models.linear.steps import Steps
+
+# A class without training rows has its optimum at −∞. It gets this logit, where the others' mean is 0.
+_ABSENT_LOGIT = -20.0
+# Without a penalty, the descent only has to come near enough for Newton's method.
+_NEAR = 1e-10
+
+
+class Solution(NamedTuple):
+    """One problem's weights, and what found them, which will help a neighbouring penalty or fold."""
+
+    weights: Floats
+    preconditioner: Preconditioner | None = None
+    roots: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    loss: CrossEntropy
+    outputs: Array
+    """The model's outputs that it gives."""
+
+    @property
+    def signs(self) -> Floats:
+        """Two classes are one sigmoid however they are coded, and then share its logit."""
+        return np.array([-0.5, 0.5] if len(self.outputs) > self.loss.units else [1.0])
+
+    def solve(self, alpha: float, tolerance: float, start: Solution | None = None) -> Steps[Solution]:
+        if alpha == 0:
+            check_hessian_size(self.loss.inputs.width, self.loss.units)
+        first = self.loss.start() if start is None else start.weights
+        objective = Penalised(self.loss, alpha, None if start is None else start.preconditioner)
+        position = yield from minimise(objective, first.ravel(), tolerance if alpha else _NEAR)
+        weights, roots = position.reshape(first.shape), None
+        if alpha == 0:
+            weights, roots = yield from polish(self.loss, weights)
+        if self.loss.units > 1:
+            weights = weights - weights.mean(axis=1, keepdims=True)
+        return Solution(weights, objective.preconditioner, roots)
+
+
+class SoftmaxFold:
+    """A fold's independent problems: one for a target of classes, or one for each of several labels."""
+
+    def __init__(
+        self, dataset: Dataset, rows: Rows, weights: Floats, recipe: Recipe, least_alpha: float, n_jobs: int | None
+    ) -> None:
+        """`weights` are those of all the dataset's rows in the loss. Scaling follows the dataset's own."""
+        rows = counted_rows(rows, dataset.weights)
+        self.encoder, self._n_jobs = dataset.encoder(recipe, rows), n_jobs
+        self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, needs_axes=least_alpha == 0)
+        self.problems: list[Problem] = []
+        self._offsets = np.zeros(dataset.coding.outputs)
+        targets = dataset.targets[rows[weights[rows] > 0]]
+        if dataset.coding.task == "multiclass":
+            self._add_classes(targets)
+        else:
+            for output in range(targets.shape[1]):
+                self._add_label(targets[:, output : output + 1], output)
+
+    def _add_label(self, targets: Floats, output: int) -> None:
+        totals = self.inputs.weights @ np.hstack([1 - targets, targets])
+        if totals.all():
+            self.problems.append(Problem(CrossEntropy(self.inputs, targets, totals, self._n_jobs), np.array([output])))
+        else:
+            self._offsets[output] = _ABSENT_LOGIT if totals[0] else -_ABSENT_LOGIT
+
+    def _add_classes(self, targets: Floats) -> None:
+        weights, classes = self.inputs.weights, len(self._offsets)
+        if targets.shape[1] == 1 or (targets.max(axis=1) == 1).all():
+            labels: Array = targets[:, 0].astype(np.intp) if targets.shape[1] == 1 else targets.argmax(axis=1)
+            totals: Array = np.bincount(labels, weights, classes)
+            targets = (np.cumsum(totals > 0) - 1.0)[labels, None]
+        else:
+            totals = weights @ targets
+            targets = targets[:, totals > 0]
+        present = np.flatnonzero(totals)
+        self._offsets[totals == 0] = _ABSENT_LOGIT
+        if len(present) > 1:
+            loss = CrossEntropy(
+                self.inputs, targets if len(present) > 2 else targets[:, -1:], totals[present], self._n_jobs
+            )
+            self.problems.append(Problem(loss, present))
+
+    def weights(self, solutions: list[Solution]) -> Floats:
+        """The basis's weights for every output, from a solution of each problem."""
+        weights = np.zeros((self.inputs.width, len(self._offsets)))
+        weights[0] = self._offsets
+        for problem, solution in zip(self.problems, solutions, strict=True):
+            weights[:, problem.outputs] = solution.weights * problem.signs
+        return weights if self.inputs.rotation is None else self.inputs.rotation @ weights
+
+    def predictor(self, solutions: list[Solution], with_errors: bool) -> LinearPredictor:
+        is_whole = not self._offsets.any() and self.inputs.rotation is None
+        roots = [solution.roots for solution in solutions if solution.roots is not None]
+        if not (with_errors and is_whole and roots):
+            return LinearPredictor(self.basis, self.weights(solutions))
+        stacked, axes = np.concatenate(roots), self.inputs.axes
+        idle = axes.to_weights(np.eye(len(axes.squares))[:, axes.squares == 0])
+        uncertainty = Uncertainty(stacked, np.ones(len(self._offsets)), None, idle)
+        return LinearPredictor(self.basis, self.weights(solutions), uncertainty=uncertainty)

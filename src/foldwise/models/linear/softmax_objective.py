@@ -1,0 +1,138 @@
+"""Penalised cross-entropy, with an inverse Hessian that is only as exact as is worth its cost.
+
+It starts as the product of the inputs' covariance and the classes', which is nearly free. Once the steps
+taken and foreseen cost more than the true Hessian, that replaces it, and is renewed by the same rule. Narrow
+tables thus get Newton's method, and wide ones never build a Hessian.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg.blas import dtrsv
+
+from foldwise.arrays import Floats
+from foldwise.errors import FitError
+from foldwise.models.linear.quasi_newton import Point
+from foldwise.models.linear.softmax_inputs import Axes
+from foldwise.models.linear.softmax_loss import CrossEntropy
+from foldwise.models.linear.steps import Steps
+
+_MOST_HESSIAN_ROWS = 4096
+# Costs are counted in multiplications, so that no choice depends on a clock. These are Python's overheads.
+_STEP_OVERHEAD = 1e6
+_GRAM_OVERHEAD = 6e5
+_PAUSE_WORK = 1e9
+
+
+class Preconditioner(Protocol):
+    def __call__(self, gradient: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Separable:
+    """The inverse of the Hessian that the loss would have if every row had the same probabilities."""
+
+    axes: Axes
+    class_axes: Floats
+    gains: Floats
+
+    @classmethod
+    def of(cls, loss: CrossEntropy, alpha: float, mean_loss: float) -> "Separable":
+        shares, axes = loss.shares, loss.inputs.axes
+        if loss.units == 1:
+            curvatures, class_axes = shares[:1] * shares[1:], np.ones((1, 1))
+        else:
+            curvatures, class_axes = np.linalg.eigh(np.diag(shares) - np.outer(shares, shares))
+            curvatures, class_axes = np.maximum(curvatures[1:], 1e-15), class_axes[:, 1:]
+        # Curvature falls with the loss, as the rows become certain.
+        certainty = min(1.0, mean_loss / -(shares @ np.log(shares)))
+        totals = axes.squares[:, None] * (curvatures * certainty)
+        totals[1:] += alpha
+        return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
+
+    def __call__(self, gradient: Floats) -> Floats:
+        coordinates = self.axes.from_gradient(gradient) @ self.class_axes * self.gains
+        return self.axes.to_weights(coordinates @ self.class_axes.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Newton:
+    """The inverse of a Hessian, by its Cholesky factor."""
+
+    upper: Floats
+
+    def __call__(self, gradient: Floats) -> Floats:
+        step: Floats = dtrsv(self.upper, dtrsv(self.upper, gradient.T.ravel(), trans=1), overwrite_x=True)
+        return step.reshape(gradient.shape[::-1]).T
+
+
+class Penalised:
+    """The weighted sum of the rows' losses, plus α/2 times the squares of all weights but the intercepts."""
+
+    def __init__(self, loss: CrossEntropy, alpha: float, preconditioner: Preconditioner | None) -> None:
+        self.loss, self.alpha, self.preconditioner = loss, alpha, preconditioner
+        self._shape, self._total = (loss.inputs.width, loss.units), float(loss.inputs.weights.sum())
+        self._mean_loss = self._spent = self._unpaused = 0.0
+        size, inputs = loss.inputs.width * loss.units, loss.inputs
+        self._step_cost = _STEP_OVERHEAD + 2 * loss.work + 100 * len(inputs.weights) * loss.units
+        dense, pairs = inputs.design.dense.shape[1], len(inputs.design.indices) / len(inputs.weights)
+        per_row = (dense + 40) * dense / 2 + pairs * (2 * dense + 16 * pairs) + 150
+        gram_cost = _GRAM_OVERHEAD + len(inputs.weights) * per_row * min(1, 4 / loss.units) + 50 * inputs.width**2
+        self._hessian_cost = max(1, loss.units * (loss.units - 1) // 2) * gram_cost + size**3 / 4 + 100 * size**2
+        if size > _MOST_HESSIAN_ROWS:
+            self._hessian_cost = np.inf
+
+    def at(self, position: Floats) -> Point:
+        weights = position.reshape(self._shape)
+        value, hits, gradient = self.loss.evaluate(weights)
+        if self.alpha == 0 and self.loss.has_labels and hits > self._total - self.loss.inputs.weights.min() / 2:
+            raise separable_classes()
+        self._mean_loss = value / self._total
+        self._spent, self._unpaused = self._spent + self._step_cost, self._unpaused + self._step_cost
+        gradient[1:] += self.alpha * weights[1:]
+        slopes = position[self.loss.units :]
+        return Point(position, value + self.alpha / 2 * float(slopes @ slopes), gradient.ravel())
+
+    def precondition(self, gradient: Floats) -> Floats:
+        if self.preconditioner is None:
+            self.preconditioner = Separable.of(self.loss, self.alpha, self._mean_loss)
+        return self.preconditioner(gradient.reshape(self._shape)).ravel()
+
+    def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
+        if self._unpaused > _PAUSE_WORK:
+            self._unpaused = 0
+            yield
+        # A fresh Hessian still needs a few steps, and a forecast from far away is not to be trusted.
+        saving = min((steps_left - 4) * self._step_cost, 4 * self._spent)
+        if saving < self._hessian_cost:
+            return False
+        self._spent = 0
+        hessian = yield from self.loss.hessian(position.reshape(self._shape), neglect=0.02)
+        try:
+            self.preconditioner = Newton(np.linalg.cholesky(self._made_definite(hessian)).T)
+        except np.linalg.LinAlgError:
+            return False
+        return True
+
+    def _made_definite(self, hessian: Floats) -> Floats:
+        """Add the penalty, and curvature along the directions that change no probability."""
+        (width, units), axes = self._shape, self.loss.inputs.axes if self.alpha == 0 else None
+        matrix = hessian.reshape(width * units, -1)
+        diagonals = np.einsum("ucuc->uc", hessian)
+        typical = diagonals.mean(axis=0)
+        if units > 1:
+            np.einsum("ucvc->uvc", hessian)[:] += typical / units
+        diagonals += 1e-12 * typical.max()
+        diagonals[:, 1:] += self.alpha
+        if axes is not None and axes.vectors is not None:
+            idle = axes.vectors[:, axes.squares[1:] == 0]
+            np.einsum("ucud->ucd", hessian)[:, 1:, 1:] += typical.max() * idle @ idle.T
+        return matrix
+
+
+def separable_classes() -> FitError:
+    return FitError(
+        "The inputs separate some classes perfectly, so without a penalty the coefficients grow without limit. "
+        "Give a penalty, such as alpha=1."
+    )
