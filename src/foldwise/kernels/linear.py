@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import kernel
-from foldwise.kernels.memory import address, lanes, load_where, store_where
+from foldwise.kernels.memory import address, lanes
 from foldwise.kernels.objective import replace_logits_by_gradient
 from foldwise.kernels.propagation import Design
+from foldwise.kernels.streaming import load_some, store_some
 from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
 from foldwise.kernels.triangular import add_multiple
-from foldwise.kernels.vector import first_lanes
 
 BATCH = 64
 """How many rows pass through the loss at a time."""
@@ -94,9 +94,9 @@ def standardise(dense: Array, centres: Array, scales: Array, out: Array) -> None
     for row in range(len(dense)):
         values, target = address(dense) + row * count, address(out) + row * count
         for at in range(0, count, lanes(values)):
-            real = first_lanes(count - at, values)
-            centred = load_where(real, values + at) - load_where(real, address(centres) + at)
-            store_where(real, target + at, centred * load_where(real, address(scales) + at))
+            rest = count - at
+            centred = load_some(values + at, rest, values) - load_some(address(centres) + at, rest, values)
+            store_some(target + at, rest, centred * load_some(address(scales) + at, rest, values))
 
 
 @kernel

@@ -92,15 +92,3 @@ def load_where(typing: Any, mask: Any, pointer: Any) -> Any:
         return call_llvm(builder, f"llvm.masked.load.{llvm_suffix(zeros.type)}.p0", zeros.type, operands)
 
     return vector(mask, pointer), emit
-
-
-@intrinsic
-def store_where(typing: Any, mask: Any, pointer: Any, vector: Any) -> Any:
-    """Write only the lanes under `mask`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes_on, place, value = arguments
-        operands = [value, builder.bitcast(place, cgutils.voidptr_t), ir.IntType(32)(1), lanes_on]
-        call_llvm(builder, f"llvm.masked.store.{llvm_suffix(value.type)}.p0", ir.VoidType(), operands)
-
-    return types.void(mask, pointer, vector), emit

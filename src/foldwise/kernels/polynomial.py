@@ -4,9 +4,13 @@ import math
 from typing import NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.compilation import kernel
-from foldwise.kernels.memory import address, lanes, load, store, store_where
-from foldwise.kernels.vector import first_lanes, fma, splat
+from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.memory import Pointer, address, lanes, load
+from foldwise.kernels.streaming import store_some
+from foldwise.kernels.tiles import Matrix, Strided, multiply
+from foldwise.kernels.vector import fma, splat
+
+LEVERAGE_BATCH = 12
 
 
 class Recurrence(NamedTuple):
@@ -54,33 +58,54 @@ def expand_terms(recurrence: Recurrence, numbers: Array, roots: Array, out: Arra
             terms[term] = (x[inputs[term]] - nodes[term]) * scales[term] * terms[parents[term] - 1]
 
 
-@kernel
-def leave_each_out(coordinates: Array, projections: Array, ends: Array, facts: Array, out: Array, slack: Array) -> None:
-    """One target's leave-one-out predictions for every degree and penalty, as running sums over the columns.
+class Sweep(NamedTuple):
+    """One fit for each penalty. The penalties lie along the last axes, padded to whole vectors."""
 
-    Args:
-        coordinates: Rows × columns × penalties, in coordinates that each penalised fit makes orthonormal.
-            The penalties are padded to whole vectors.
-        projections: The target in those coordinates, as columns × padded penalties.
-        ends: How many columns each degree has.
-        facts: For each row, its target, its weight, and the origin that the projected target was measured from.
-        out: Rows × degrees × penalties.
-        slack: Rows × padded penalties: one minus the leverage at the highest degree.
+    inverses: Array
+    """Coordinates × columns × penalties: the lower triangles that make each fit's columns orthonormal."""
+    projections: Array
+    """Targets × coordinates × penalties, for targets that are measured from `origins`."""
+    origins: Array
+    ends: Array
+    """How many columns each degree has."""
+    scratch: Array
+    """A row of zeros for the penalties, and room for a batch of rows' coordinates."""
+
+
+@kernel
+def leave_each_out(sweep: Sweep, table: Array, targets: Array, weights: Array, out: Array, slack: Array) -> None:
+    """Each row's prediction from the fit without it. Fits and leverages are running sums over the coordinates.
+
+    `table` has the rows' columns, and `out` is targets × rows × degrees × penalties. `slack`, rows × penalties,
+    gets one minus the leverage at the highest degree.
     """
-    rows, width, padded = coordinates.shape
-    step, penalties = lanes(address(out)), out.shape[2]
-    for row in range(rows):
-        target, weight, origin = facts[row, 0], facts[row, 1], facts[row, 2]
-        for first in range(0, penalties, step):
-            values, known = address(coordinates) + (row * width * padded + first), address(projections) + first
-            squares = fitted = splat(0, values)
-            column, real = 0, first_lanes(penalties - first, values)
-            for degree in range(len(ends)):
-                while column < ends[degree]:
-                    value = load(values + column * padded)
-                    squares, fitted = fma(value, value, squares), fma(value, load(known + column * padded), fitted)
-                    column += 1
-                leverage = squares * weight
-                place = address(out) + ((row * len(ends) + degree) * penalties + first)
-                store_where(real, place, fma(leverage, origin - target, fitted) / (1 - leverage) + origin)
-            store(address(slack) + (row * padded + first), 1 - squares * weight)
+    width, padded = sweep.inverses.shape[1:]
+    zeros, coordinates = Matrix(address(sweep.scratch), 0), address(sweep.scratch) + padded
+    for first in range(0, len(table), LEVERAGE_BATCH):
+        rows = min(LEVERAGE_BATCH, len(table) - first)
+        batch = Strided(address(table) + first * width, width, 1)
+        for k in range(sweep.ends[-1]):
+            inverse = Matrix(address(sweep.inverses) + k * width * padded, padded)
+            multiply(Matrix(coordinates + k * padded, width * padded), zeros, batch, inverse, (rows, padded, k + 1))
+        for row in range(first, first + rows):
+            own = coordinates + (row - first) * width * padded
+            for target in range(len(out)):
+                _sweep_row(sweep, own, target, targets[row, target], weights[row], out[target, row], slack[row])
+
+
+@inlined
+def _sweep_row(sweep: Sweep, own: Pointer, target: int, truth: float, weight: float, out: Array, slack: Array) -> None:
+    width, padded = sweep.inverses.shape[1:]
+    known, origin, penalties = address(sweep.projections) + target * width * padded, sweep.origins[target], len(slack)
+    for first in range(0, penalties, lanes(own)):
+        squares = fitted = splat(0, own)
+        at = first
+        for degree in range(len(out)):
+            while at < sweep.ends[degree] * padded:
+                value = load(own + at)
+                squares, fitted = fma(value, value, squares), fma(value, load(known + at), fitted)
+                at += padded
+            leverage = squares * weight
+            prediction = fma(leverage, origin - truth, fitted) / (1 - leverage) + origin
+            store_some(address(out) + (degree * penalties + first), penalties - first, prediction)
+        store_some(address(slack) + first, penalties - first, 1 - squares * weight)

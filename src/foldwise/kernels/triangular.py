@@ -7,8 +7,9 @@ import math
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, kernel
-from foldwise.kernels.memory import Pointer, address, lanes, load, load_where, store, store_where
-from foldwise.kernels.vector import first_lanes, fma
+from foldwise.kernels.memory import Pointer, address, lanes, load, store
+from foldwise.kernels.streaming import load_some, store_some
+from foldwise.kernels.vector import fma
 
 
 @inlined
@@ -18,8 +19,8 @@ def add_multiple(out: Pointer, factor: float, values: Pointer, count: int) -> No
     for at in range(0, whole, lanes(out)):
         store(out + at, fma(load(values + at), factor, load(out + at)))
     if whole < count:
-        rest = first_lanes(count - whole, out)
-        store_where(rest, out + whole, fma(load_where(rest, values + whole), factor, load_where(rest, out + whole)))
+        rest, at = count - whole, out + whole
+        store_some(at, rest, fma(load_some(values + whole, rest, out), factor, load_some(at, rest, out)))
 
 
 @kernel

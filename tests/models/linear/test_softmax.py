@@ -86,7 +86,9 @@ def test_weights():
 def test_categories_are_unscaled_indicators(levels):
     X, y = problem(120, 8, 3)
     codes = (y + np.random.default_rng(0).integers(levels, size=120)) % levels
-    frame = pl.DataFrame(X).with_columns(a=pl.Series(codes).cast(str), b=pl.Series(codes[::-1]).cast(str))
+    frame = pl.DataFrame(X).with_columns(
+        a=np.char.add("L", codes.astype(str)), b=np.char.add("L", codes[::-1].astype(str))
+    )
     table = np.hstack([StandardScaler().fit_transform(X), np.eye(levels)[codes], np.eye(levels)[codes[::-1]]])
     ours, theirs = fw.SoftmaxClassifier().fit(frame, y), peer(1)[-1].fit(table, y)
     np.testing.assert_allclose(ours.predict_proba(frame), theirs.predict_proba(table), atol=1e-6)

@@ -14,11 +14,14 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.polynomial import Recurrence, choose_nodes, expand_terms
+from foldwise.kernels.processor import VECTOR_BYTES
 from foldwise.kernels.propagation import Design
 from foldwise.models.linear.terms import Terms, terms_of
 
 CACHED_CELLS = 2**16
 """How many float64 values a block of work holds, so that it stays in a core's cache."""
+LANES = VECTOR_BYTES // 8
+"""How many float64 values fill a vector."""
 _SAMPLE_ROWS = 15
 
 

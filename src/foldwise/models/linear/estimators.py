@@ -1,5 +1,6 @@
 """`PolynomialRegressor` and `SoftmaxClassifier`."""
 
+from abc import abstractmethod
 from typing import Any
 
 import polars as pl
@@ -8,22 +9,30 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
+from foldwise.errors import InputError
 from foldwise.models.arguments import number, whole_number
 from foldwise.models.estimator import Classifier, Estimator, Regressor
-from foldwise.models.jobs import Settings
+from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.linear.coefficients import coefficients, summary, term_names
+from foldwise.models.linear.grid import Grid, Refusal
 from foldwise.models.linear.polynomial_fit import fit_polynomial
+from foldwise.models.linear.polynomial_jobs import polynomial_jobs
 from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.linear.softmax_fit import SoftmaxFold
+from foldwise.models.linear.softmax_jobs import softmax_jobs
 from foldwise.models.linear.steps import finish
 from foldwise.models.model import Member
+from foldwise.threads import one_blas_thread
 
 # The share of the objective that a softmax fit may leave ungained. Logits are then right to about 1e-7.
 _TOLERANCE = 1e-14
 
 
 class Linear(Estimator):
-    """What can be read from a fitted linear model."""
+    """What can be read from a fitted linear model, and how a search is answered."""
+
+    degree: int = 1
+    max_levels: int | None
 
     @property
     def coef_(self) -> Floats:
@@ -59,14 +68,36 @@ class Linear(Estimator):
     def _has_plain_target(self) -> bool:
         return self.model_.coding.task == "regression" and not self.model_.coding.columns
 
+    def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
+        if not all(settings.keys() <= {"degree", "alpha"} for settings in assignment.candidates):
+            return None
+        usable, refusals = {}, list[Job]()
+        for candidate, settings in enumerate(assignment.candidates):
+            try:
+                usable[candidate] = self._degree(settings), self._alpha(settings)
+            except InputError as error:
+                refusals.append(Refusal((candidate,), error))
+        with one_blas_thread:
+            return refusals + (self._shared_jobs(Grid.of(usable), assignment, dataset) if usable else [])
+
+    @abstractmethod
+    def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]: ...
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        return (self._setting(settings, "degree"), -self._setting(settings, "alpha"))
+
+    def _degree(self, settings: Settings) -> int:
+        return whole_number("degree", self._setting(settings, "degree"), 1)
+
     def _setting(self, settings: Settings, name: str) -> Any:
         return settings[name] if name in settings else getattr(self, name)
 
     def _alpha(self, settings: Settings) -> float:
         return number("alpha", self._setting(settings, "alpha"))
 
-    def _recipe(self, settings: Settings) -> Recipe:
-        most = self._setting(settings, "max_levels")
+    @property
+    def _recipe(self) -> Recipe:
+        most = self.max_levels
         return Recipe(max_levels=None if most is None else whole_number("max_levels", most, 1))
 
 
@@ -93,13 +124,10 @@ class PolynomialRegressor(Linear, Regressor):
         self.n_jobs = n_jobs
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        return fit_polynomial(dataset, rows, self._recipe({}), self._degree({}), self._alpha({}), self.n_jobs)
+        return fit_polynomial(dataset, rows, self._recipe, self._degree({}), self._alpha({}), self.n_jobs)
 
-    def complexity(self, settings: Settings) -> tuple[float, ...]:
-        return (self._degree(settings), -self._alpha(settings))
-
-    def _degree(self, settings: Settings) -> int:
-        return whole_number("degree", self._setting(settings, "degree"), 1)
+    def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]:
+        return polynomial_jobs(grid, self._recipe, assignment, dataset, self.n_jobs)
 
 
 class SoftmaxClassifier(Linear, Classifier):
@@ -128,10 +156,10 @@ class SoftmaxClassifier(Linear, Classifier):
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
         alpha, weights = self._alpha({}), self.training_weights(dataset, rows)
-        fold = SoftmaxFold(dataset, rows, weights, self._recipe({}), alpha, self.n_jobs)
+        fold = SoftmaxFold(dataset, rows, weights, self._recipe, alpha, self.n_jobs)
         solutions = [finish(problem.solve(alpha, _TOLERANCE)) for problem in fold.problems]
         # Class weights are costs and not counts of rows, so the usual errors would be wrong.
         return Member(fold.encoder, fold.predictor(solutions, with_errors=self.class_weight is None))
 
-    def complexity(self, settings: Settings) -> tuple[float, ...]:
-        return (-self._alpha(settings),)
+    def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]:
+        return softmax_jobs(grid, self._recipe, self.training_weights, assignment, dataset, self.n_jobs)

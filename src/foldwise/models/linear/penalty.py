@@ -47,7 +47,7 @@ class Monomials:
     def to_basis(self, weights: Floats) -> Floats:
         """The basis's weights for the same polynomials, from folds × columns × anything. May overwrite them."""
         out, steps, place = np.ascontiguousarray(weights), self.basis.terms.shears, self.basis.columns_of
-        flat = out.reshape(*out.shape[:2], -1)
+        flat = out.reshape(*out.shape[:2], out[0, 0].size)
         shear(flat, place(steps.lower[::-1]), place(steps.higher[::-1]), self.shifts[:, ::-1].copy())
         return out
 

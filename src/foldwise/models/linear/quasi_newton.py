@@ -31,6 +31,9 @@ class Objective(Protocol):
     def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
         """Improve the approximation if that would pay, and say whether it changed."""
 
+    def fall_back(self) -> bool:
+        """Change to the most cautious approximation, and say whether that is a change."""
+
 
 class _Memory:
     """The latest steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel."""
@@ -62,9 +65,10 @@ class _Memory:
         return descent
 
 
-def minimise(objective: Objective, start: Floats, tolerance: float) -> Steps[Floats]:
+def minimise(objective: Objective, point: Point, tolerance: float) -> Steps[Floats]:
     """Descend until the gain that remains is about `tolerance` times the objective's value."""
-    point, memory = objective.at(start), _Memory(len(start))
+    size = len(point.position)
+    memory = _Memory(size)
     preconditioned, gains = objective.precondition(point.gradient), []
     for _ in range(_MOST_STEPS):
         descent = memory.descent(point.gradient, preconditioned)
@@ -72,18 +76,18 @@ def minimise(objective: Objective, start: Floats, tolerance: float) -> Steps[Flo
         enough = tolerance * point.value
         if abs(gains[-1]) <= enough:
             return point.position + descent
-        if (yield from objective.refresh(point.position, _steps_left(gains, enough))):
-            memory, preconditioned, gains = _Memory(len(start)), objective.precondition(point.gradient), []
-            continue
-        if (reached := _search_line(objective, point, descent)) is None:
-            if not memory.count:
-                return point.position  # Rounding hides whatever gain is left.
-            memory = _Memory(len(start))
-            continue
-        ahead = objective.precondition(reached.gradient)
-        memory.add(reached.position - point.position, reached.gradient - point.gradient, ahead - preconditioned)
-        point, preconditioned = reached, ahead
-    raise FitError(f"The fit did not reach its optimum in {_MOST_STEPS:,} steps. Raise alpha.")
+        if not (yield from objective.refresh(point.position, _steps_left(gains, enough))):
+            if (reached := _search_line(objective, point, descent)) is not None:
+                ahead = objective.precondition(reached.gradient)
+                memory.add(reached.position - point.position, reached.gradient - point.gradient, ahead - preconditioned)
+                point, preconditioned = reached, ahead
+                continue
+            if not memory.count and not objective.fall_back():
+                if abs(gains[-1]) > _NOISE * point.value:
+                    break
+                return point.position
+        memory, preconditioned, gains = _Memory(size), objective.precondition(point.gradient), []
+    raise FitError("The fit could not reach its optimum, because the classes are all but separable. Raise alpha.")
 
 
 def _steps_left(gains: list[float], enough: float) -> float:

@@ -11,12 +11,10 @@ import numpy as np
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
-from foldwise.kernels.processor import VECTOR_BYTES, whole_vectors
+from foldwise.kernels.processor import whole_vectors
 from foldwise.kernels.residuals import Tally, tally_residuals
-from foldwise.models.linear.basis import blocks
+from foldwise.models.linear.basis import LANES, blocks
 from foldwise.models.linear.sample import Columns, read_rows
-
-_LANES = VECTOR_BYTES // 8
 
 
 class Refined(NamedTuple):
@@ -59,8 +57,8 @@ def _residual_products(
 ) -> tuple[Floats, float]:
     basis = columns.basis
     terms, inputs = basis.width - basis.indicators, len(basis.scales)
-    shape = (terms, 2, _LANES)
-    tally = Tally(np.zeros(shape), np.zeros(shape), np.zeros((basis.indicators, 2)), np.zeros((2, 2, _LANES)))
+    shape = (terms, 2, LANES)
+    tally = Tally(np.zeros(shape), np.zeros(shape), np.zeros((basis.indicators, 2)), np.zeros((2, 2, LANES)))
     for block in blocks(len(rows), inputs + 2):
         chosen = rows[block]
         design, table = read_rows(columns.encoder, dataset, chosen), np.zeros((inputs + 2, whole_vectors(len(chosen))))

@@ -8,9 +8,10 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
+from foldwise.data.holdout import Fold
 from foldwise.errors import FitError
 from foldwise.kernels.propagation import Design
-from foldwise.models.jobs import Predicted
+from foldwise.models.jobs import Event, Predicted, TrainingLoss
 from foldwise.models.linear.basis import Basis, blocks, choose_basis, typical_values
 from foldwise.models.linear.gram import Gram
 from foldwise.models.linear.steps import Steps
@@ -92,6 +93,18 @@ class Fitted:
     basis: Basis
     candidates: Sequence[int]
     weights: Floats
+    losses: Floats | None = None
+    """Each candidate's mean loss on the training rows, where the fit has it to hand."""
+
+    def report(self, dataset: Dataset, number: int, fold: Fold, training: str) -> Iterator[Event]:
+        yield from self.predictions(dataset, number, fold.test, held_out=True)
+        yield from self.report_training(dataset, number, fold.train, training)
+
+    def report_training(self, dataset: Dataset, fold: int, rows: Rows, training: str) -> Iterator[Event]:
+        if training == "loss" and self.losses is not None:
+            yield TrainingLoss(self.candidates, fold, self.losses)
+        elif training != "none":
+            yield from self.predictions(dataset, fold, rows, held_out=False)
 
     def outputs(self, dataset: Dataset, rows: Rows) -> Floats:
         flat = np.ascontiguousarray(self.weights).reshape(len(self.weights), -1)
@@ -99,5 +112,5 @@ class Fitted:
         return outputs.reshape(len(rows), *self.weights.shape[1:])
 
     def predictions(self, dataset: Dataset, fold: int, rows: Rows, held_out: bool) -> Iterator[Predicted]:
-        for block in blocks(len(rows), self.weights[0].size):
+        for block in blocks(len(rows), max(self.weights[0].size, self.encoder.dense_width)):
             yield Predicted(self.candidates, fold, rows[block], self.outputs(dataset, rows[block]), held_out)

@@ -9,7 +9,7 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.linear.quasi_newton import minimise
+from foldwise.models.linear.quasi_newton import Point, minimise
 from foldwise.models.linear.sample import counted_rows
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.softmax_loss import CrossEntropy
@@ -21,14 +21,16 @@ from foldwise.models.linear.steps import Steps
 _ABSENT_LOGIT = -20.0
 # Without a penalty, the descent only has to come near enough for Newton's method.
 _NEAR = 1e-10
+_HIDDEN_GAIN, _FINEST = 1e-4, 1e-18
 
 
 class Solution(NamedTuple):
     """One problem's weights, and what found them, which will help a neighbouring penalty or fold."""
 
     weights: Floats
-    preconditioner: Preconditioner | None = None
-    roots: Floats | None = None
+    mean_loss: float
+    preconditioner: Preconditioner | None
+    roots: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +45,33 @@ class Problem:
         return np.array([-0.5, 0.5] if len(self.outputs) > self.loss.units else [1.0])
 
     def solve(self, alpha: float, tolerance: float, start: Solution | None = None) -> Steps[Solution]:
+        inputs = self.loss.inputs
         if alpha == 0:
-            check_hessian_size(self.loss.inputs.width, self.loss.units)
-        first = self.loss.start() if start is None else start.weights
-        objective = Penalised(self.loss, alpha, None if start is None else start.preconditioner)
-        position = yield from minimise(objective, first.ravel(), tolerance if alpha else _NEAR)
-        weights, roots = position.reshape(first.shape), None
+            check_hessian_size(inputs.width, self.loss.units)
+        # The slighter the penalty, the more gain can hide along a flat direction, such as an outlier makes.
+        tolerance = min(tolerance, max(_HIDDEN_GAIN * alpha / inputs.total, _FINEST)) if alpha else _NEAR
+        objective, point = self._begin(alpha, start)
+        position = yield from minimise(objective, point, tolerance)
+        weights, roots = position.reshape(inputs.width, -1), None
         if alpha == 0:
             weights, roots = yield from polish(self.loss, weights)
         if self.loss.units > 1:
             weights = weights - weights.mean(axis=1, keepdims=True)
-        return Solution(weights, objective.preconditioner, roots)
+        return Solution(weights, objective.mean_loss, objective.preconditioner, roots)
+
+    def _begin(self, alpha: float, start: Solution | None) -> tuple[Penalised, Point]:
+        """From `start`, unless that is worse than ignoring the inputs."""
+        if start is not None:
+            weights, preconditioner = start.weights, start.preconditioner
+            if alpha == 0:
+                # Nothing would undo what a start holds along the directions that these rows leave open.
+                idle = self.loss.inputs.axes.idle
+                weights, preconditioner = weights - idle @ (idle[1:].T @ weights[1:]), None
+            objective = Penalised(self.loss, alpha, preconditioner)
+            if (point := objective.at(weights.ravel())).value < self.loss.entropy * self.loss.inputs.total:
+                return objective, point
+        objective = Penalised(self.loss, alpha, None)
+        return objective, objective.at(self.loss.start().ravel())
 
 
 class SoftmaxFold:
@@ -68,6 +86,7 @@ class SoftmaxFold:
         self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, needs_axes=least_alpha == 0)
         self.problems: list[Problem] = []
         self._offsets = np.zeros(dataset.coding.outputs)
+        self._labels = dataset.coding.outputs if dataset.coding.task == "multilabel" else 1
         targets = dataset.targets[rows[weights[rows] > 0]]
         if dataset.coding.task == "multiclass":
             self._add_classes(targets)
@@ -99,6 +118,14 @@ class SoftmaxFold:
             )
             self.problems.append(Problem(loss, present))
 
+    @property
+    def shape(self) -> tuple[int, list[list[int]]]:
+        """Folds of the same shape can start from each other's solutions."""
+        return self.inputs.width, [problem.outputs.tolist() for problem in self.problems]
+
+    def mean_loss(self, solutions: list[Solution]) -> float:
+        return sum(solution.mean_loss for solution in solutions) / self._labels
+
     def weights(self, solutions: list[Solution]) -> Floats:
         """The basis's weights for every output, from a solution of each problem."""
         weights = np.zeros((self.inputs.width, len(self._offsets)))
@@ -112,7 +139,5 @@ class SoftmaxFold:
         roots = [solution.roots for solution in solutions if solution.roots is not None]
         if not (with_errors and is_whole and roots):
             return LinearPredictor(self.basis, self.weights(solutions))
-        stacked, axes = np.concatenate(roots), self.inputs.axes
-        idle = axes.to_weights(np.eye(len(axes.squares))[:, axes.squares == 0])
-        uncertainty = Uncertainty(stacked, np.ones(len(self._offsets)), None, idle)
+        uncertainty = Uncertainty(np.concatenate(roots), np.ones(len(self._offsets)), None, self.inputs.axes.idle)
         return LinearPredictor(self.basis, self.weights(solutions), uncertainty=uncertainty)

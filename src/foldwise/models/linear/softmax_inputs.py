@@ -30,6 +30,12 @@ class Axes:
     squares: Floats
     """The weighted sum of squares along the constant and then along each axis. It is 0 where nothing varies."""
 
+    @cached_property
+    def idle(self) -> Floats:
+        """Columns × directions: the changes of the weights that change no row's logit."""
+        positions = np.flatnonzero(self.squares == 0)
+        return self.to_weights((np.arange(len(self.squares))[:, None] == positions).astype(np.float64))
+
     def from_gradient(self, gradient: Floats) -> Floats:
         rest = gradient[1:] - self.means[:, None] * gradient[0]
         return np.concatenate([gradient[:1], rest if self.vectors is None else self.vectors.T @ rest])
@@ -72,7 +78,7 @@ class Inputs:
         """The optimum is a combination of the rows, so their coordinates serve as well as all the columns."""
         with_constant = np.column_stack([np.ones(len(self.weights)), self.design.dense])
         table, roots = basis.with_indicators(self.design, with_constant)[:, 1:], np.sqrt(self.weights)[:, None]
-        means = self.weights @ table / self.weights.sum()
+        means = self.weights @ table / self.total
         table = (table - means) * roots
         squares, vectors = np.linalg.eigh(table @ table.T)
         kept = squares > _LEAST_SHARE * squares[-1]
@@ -87,6 +93,10 @@ class Inputs:
     @property
     def width(self) -> int:
         return int(1 + self.indicators + self.design.dense.shape[1])
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
 
     def logits(self, weights: Floats) -> Floats:
         logits: Floats = self.design.dense @ weights[1 + self.indicators :] + weights[0]
@@ -106,7 +116,7 @@ class Inputs:
 
     @cached_property
     def axes(self) -> Axes:
-        total = self.weights.sum()
+        total = self.total
         if self.rotation is not None or (self.width > _MOST_AXES and not self.needs_axes):
             return self._plain_axes(total)
         gram = self.gram(np.arange(len(self.weights)), self.weights)

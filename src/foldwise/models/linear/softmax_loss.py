@@ -9,12 +9,12 @@ from scipy.special import expit, softmax
 from foldwise.arrays import Floats
 from foldwise.kernels.linear import BATCH, Batches, add_loss_gradient
 from foldwise.kernels.objective import BINARY, CATEGORICAL, SPARSE
-from foldwise.kernels.processor import VECTOR_BYTES, aligned_zeros
+from foldwise.kernels.processor import aligned_zeros
+from foldwise.models.linear.basis import LANES
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.steps import Steps
 from foldwise.threads import map_blocks
 
-_LANES = VECTOR_BYTES // 8
 # The multiplications in one thread's share of a pass: enough to pay for starting it.
 _SHARE_WORK = 2**23
 
@@ -33,11 +33,13 @@ class CrossEntropy:
     def __init__(self, inputs: Inputs, targets: Floats, totals: Floats, n_jobs: int | None) -> None:
         """`targets` has one column of labels, or one for each unit. `totals` is each class's weight."""
         self.inputs, self.shares, self._n_jobs = inputs, totals / totals.sum(), n_jobs
+        self.entropy = -float(self.shares @ np.log(self.shares))
+        """The mean loss of the best weights that ignore the inputs."""
         self.units = 1 if len(totals) == 2 else len(totals)
         self.has_labels = targets.shape[1] == 1 and (self.units > 1 or not (targets * (1 - targets)).any())
         kind = BINARY if self.units == 1 else SPARSE if self.has_labels else CATEGORICAL
         self._batches = Batches(kind, self.units, _in_batches(targets), _in_batches(inputs.weights[:, None]))
-        self._padded = _aligned(inputs.width, -(-self.units // _LANES) * _LANES)
+        self._padded = _aligned(inputs.width, -(-self.units // LANES) * LANES)
         self.work = (inputs.design.dense.size + 4 * len(inputs.design.indices)) * self._padded.shape[1]
         """How many multiplications the logits take."""
         count = len(self._batches.weights)

@@ -46,7 +46,7 @@ class Separable:
             curvatures, class_axes = np.linalg.eigh(np.diag(shares) - np.outer(shares, shares))
             curvatures, class_axes = np.maximum(curvatures[1:], 1e-15), class_axes[:, 1:]
         # Curvature falls with the loss, as the rows become certain.
-        certainty = min(1.0, mean_loss / -(shares @ np.log(shares)))
+        certainty = min(1.0, mean_loss / loss.entropy)
         totals = axes.squares[:, None] * (curvatures * certainty)
         totals[1:] += alpha
         return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
@@ -72,8 +72,8 @@ class Penalised:
 
     def __init__(self, loss: CrossEntropy, alpha: float, preconditioner: Preconditioner | None) -> None:
         self.loss, self.alpha, self.preconditioner = loss, alpha, preconditioner
-        self._shape, self._total = (loss.inputs.width, loss.units), float(loss.inputs.weights.sum())
-        self._mean_loss = self._spent = self._unpaused = 0.0
+        self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
+        self.mean_loss = self._spent = self._unpaused = 0.0
         size, inputs = loss.inputs.width * loss.units, loss.inputs
         self._step_cost = _STEP_OVERHEAD + 2 * loss.work + 100 * len(inputs.weights) * loss.units
         dense, pairs = inputs.design.dense.shape[1], len(inputs.design.indices) / len(inputs.weights)
@@ -88,7 +88,7 @@ class Penalised:
         value, hits, gradient = self.loss.evaluate(weights)
         if self.alpha == 0 and self.loss.has_labels and hits > self._total - self.loss.inputs.weights.min() / 2:
             raise separable_classes()
-        self._mean_loss = value / self._total
+        self.mean_loss = value / self._total
         self._spent, self._unpaused = self._spent + self._step_cost, self._unpaused + self._step_cost
         gradient[1:] += self.alpha * weights[1:]
         slopes = position[self.loss.units :]
@@ -96,7 +96,7 @@ class Penalised:
 
     def precondition(self, gradient: Floats) -> Floats:
         if self.preconditioner is None:
-            self.preconditioner = Separable.of(self.loss, self.alpha, self._mean_loss)
+            self.preconditioner = Separable.of(self.loss, self.alpha, self.mean_loss)
         return self.preconditioner(gradient.reshape(self._shape)).ravel()
 
     def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
@@ -115,9 +115,13 @@ class Penalised:
             return False
         return True
 
+    def fall_back(self) -> bool:
+        was_newton, self.preconditioner = isinstance(self.preconditioner, Newton), None
+        return was_newton
+
     def _made_definite(self, hessian: Floats) -> Floats:
         """Add the penalty, and curvature along the directions that change no probability."""
-        (width, units), axes = self._shape, self.loss.inputs.axes if self.alpha == 0 else None
+        width, units = self._shape
         matrix = hessian.reshape(width * units, -1)
         diagonals = np.einsum("ucuc->uc", hessian)
         typical = diagonals.mean(axis=0)
@@ -125,8 +129,8 @@ class Penalised:
             np.einsum("ucvc->uvc", hessian)[:] += typical / units
         diagonals += 1e-12 * typical.max()
         diagonals[:, 1:] += self.alpha
-        if axes is not None and axes.vectors is not None:
-            idle = axes.vectors[:, axes.squares[1:] == 0]
+        if self.alpha == 0:
+            idle = self.loss.inputs.axes.idle[1:]
             np.einsum("ucud->ucd", hessian)[:, 1:, 1:] += typical.max() * idle @ idle.T
         return matrix
 

@@ -10,7 +10,7 @@ from foldwise.models.linear.softmax_loss import CrossEntropy
 from foldwise.models.linear.softmax_objective import separable_classes
 from foldwise.models.linear.steps import Steps
 
-_MOST_STEPS = 10
+_MOST_STEPS = 30
 # Beside the inputs' own spread, or the sums that it is the difference of, curvature below this is rounding:
 # the rows in that direction are all certain.
 _LEAST_CURVATURE = 1e-13

@@ -1,0 +1,148 @@
+"""Every degree and penalty on many folds, from one pass over the rows.
+
+The rows fall into parts by which folds train on them. A fold's Gram matrix is the sum of its parts', so nothing
+of its held-out rows is ever added and taken away again. A fold that the shared basis does not suit, because a
+held-out outlier shaped it, gets a pass of its own.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import Recipe
+from foldwise.data.holdout import Fold
+from foldwise.errors import FitError
+from foldwise.models.jobs import Assignment, Event, Failed
+from foldwise.models.linear.factor import factor_grams
+from foldwise.models.linear.grid import Grid
+from foldwise.models.linear.polynomial_fit import check_rows, is_wide
+from foldwise.models.linear.ridge import Ridge
+from foldwise.models.linear.sample import Columns, Fitted, counted_rows
+from foldwise.models.linear.steps import reporting
+from foldwise.models.linear.terms import terms_of
+from foldwise.models.linear.wide import WideRidge
+
+Fitting = Generator[Event, None, list[Fitted]]
+
+
+@dataclass(frozen=True)
+class PolynomialFolds:
+    grid: Grid
+    recipe: Recipe
+    assignment: Assignment
+    folds: range
+    may_share: bool
+    n_jobs: int | None
+
+    @property
+    def candidates(self) -> Sequence[int]:
+        return self.grid.candidates
+
+    def run(self, dataset: Dataset) -> Iterator[Event]:
+        folds = {number: self.assignment.folds[number] for number in self.folds}
+        for team in _teams(folds, dataset) if self.may_share else ():
+            for number, fitted in (yield from self._fit_together(dataset, team)).items():
+                yield from fitted.report(dataset, number, folds.pop(number), self.assignment.training)
+        for number, fold in folds.items():
+            share = self.folds.index(number) / len(self.folds)
+            for fitted in (yield from fit_grid(dataset, fold.train, self.recipe, self.grid, self.n_jobs, share)):
+                yield from fitted.report(dataset, number, fold, self.assignment.training)
+
+    def _fit_together(self, dataset: Dataset, team: "_Team") -> Generator[Event, None, dict[int, Fitted]]:
+        """The fits of those of the team's folds that its shared pass serves well."""
+        is_trained = np.asarray(team.counts.any(axis=0))
+        rows = counted_rows(np.flatnonzero(is_trained[team.parts]), dataset.weights)
+        columns = Columns.suited_to(dataset, rows, dataset.encoder(self.recipe, rows), self.grid.degrees[-1])
+        grams, parts = list[Floats](), team.parts[rows]
+        for part in np.flatnonzero(is_trained):
+            steps = columns.gram(dataset, rows[parts == part], self.n_jobs)
+            grams.append((yield from reporting(steps, len(grams) / len(is_trained))))
+        if not np.isfinite(grams).all():
+            return {}
+        sums = np.tensordot(team.counts[:, is_trained], grams, 1)
+        if not sums[:, 0, 0].all():
+            return {}
+        ridge, numbers = Ridge(columns.basis, factor_grams(sums, columns.basis)), np.array(team.folds)
+        if not (accurate := ridge.are_accurate(self.grid.least_alphas)).any():
+            return {}
+        if not accurate.all():
+            ridge, numbers = Ridge(columns.basis, ridge.factors.take(accurate)), numbers[accurate]
+        return dict(zip(numbers.tolist(), (yield from solve_grid(ridge, columns, self.grid, 1.0)), strict=True))
+
+
+class _Team(NamedTuple):
+    folds: list[int]
+    parts: Array
+    """The part that each of the dataset's rows is in."""
+    counts: Array
+    """Folds × parts: how often the fold trains on each row of the part."""
+
+
+def _teams(folds: dict[int, Fold], dataset: Dataset) -> list[_Team]:
+    """Runs of folds that cut the rows into few parts, as those of one k-fold or of a time series do."""
+    alone = _Team([], np.zeros(len(dataset), np.intp), np.empty((0, 1)))
+    teams = [alone]
+    for number, fold in folds.items():
+        counts = np.bincount(fold.train, minlength=len(dataset))
+        joined = _joined(teams[-1], number, counts)
+        if joined.counts.shape[1] <= len(joined.folds) + 2:
+            teams[-1] = joined
+        else:
+            teams.append(_joined(alone, number, counts))
+    return [team for team in teams if len(team.folds) > 1]
+
+
+def _joined(team: _Team, number: int, counts: Array) -> _Team:
+    base = counts.max() + 1
+    keys = team.parts * base + counts
+    is_used = np.bincount(keys) > 0
+    earlier, own = np.divmod(np.flatnonzero(is_used), base)
+    return _Team([*team.folds, number], (is_used.cumsum() - 1)[keys], np.vstack([team.counts[:, earlier], own]))
+
+
+def fit_grid(dataset: Dataset, rows: Rows, recipe: Recipe, grid: Grid, n_jobs: int | None, share: float) -> Fitting:
+    """Fit every candidate to these rows alone. `share` is the progress to report meanwhile."""
+    rows = counted_rows(rows, dataset.weights)
+    encoder, fits = dataset.encoder(recipe, rows), []
+    for degree in grid.unpenalised_degrees:
+        try:
+            check_rows(dataset, rows, degree, encoder.sparse_width)
+        except FitError as error:
+            refused, grid = grid.without(degree, 0)
+            yield Failed(refused.candidates, error)
+    wide, narrow = split_by_width(grid, encoder.dense_width, encoder.sparse_width, len(rows))
+    if narrow:
+        columns = Columns.suited_to(dataset, rows, encoder, narrow.degrees[-1])
+        ridge = yield from reporting(Ridge.of_rows(columns, dataset, rows, narrow.least_alphas, n_jobs), share)
+        fits += yield from solve_grid(ridge, columns, narrow, share)
+    for degree in wide.degrees:
+        columns = Columns.suited_to(dataset, rows, encoder, degree)
+        fits.append(solve_wide(WideRidge.of_rows(columns, dataset, rows), columns, wide.at(degree)))
+    return fits
+
+
+def split_by_width(grid: Grid, inputs: int, indicators: int, rows: int) -> tuple[Grid, Grid]:
+    """The candidates that have more columns than rows, and the others."""
+    wide = {degree for degree in grid.degrees if is_wide(terms_of(inputs, degree).count(degree) + indicators, rows)}
+    return grid.split(lambda degree, _: degree in wide) if wide else (Grid.of({}), grid)
+
+
+def solve_grid(ridge: Ridge, columns: Columns, grid: Grid, share: float) -> Fitting:
+    """The fits on each of the stack's folds."""
+    weights = grid.pick((yield from reporting(ridge.weights(grid.degrees, grid.alphas), share)))
+    for degree in grid.unpenalised_degrees:
+        if error := next(filter(None, (ridge.undetermined(fold, degree) for fold in range(len(weights)))), None):
+            yield Failed(grid.at(degree, 0).candidates, error)
+    losses = ridge.mean_squared_errors(weights)
+    weights[:, 0] += columns.origins
+    return [Fitted(columns.encoder, columns.basis, grid.candidates, *fit) for fit in zip(weights, losses, strict=True)]
+
+
+def solve_wide(ridge: WideRidge, columns: Columns, grid: Grid) -> Fitted:
+    weights = grid.pick(ridge.weights(grid.alphas)[:, np.newaxis])
+    weights[0] += columns.origins
+    return Fitted(columns.encoder, columns.basis, grid.candidates, weights)
