@@ -20,7 +20,13 @@ def say(message: str) -> None:
 
 def show(line: str = "") -> None:
     """A line of the result, on standard output."""
-    print(printable(line))
+    _write(f"{printable(line)}\n")
+
+
+def _write(text: str) -> None:
+    """Letters that the output's encoding lacks are spelled out, so that they cannot stop a finished run."""
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def show_file(content: bytes) -> None:
@@ -38,7 +44,10 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    with console.capture() as drawn:
+        console.print(table)
+    _write(drawn.get())
 
 
 def as_json(content: dict[str, Any]) -> str:

@@ -15,7 +15,7 @@ from foldwise.data.frames import as_table, declared_categories, has_names
 from foldwise.data.limits import require_columns, require_memory
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
-from foldwise.data.reading.labels import as_text
+from foldwise.data.reading.labels import as_text, positions
 from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
@@ -157,7 +157,7 @@ def described(values: pl.Series, column: Column) -> Column:
     """The column, and if it is a category, the levels that `values` hold."""
     if column.kind != "category":
         return column
-    return replace(column, levels=tuple(as_text(values.alias("")).drop_nulls().unique().sort()))
+    return replace(column, levels=tuple(sorted(as_text(values.alias("")).unique().drop_nulls().to_list())))
 
 
 @lru_cache(maxsize=8)
@@ -180,6 +180,6 @@ def _numbers(values: pl.Series) -> Array:
 
 
 def _codes(labels: pl.Series, column: Column) -> Array:
-    known = labels.cast(pl.Enum(column.levels), strict=False).to_physical().cast(pl.Float64).to_numpy()
+    known = positions(labels, column.levels).cast(pl.Float64).to_numpy()
     codes = np.where(np.isnan(known), UNSEEN, known + FIRST_LEVEL).astype(np.int32)
     return np.where(labels.is_null().to_numpy(), MISSING, codes) if labels.has_nulls() else codes

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from foldwise.data.column import Column
+from foldwise.data.forking import require_polars_threads
 from foldwise.data.frames import as_frame, declared_categories, has_names, is_frame
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
@@ -173,6 +174,7 @@ def _target(values: pl.Series, column: Column) -> Column:
 
 
 def _cells(source: Any, read: ReadOptions, trained: Sequence[str] = ()) -> Cells:
+    require_polars_threads()
     if isinstance(source, str | os.PathLike):
         cells = read_cells(source, read, trained)
     elif is_frame(source):

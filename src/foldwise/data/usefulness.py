@@ -62,10 +62,9 @@ def _words(name: str) -> list[str]:
 def _why_empty(values: pl.Series | Array) -> str | None:
     """A value beside gaps still tells something, as a tick does."""
     for part in (values[:64], values):
-        series = pl.Series(part, nan_to_null=True)
-        if series.n_unique() > 1:
+        if (len(np.unique(part)) if isinstance(part, np.ndarray) else part.n_unique()) > 1:
             return None
-    return "it has no values" if series.has_nulls() else "it is constant"
+    return "it has no values" if pl.Series(values[:1], nan_to_null=True).has_nulls() else "it is constant"
 
 
 def _why_not_labels(values: pl.Series, column: Column, words: list[str]) -> str | None:

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 import polars as pl
 
@@ -26,6 +27,18 @@ class Labels:
     notes: tuple[str, ...]
 
 
+class _Spellings(NamedTuple):
+    """Labels as they were written, as they are shown, and as they are compared with their case and without."""
+
+    raw: pl.Series
+    tidy: pl.Series
+    cased: pl.Series
+    key: pl.Series
+
+    def rows(self, where: pl.Series | None = None) -> list[tuple[str, ...]]:
+        return list(zip(*((part if where is None else part.filter(where)).to_list() for part in self), strict=True))
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Any column as labels. pandas turns integers into floats beside a gap, so 1.0 is the label 1."""
     text = values.cast(pl.String)
@@ -34,22 +47,21 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values: bool) -> Labels:
     """Give each label one spelling. `na_marks_values` says whether "NA" stands among the table's numbers."""
-    found = _spellings(text.drop_nulls().unique())
-    marks = [mark.lower() for mark in ("", *read.missing)] if read.missing else list(LABEL_MARKS)
-    is_mark = found["key"].is_in(marks) | found["tidy"].str.to_lowercase().is_in(marks)
-    changes: dict[str, str | None] = dict.fromkeys(found["raw"].filter(is_mark))
-    found, notes = found.filter(~is_mark), []
-    if not read.missing and (sodium := [raw for raw in changes if raw.strip(PADDING).lower() == "na"]):
-        real = [raw for raw in sodium if _is_label(raw.strip(PADDING), found["tidy"], na_marks_values)]
-        found = pl.concat([found, _spellings(pl.Series(real, dtype=pl.String))])
-        changes = {raw: None for raw in changes if raw not in real}
-        if real:
-            notes.append(f'In column "{name}", "NA" was read as a label. If it means missing, use --missing NA.')
+    found = _spellings(text.unique().drop_nulls())
+    marks = {mark.lower() for mark in ("", *(read.missing or LABEL_MARKS))}
+    is_mark = _among(found.key, marks) | _among(found.tidy.str.to_lowercase(), marks)
+    notes = []
+    if not read.missing and (doubtful := found.tidy.filter(found.key == "na").to_list()):
+        others = found.tidy.filter(~is_mark)
+        if real := {mark for mark in doubtful if _is_label(mark, others, na_marks_values)}:
+            is_mark &= ~_among(found.tidy, real)
+            notes.append(f'In column "{name}", "{min(real)}" was read as a label. If it is not, use --missing NA.')
         elif not na_marks_values:
-            notes.append(f'In column "{name}", "NA" was read as missing. If it is a label, use --missing "".')
-    changes |= dict(found.filter(found["raw"] != found["tidy"]).select("raw", "tidy").iter_rows())
-    if found["key"].n_unique() < len(found):
-        merges, merge_notes = _merge(name, text, found.filter(found["key"].is_duplicated()), read.keep_case)
+            notes.append(f'In column "{name}", "{min(doubtful)}" was read as missing. If it is a label, use --missing "".')
+    changes: dict[str, str | None] = {raw: tidy for raw, tidy, _, _ in found.rows(found.raw != found.tidy)}
+    changes |= dict.fromkeys(found.raw.filter(is_mark))
+    if found.key.n_unique() < len(found.key):
+        merges, merge_notes = _merge(name, text, found.rows(found.key.is_duplicated() & ~is_mark), read.keep_case)
         changes |= merges
         notes += merge_notes
     return Labels(_replaced(text, changes), tuple(notes))
@@ -58,11 +70,11 @@ def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values
 def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = ()) -> pl.Series:
     """Each cell as the trained label that it spells. A cell that spells none stays, and a missing one is null."""
     text = as_text(values)
-    unknown = text.filter(text.cast(pl.Enum(column.levels), strict=False).is_null()).drop_nulls()
+    unknown = text.filter(~_among(text, column.levels)).drop_nulls()
     if unknown.is_empty():
         return text
     spelling, trained = column.spelling, _spellings(pl.Series(column.levels, dtype=pl.String))
-    keeps_short = spelling.keep_case is None and trained["key"].n_unique() < len(trained)
+    keeps_short = spelling.keep_case is None and trained.key.n_unique() < len(trained.key)
     usual_marks = VALUE_MARKS if spelling.boolean else LABEL_MARKS
     marks = {mark.lower() for mark in ("", *(spelling.missing or usual_marks), *more_marks)}
 
@@ -74,33 +86,45 @@ def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = 
         return [("cased", cased), folds and ("folded", key), number is not None and ("number", number), truth]
 
     owners: dict[object, list[str]] = defaultdict(list)
-    for level, _, cased, key in trained.iter_rows():
+    for level, _, cased, key in trained.rows():
         for identity in filter(None, identities(cased, key)):
             owners[identity].append(level)
     changes: dict[str, str | None] = {}
-    for raw, tidy, cased, key in _spellings(unknown.unique()).iter_rows():
+    for raw, tidy, cased, key in _spellings(unknown.unique()).rows():
         matches = (owners[identity][0] for identity in identities(cased, key) if len(owners.get(identity, ())) == 1)
         changes[raw] = next(matches, None if key in marks or tidy.lower() in marks else tidy)
     return _replaced(text, changes)
 
 
-def _spellings(raw: pl.Series) -> pl.DataFrame:
-    """Each label as it is shown (`tidy`), and as it is compared with its case (`cased`) and without (`key`)."""
+def _spellings(raw: pl.Series) -> _Spellings:
+    # Most labels are ASCII with single spaces inside, which spares an identifier column the Unicode work.
+    if not raw.str.contains(r"[^ -~]|^ | $|  |\.$").any():
+        return _Spellings(raw, raw, raw, raw.str.to_lowercase())
     tidy = raw.str.strip_chars(PADDING).str.normalize("NFC")
     spaced = tidy.str.normalize("NFKC").str.replace_all("\u200b", "", literal=True).str.replace_all(r"\s+", " ")
     cased = spaced.str.replace(r"(\p{L})\.$", "$1")
-    return pl.DataFrame({"raw": raw, "tidy": tidy, "cased": cased, "key": cased.str.to_lowercase()})
+    return _Spellings(raw, tidy, cased, cased.str.to_lowercase())
+
+
+def positions(text: pl.Series, labels: Iterable[str]) -> pl.Series:
+    """Each cell's position among distinct `labels`, or null. Unlike `is_in` and `replace`, it works after a fork."""
+    return text.cast(pl.Enum(list(labels)), strict=False).to_physical()
+
+
+def _among(text: pl.Series, labels: Iterable[str]) -> pl.Series:
+    return positions(text, labels).is_not_null()
 
 
 def _replaced(text: pl.Series, changes: dict[str, str | None]) -> pl.Series:
     if not changes:
         return text
-    return text.replace(pl.Series(list(changes)), pl.Series(list(changes.values()), dtype=pl.String))
+    where = positions(text, changes)
+    return pl.Series(list(changes.values()), dtype=pl.String).gather(where).zip_with(where.is_not_null(), text)
 
 
 def _is_label(mark: str, others: pl.Series, na_marks_values: bool) -> bool:
     """Whether "NA" is North America or Namibia among other codes, or "Na" is sodium among other elements."""
-    sample = others.sort().head(500).to_list()
+    sample = sorted(others.to_list())[:500]
     if mark != "NA":
         alike = [label for label in sample if len(label) <= 2 and label.istitle() == mark.istitle() and label != "No"]
         return 2 * len(alike) > len(sample) > 2
@@ -116,10 +140,10 @@ def _is_word(label: str) -> bool:
     return label.lower() in ("no", "ok") or (len(letters) > 2 and is_styled and not is_genotype)
 
 
-def _merge(name: str, text: pl.Series, alike: pl.DataFrame, keep_case: bool | None) -> tuple[dict[str, str], list[str]]:
+def _merge(name: str, text: pl.Series, alike: list[tuple[str, ...]], keep_case: bool | None) -> tuple[dict[str, str], list[str]]:
     """The commonest spelling for each of the labels in `alike`, which share their key with another."""
-    counts = dict(text.filter(text.is_in(alike["raw"].implode())).alias("raw").value_counts().iter_rows())
-    rows = sorted(alike.iter_rows(), key=lambda row: (-counts[row[0]], row[1]))
+    counts = dict(text.filter(_among(text, (raw for raw, *_ in alike))).alias("raw").value_counts().iter_rows())
+    rows = sorted(alike, key=lambda row: (-counts[row[0]], row[1]))
     by_case: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for raw, _, cased, key in rows:
         by_case[key][cased] += counts[raw]

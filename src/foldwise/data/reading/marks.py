@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from foldwise.data.forking import require_polars_threads
+
 PADDING = " \t\r\n\0\x1a\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 
@@ -16,10 +18,11 @@ VALUE_MARKS = LABEL_MARKS | {"none", "nil", "missing", "-nan", "-", "--", "---",
 
 def without_marks(text: pl.Series, own_marks: Sequence[str]) -> pl.Series:
     """Would-be numbers or dates without their padding, and null where they are marked as missing."""
+    require_polars_threads()
     stripped = text.str.strip_chars(PADDING)
     marks = [*VALUE_MARKS, *(mark.lower() for mark in own_marks)]
     return blanked(stripped, stripped.str.to_lowercase().is_in(marks))
 
 
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
-    return values.set(where.fill_null(False), None) if where.any() else values
+    return values.clone().scatter(where.arg_true(), None) if where.any() else values

@@ -88,7 +88,7 @@ def _probe(series: pl.Series, read: ReadOptions) -> str | None:
         cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls()
         return [tidy for cell in cells if (tidy := cell.strip(PADDING)).lower() not in marks]
 
-    if len(sample := spread(series)) < 20 < len(series):
+    if len(sample := spread(series)) < 20 and len(series) > 2 * _PROBED_CELLS:
         sample = spread(without_marks(series.cast(pl.String), read.missing).drop_nulls())
     with_digits = [cell for cell in sample if any(map(str.isdigit, cell[:30]))]
     dates = sum(is_date(cell) and not cell.isdigit() for cell in with_digits)

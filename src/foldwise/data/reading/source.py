@@ -43,7 +43,7 @@ def read_cells(path: str | os.PathLike[str], read: ReadOptions, trained: Collect
     try:
         cells = read_json(text) if is_json(text) else read_delimited(text, read, trained)
     except UnicodeDecodeError:
-        raise InputError("It stops in the middle of a character. Was it cut short?") from None
+        raise InputError("It is not UTF-8 text, or it was cut short. Name its encoding with --encoding.") from None
     return replace(cells, notes=(*notes, *cells.notes))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from foldwise.data.reading.marks import blanked
@@ -27,8 +28,8 @@ def typed_values(series: pl.Series, name: str, kind: str | None, own_marks: Sequ
         series = series.dt.total_microseconds() / 1e6
     elif series.dtype in (pl.Decimal, pl.Boolean):
         series = series.cast(pl.Float64)
-    elif series.dtype.is_float() and series.is_nan().any():
-        series = series.fill_nan(None)
+    elif series.dtype.is_float():
+        series = blanked(series, series.is_nan())
     return without_own_marks(series, own_marks)
 
 
@@ -37,7 +38,7 @@ def without_own_marks(values: pl.Series, own_marks: Sequence[str]) -> pl.Series:
     if not (own_marks and values.dtype.is_numeric()):
         return values
     numbers = pl.Series(own_marks).cast(pl.Float64, strict=False).drop_nulls()
-    return blanked(values, values.cast(pl.Float64).is_in(numbers.implode()))
+    return blanked(values, pl.Series(np.isin(values.to_numpy(), numbers.to_numpy())))
 
 
 def stray_error(name: str, kind: str, cited: str, trained: bool) -> InputError:
