@@ -14,8 +14,9 @@ from foldwise.data.reading.header import Layout, find_layout
 from foldwise.data.reading.marks import PADDING
 from foldwise.data.reading.numbers import plain_type
 from foldwise.data.reading.options import WHITESPACE, ReadOptions
-from foldwise.data.reading.records import GAPS, Record, declared_separator, find_separator, head_of, read_records
+from foldwise.data.reading.records import GAPS, Record, first_records, read_records
 from foldwise.data.reading.rows import ragged_error, table_cells
+from foldwise.data.reading.separator import declared_separator, find_separator
 
 _BATCH_CELLS = 200_000
 _BYTES_PER_CELL = 24
@@ -28,7 +29,7 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     declared = declared_separator(text)
     skip = max(read.skip_lines or 0, bool(declared))
     separator = read.separator or declared or find_separator(text, skip)
-    head = head_of(read_records(text, separator, skip))
+    head = list(first_records(read_records(text, separator, skip)))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
     sample = [record.cells for record in head if record.line >= layout.first_line]
     sample_bytes = sum(len(cell) + 1 for cells in sample for cell in cells)

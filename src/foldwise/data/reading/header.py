@@ -202,9 +202,10 @@ class _Top:
         texts = [index for index, kind in self.kinds.items() if kind == "text"]
         columns = {index: [row[index] for row in below] for index in texts}
         repeating = [index for index, cells in columns.items() if 2 * len(set(cells)) <= len(cells)]
-        recurring = sum(first.cells[index] in columns[index] for index in repeating)
+        recurring = [index for index, cells in columns.items() if first.cells[index] in cells]
         if not self.typed:
-            return 2 * recurring <= len(repeating)
+            copies = sum(record.cells == first.cells for record in self.rows)
+            return 2 * len(recurring) <= len({*repeating, *recurring}) and copies <= max(2, len(self.rows) / 5)
         if recurring or not below:
             return False
         return clash >= suit or self._are_numbered(first, below, bool(clash or repeating))
@@ -225,6 +226,8 @@ class _Top:
         )
         if len(numbers) >= (4 if is_even else 8) or (has_names and len(numbers) >= 3):
             return 10 * peers <= len(others)
+        if numbers == list(range(len(numbers))) and first.cells[0] == "" and below[0][0] == "0":
+            return True  # pandas' index, beside its numbered columns.
         if numbers == list(range(len(numbers))) and is_foreign:
             raise InputError(
                 f"Line {first.line}, {listed(first.cells)}, could be column names or values. "

@@ -57,7 +57,9 @@ def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values
             is_mark &= ~_among(found.tidy, real)
             notes.append(f'In column "{name}", "{min(real)}" was read as a label. If it is not, use --missing NA.')
         elif not na_marks_values:
-            notes.append(f'In column "{name}", "{min(doubtful)}" was read as missing. If it is a label, use --missing "".')
+            notes.append(
+                f'In column "{name}", "{min(doubtful)}" was read as missing. If it is a label, use --missing "".'
+            )
     changes: dict[str, str | None] = {raw: tidy for raw, tidy, _, _ in found.rows(found.raw != found.tidy)}
     changes |= dict.fromkeys(found.raw.filter(is_mark))
     if found.key.n_unique() < len(found.key):
@@ -140,7 +142,9 @@ def _is_word(label: str) -> bool:
     return label.lower() in ("no", "ok") or (len(letters) > 2 and is_styled and not is_genotype)
 
 
-def _merge(name: str, text: pl.Series, alike: list[tuple[str, ...]], keep_case: bool | None) -> tuple[dict[str, str], list[str]]:
+def _merge(
+    name: str, text: pl.Series, alike: list[tuple[str, ...]], keep_case: bool | None
+) -> tuple[dict[str, str], list[str]]:
     """The commonest spelling for each of the labels in `alike`, which share their key with another."""
     counts = dict(text.filter(_among(text, (raw for raw, *_ in alike))).alias("raw").value_counts().iter_rows())
     rows = sorted(alike, key=lambda row: (-counts[row[0]], row[1]))

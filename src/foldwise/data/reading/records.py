@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,13 +16,8 @@ from foldwise.errors import InputError
 
 GAPS = "  "
 """The separator of aligned text whose labels hold single spaces."""
-NO_SEPARATOR = "\x1f"
-"""For a table of one column: a character that text does not hold."""
 
-# On a tie the earlier wins, because commas also stand inside numbers and names.
-_SEPARATORS = ("\t", ";", "|", ",", WHITESPACE, GAPS)
 _GAP = re.compile(r" *\t[ \t]*| {2,}")
-_DECLARATION = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
 _DECORATION = re.compile(r"```\w*|[-=+|: ]*[-=]{3}[-=+|: ]*")
 _HEAD_RECORDS, _HEAD_CELLS, _HEAD_COMMENTS = 200, 20_000, 5_000
 
@@ -89,19 +83,16 @@ def _split_quoted(number: int, line: str, later: Iterator[str], separator: str) 
     return cells
 
 
-def head_of(records: Iterable[Record]) -> list[Record]:
-    """Enough of the first records to find the table among them, without padding or empty records."""
-    head: list[Record] = []
-    rows = size = 0
+def first_records(records: Iterable[Record]) -> Iterator[Record]:
+    """Enough records to find the table among them, without padding. Empty ones are left out."""
+    count = rows = size = 0
     for line, cells in records:
         require_columns(len(cells))
         if any(tidy := [cell.strip(PADDING) for cell in cells]):
-            head.append(Record(line, tidy))
-            rows += not tidy[0].startswith("#")
-            size += len(tidy)
-        if rows >= _HEAD_RECORDS or len(head) >= _HEAD_COMMENTS or (size > _HEAD_CELLS and len(head) >= 12):
+            yield Record(line, tidy)
+            count, rows, size = count + 1, rows + (not tidy[0].startswith("#")), size + len(tidy)
+        if rows >= _HEAD_RECORDS or count >= _HEAD_COMMENTS or (size > _HEAD_CELLS and rows >= 12):
             break
-    return head
 
 
 def usual_width(head: list[Record]) -> int:
@@ -109,52 +100,3 @@ def usual_width(head: list[Record]) -> int:
     rows = [record for record in head if not record.cells[0].startswith("#")] or head
     rows = rows[-max(20, len(rows) // 2) :]  # A long description may stand above the table.
     return max(Counter(len(record.cells) for record in rows).items(), key=lambda pair: pair[::-1], default=(0,))[0]
-
-
-def declared_separator(text: bytes) -> str | None:
-    """The separator that a first line such as `sep=;` names for Excel."""
-    found = _DECLARATION.match(text)
-    return found[1].decode() if found and found[1].isascii() else None
-
-
-def find_separator(text: bytes, skip_lines: int) -> str:
-    """The separator that parts the most records into one number of cells."""
-    start = text[: 2**20]
-    shares = {
-        separator: _regular_share(text, separator, skip_lines)
-        for separator in _SEPARATORS[:4]
-        if separator.encode() in start
-    }
-    if max(shares.values(), default=0) < 0.8 and b" " in start:
-        shares |= {separator: _regular_share(text, separator, skip_lines) for separator in _SEPARATORS[4:]}
-    best = max(shares, key=shares.__getitem__, default=NO_SEPARATOR)
-    return best if shares.get(best) else NO_SEPARATOR
-
-
-def _regular_share(text: bytes, separator: str, skip_lines: int) -> float:
-    records: list[Record] = []
-    with suppress(InputError):  # Under the right separator, the fault is met again and reported.
-        for record in islice(read_records(text, separator, skip_lines), _HEAD_COMMENTS):
-            records.append(record)
-            if len(records) * len(record.cells) > _HEAD_CELLS or (len(records) > 150 and record.cells[0][:1] != "#"):
-                break
-    rows = [record for record in records if not record.cells[0].startswith("#")] or records
-    width = usual_width([record for record in rows if len(record.cells) > 1])
-    regular = [record.cells for record in rows if len(record.cells) == width]
-    if not regular or (len(rows[0].cells) == 1 and _is_one_column(rows[1:], width, separator)):
-        return 0
-    if separator == WHITESPACE and not any(cell_kind(cell) == "number" for row in regular[-20:] for cell in row):
-        return 0
-    later = rows[-max(20, len(rows) // 2) :]
-    # The first rows only break ties, as a header does between commas and the semicolons inside a column.
-    return 0.99 * sum(len(record.cells) == width for record in later) / len(later) + 0.01 * len(regular) / len(rows)
-
-
-def _is_one_column(rows: list[Record], width: int, separator: str) -> bool:
-    """Whether what follows a lone name is its values, which only happen to hold the separator."""
-    if separator == "," and all(cell_kind(",".join(row.cells).strip(PADDING)) in ("number", "missing") for row in rows):
-        return True
-    parted = [row.cells for row in rows if len(row.cells) == width]
-    if separator == WHITESPACE and width == 2 and len({cells[1] for cells in parted}) == 1:
-        return True
-    return 2 * len(parted) < len(rows) and len(rows[-1].cells) == 1

@@ -16,7 +16,7 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
     if name is None:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
     try:
-        if codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig"):
+        if (name := codecs.lookup(name).name) in ("ascii", "utf-8", "utf-8-sig"):
             return data.removeprefix(codecs.BOM_UTF8), ()
         text = data.decode(name).encode().removeprefix(codecs.BOM_UTF8)
     except LookupError:
@@ -25,4 +25,4 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
         raise InputError(f"It is not {name} text ({error}). Name its encoding with --encoding.") from None
     if encoding:
         return text, ()
-    return text, (f"The text was read as {name.lower()}. If letters look wrong, name its encoding with --encoding.",)
+    return text, (f"The text was read as {name}. If letters look wrong, name its encoding with --encoding.",)

@@ -15,7 +15,7 @@ from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.header import find_layout
 from foldwise.data.reading.names import find_name
 from foldwise.data.reading.options import ReadOptions
-from foldwise.data.reading.records import Record, head_of
+from foldwise.data.reading.records import Record, first_records
 from foldwise.data.reading.rows import table_cells
 from foldwise.errors import InputError
 
@@ -35,7 +35,7 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
         raise InputError("It is not a workbook, or it is damaged or locked. If it is a zip file, unpack it.") from None
     skip = read.skip_lines or 0
     rows = enumerate(text.slice(skip).fill_null("").iter_rows(), skip + 1)
-    head = head_of(Record(line, list(cells)) for line, cells in rows)
+    head = list(first_records(Record(line, list(cells)) for line, cells in rows))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
     cells = table_cells(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1), layout)
     return replace(cells, place="row", point_is_decimal=True, notes=(*notes, *cells.notes))
