@@ -6,6 +6,7 @@ import typer
 
 from foldwise.cli.evaluate import evaluate
 from foldwise.cli.fit import fit
+from foldwise.cli.inspect import inspect
 from foldwise.cli.predict import predict
 from foldwise.errors import FoldwiseError
 
@@ -13,6 +14,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
+app.command()(inspect)
 
 
 @app.callback()

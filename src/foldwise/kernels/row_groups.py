@@ -26,7 +26,7 @@ from foldwise.kernels.unit_losses import READ_AHEAD, Settings, named_after
 from foldwise.kernels.vector import Vector, at_least, first_lanes, splat, total, where
 
 _FEW_CLASSES = 256
-# Long sums are added in runs of this many vectors, so that float32's rounding does not pile up.
+# A long sum moves into float64 after this many vectors, so that float32's rounding does not pile up.
 _RUN = 128
 _tile = stack_space(_FEW_CLASSES + 1)
 
@@ -84,26 +84,31 @@ def target_at(group: Group, at: int) -> Vector:
 def summed(terms: Any) -> Callable[[Group, Any], tuple[Vector, Vector]]:
     """The pass that adds up, over classes, both results of `terms(value, target, given)`."""
 
+    def add_run(group: Group, given: Any, start: int, stop: int) -> tuple[Vector, Vector]:
+        first = second = splat(0, group.values)
+        for at in range(start, stop, lanes(group.values)):
+            prefetch(group.upcoming + at)
+            one, other = terms(load(group.values + at), load(group.targets + at), given)
+            first += one
+            second += other
+        return first, second
+
+    run = inlined(named_after(terms, add_run))
+
     def add_up(group: Group, given: Any) -> tuple[Vector, Vector]:
-        values, step = group.values, lanes(group.values)
-        whole = group.size & -step
-        first = second = splat(0, values)
-        for start in range(0, whole, _RUN * step):
-            first_run = second_run = splat(0, values)
-            for at in range(start, min(start + _RUN * step, whole), step):
-                prefetch(group.upcoming + at)
-                one, other = terms(load(values + at), load(group.targets + at), given)
-                first_run += one
-                second_run += other
-            first += first_run
-            second += second_run
         if not _is_one_row(group):
-            return first, second
+            return run(group, given, 0, group.size)
+        step = lanes(group.values)
+        whole = group.size & -step
         # The last vector overlaps those before it, so only its fresh lanes count.
-        one, other = terms(load(values + (group.size - step)), load(group.targets + (group.size - step)), given)
-        counted = first_lanes(whole + step - group.size, values)
-        first, second = first + where(counted, 0, one), second + where(counted, 0, other)
-        return splat(total(first), values), splat(total(second), values)
+        one, other = run(group, given, group.size - step, group.size)
+        overlap = first_lanes(whole + step - group.size, one)
+        first, second = in_double(where(overlap, 0, one)), in_double(where(overlap, 0, other))
+        for start in range(0, whole, _RUN * step):
+            one, other = run(group, given, start, min(start + _RUN * step, whole))
+            first += in_double(one)
+            second += in_double(other)
+        return splat(total(first), one), splat(total(second), one)
 
     return inlined(named_after(terms, add_up))
 

@@ -19,11 +19,12 @@ REDUCTIONS = ("mean", "sum", "none")
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _READABLE = frozenset(np.dtype(code) for code in np.typecodes["AllInteger"] + "fd")
 
-# Blocks that are read in place are large enough to repay a thread. Those that need temporary arrays are a small
-# share of the input, and few are under way at once.
-_SMALLEST_BLOCK, _BLOCKS = 2**19, 8
-_SMALLEST_COPIED_BLOCK, _COPIED_BLOCKS, _COPYING_THREADS = 2**13, 512, 4
-_LARGEST_BLOCK = 2**24
+# Counts of values. A block is large enough to repay a thread, and small enough that Ctrl-C is prompt.
+_SMALL_INPUT, _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**13, 2**19, 2**24
+_BLOCKS = 8
+# A block's temporary arrays are held to this share of the input, and few such blocks are under way at once.
+_TEMPORARY_SHARE, _COPYING_THREADS = 0.01, 4
+_WEIGHING_BYTES = 24
 
 
 def _frozen(array: Array) -> Array:
@@ -87,36 +88,37 @@ class Job:
             return 1
         divisor: float = math.prod(self.shape)
         if self._is_weighted:
-            divisor = math.fsum([self._weights(rows).sum() for rows in self._blocks(copied=True)])
+            divisor = math.fsum([self._weights(rows).sum() for rows in self._blocks()])
         if divisor == 0:
             cause = "every row is ignored or has weight 0" if self.values.size else "there are no rows"
             raise InputError(f'The mean loss is undefined, because {cause}. reduction="sum" gives 0.')
         return divisor
 
-    def _blocks(self, copied: bool) -> list[range]:
-        rows = math.prod(self.shape)
-        if self.values.size <= _SMALLEST_COPIED_BLOCK:
+    def _temporary_bytes(self) -> int:
+        """What each row of a block needs, for its weight and for copies in the type and order that kernels read."""
+        needed = _WEIGHING_BYTES * self._is_weighted
+        for array in (self.values, self.targets, self.labels):
+            if array is not None and not (array.flags.c_contiguous and array.dtype == self._type_for(array)):
+                needed += (array.itemsize + DOUBLE.itemsize) * (self._width if array.ndim > len(self.shape) else 1)
+        return needed
+
+    def _blocks(self) -> list[range]:
+        rows, size = math.prod(self.shape), self.values.size
+        if size <= _SMALL_INPUT:
             return [range(rows)]
-        smallest, count = (_SMALLEST_COPIED_BLOCK, _COPIED_BLOCKS) if copied else (_SMALLEST_BLOCK, _BLOCKS)
-        height = -(-min(max(smallest, self.values.size // count), _LARGEST_BLOCK) // self._width)
+        length = min(max(_SMALLEST_BLOCK, size // _BLOCKS), _LARGEST_BLOCK)
+        if temporary := self._temporary_bytes():
+            affordable = int(_TEMPORARY_SHARE * self.values.nbytes / temporary) * self._width
+            length = min(length, max(affordable, _SMALL_INPUT))
+        height = -(-length // self._width)
         return [range(start, min(start + height, rows)) for start in range(0, rows, height)]
 
     def _run(self, kernel: Callable[..., float], losses: Array | None, derived: Array | None, scale: float) -> float:
-        def work(rows: range) -> float:
-            return self._run_block(kernel, rows, losses, derived, scale)
-
-        if self.values.size <= _SMALLEST_COPIED_BLOCK and self.n_jobs != 0:
-            return work(range(math.prod(self.shape)))
-        copied = self._is_weighted or not all(
-            array.flags.c_contiguous and array.dtype == self._type_for(array)
-            for array in (self.values, self.targets, self.labels)
-            if array is not None
-        )
-        blocks, threads = self._blocks(copied), thread_count(self.n_jobs)
-        if copied:
+        blocks, threads = self._blocks(), thread_count(self.n_jobs)
+        if len(blocks) > 1 and self._temporary_bytes():
             # Between short blocks, threads would only queue for the interpreter.
             threads = min(threads, _COPYING_THREADS) if len(blocks[0]) * self._width >= _SMALLEST_BLOCK // 4 else 1
-        return sum(map_blocks(work, blocks, threads))
+        return sum(map_blocks(lambda rows: self._run_block(kernel, rows, losses, derived, scale), blocks, threads))
 
     def _run_block(
         self, kernel: Callable[..., float], rows: range, losses: Array | None, derived: Array | None, scale: float
