@@ -118,7 +118,7 @@ def test_case_that_was_kept_apart_stays_apart():
 
 
 def test_an_estimator_does_not_turn_numbers_into_labels_for_one_stray():
-    with pytest.raises(InputError, match='"n.d." in row 31'):
+    with pytest.raises(InputError, match=r'"n\.d\." in row 31'):
         infer_schema(pd.DataFrame({"x": [*np.linspace(0, 1, 30), "n.d."]}))
 
 

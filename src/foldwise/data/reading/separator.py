@@ -14,7 +14,7 @@ NO_SEPARATOR = "\x1f"
 
 # On a tie the earlier wins, because commas also stand inside numbers and names.
 _MARKS = ("\t", ";", "|", ",")
-_NUMBERS_AND_SPACES = re.compile(r"[-+.,\d]+(\s+[-+.,\d]+)+")
+_NUMBERS_AND_SPACES = re.compile(r"(?<!\S)[-+.,\d]+\s+[-+.,\d]+(?!\S)")
 _DECLARATION = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*[\r\n]')
 
 
@@ -62,7 +62,7 @@ def _try(text: bytes, separator: str, skip_lines: int) -> _Trial:
     # The first rows only break ties, as a header does between commas and the semicolons inside a column.
     later = [len(record.cells) == width for record in rows[-max(20, len(rows) // 2) :]]
     share = 0.99 * sum(later) / len(later) + 0.01 * len(regular) / len(rows)
-    crowded = [cell.strip() for cell in regular[-1] if _NUMBERS_AND_SPACES.fullmatch(cell.strip())]
+    crowded = [cell for cell in regular[-1] if _NUMBERS_AND_SPACES.search(cell)]
     return _Trial(separator, share, any(cell_kind(cell) == "text" for cell in crowded))
 
 
