@@ -24,7 +24,6 @@ _SMALL_INPUT, _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**13, 2**19, 2**24
 _BLOCKS = 8
 # A block's temporary arrays are held to this share of the input, and few such blocks are under way at once.
 _TEMPORARY_SHARE, _COPYING_THREADS = 0.01, 4
-_WEIGHING_BYTES = 24
 
 
 def _frozen(array: Array) -> Array:
@@ -96,7 +95,11 @@ class Job:
 
     def _temporary_bytes(self) -> int:
         """What each row of a block needs, for its weight and for copies in the type and order that kernels read."""
-        needed = _WEIGHING_BYTES * self._is_weighted
+        needed = self.precision.itemsize if self._is_weighted else 0
+        if self.ignore_label is not None:
+            needed += 2 * DOUBLE.itemsize
+        if self.weights is not None and not (self.weights.flags.c_contiguous and self.weights.dtype == DOUBLE):
+            needed += 2 * DOUBLE.itemsize
         for array in (self.values, self.targets, self.labels):
             if array is not None and not (array.flags.c_contiguous and array.dtype == self._type_for(array)):
                 needed += (array.itemsize + DOUBLE.itemsize) * (self._width if array.ndim > len(self.shape) else 1)
@@ -108,7 +111,8 @@ class Job:
             return [range(rows)]
         length = min(max(_SMALLEST_BLOCK, size // _BLOCKS), _LARGEST_BLOCK)
         if temporary := self._temporary_bytes():
-            affordable = int(_TEMPORARY_SHARE * self.values.nbytes / temporary) * self._width
+            given = sum(array.nbytes for array in (self.values, self.targets, self.labels) if array is not None)
+            affordable = int(_TEMPORARY_SHARE * given / temporary) * self._width
             length = min(length, max(affordable, _SMALL_INPUT))
         height = -(-length // self._width)
         return [range(start, min(start + height, rows)) for start in range(0, rows, height)]
