@@ -158,8 +158,17 @@ def _median_and_spread(ordered: Floats) -> tuple[float, float]:
 
 
 def _knots(ordered: Floats, bins: int) -> Floats:
-    """One bin would only repeat the number itself, so a column with two distinct knots gets none."""
-    knots = np.unique(_quantiles(ordered, bins + 1)) if len(ordered) else ordered
+    """Quantiles in which a value counts as the square root of its repeats.
+
+    So a column that is mostly zero still spends its bins on the rest. One bin would only repeat the number
+    itself, so a column with two distinct values gets none.
+    """
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
+    if len(firsts) > bins + 1:
+        shares = np.sqrt(np.diff(firsts, append=len(ordered)))
+        reached = np.cumsum(shares)
+        firsts = firsts[np.unique(np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1)))]
+    knots = ordered[firsts]
     return knots if len(knots) > 2 else knots[:0]
 
 
