@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.data.dataset import one_per_row
 from foldwise.data.frames import as_array
-from foldwise.data.problem import ColumnNames, Problem, pose_problem
+from foldwise.data.problem import ColumnNames, Problem, pose_problem, with_targets
 from foldwise.data.reading.options import ReadOptions
 from foldwise.selection.evaluation import own_model, score_model
 from foldwise.selection.intervals import Score
@@ -43,7 +43,9 @@ def evaluate(
         given = {role: one_per_row(values, role, rows) for role, values in roles.items() if values is not None}
         problem = Problem(data, y, np.arange(rows), rows, roles=given)
     else:
-        problem = pose_problem(data, y, target, read, None if own is None else own.schema, **roles)
+        problem = pose_problem(
+            data, y, target, read, None if own is None else with_targets(own.schema, own.coding), **roles
+        )
     scores, notes = score_model(model, problem, metric)
     for note in (*problem.notes, *notes):
         warnings.warn(note, stacklevel=2)

@@ -16,16 +16,17 @@ from foldwise.data.reading.options import ReadOptions
 from foldwise.data.task import Guess, code_target, settle_task
 from foldwise.models.arguments import number, seed_from
 from foldwise.selection.assembly import assemble
-from foldwise.selection.contest import hold_contest
+from foldwise.selection.contest import Budget, hold_contest
 from foldwise.selection.evaluation import model_outputs, score_model
 from foldwise.selection.marking import Marking
 from foldwise.selection.metrics import find_metric
-from foldwise.selection.scheduler import Scheduler
 from foldwise.selection.splits import Split, make_folds
 from foldwise.threads import one_blas_thread
 
 # With more folds than this, as under leave-one-out, their models are too many to keep.
 _MOST_FOLDS_AVERAGED = 25
+# How far into a time limit the fits must end, and then the resampling behind the estimate.
+_CONTEST_SHARE, _ESTIMATE_SHARE = 0.85, 0.93
 
 
 def select(
@@ -67,7 +68,7 @@ def select(
         refit: Train the winner again on all the rows, once it has been tested.
         read: How to read the file, where the reader's own findings are not wanted.
     """
-    deadline = inf if time_limit is None else time.time() + number("time_limit", time_limit, may_be_zero=False)
+    start, seconds = time.time(), inf if time_limit is None else number("time_limit", time_limit, may_be_zero=False)
     roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
     problem, seed = pose_problem(data, y, target, read, **roles), seed_from(random_state)
     guess = settle_task(problem.target, task)
@@ -80,11 +81,12 @@ def select(
     marking = Marking(dataset, make_folds(parts.cv, dataset, seed, parts.repeats), find_metric(metric, dataset), seed)
     averages_folds = order_by is None and len(marking.folds) <= _MOST_FOLDS_AVERAGED
     with one_blas_thread:
-        contest = hold_contest(marking, portfolio(models, dataset, seed), Scheduler(n_jobs, deadline), averages_folds)
+        budget = Budget(start + _CONTEST_SHARE * seconds, averages_folds, refit)
+        contest = hold_contest(marking, portfolio(models, dataset, seed), budget, n_jobs)
         judge = contest.judge
         fitted_rows = marking.folds[0].train if isinstance(parts.cv, Split) else dataset.rows
         model = assemble(judge, dataset, fitted_rows, n_jobs, reuses_folds=averages_folds)
-        estimate = judge.estimate(n_jobs, deadline)
+        estimate = judge.estimate(n_jobs, start + _ESTIMATE_SHARE * seconds)
 
     scores, test_notes = (None, []) if test is None else score_model(model, test, metric, seed)
     tested = None

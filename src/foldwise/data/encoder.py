@@ -7,13 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows
-from foldwise.data.schema import FIRST_LEVEL, Features, Schema
+from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
 from foldwise.errors import InputError
 from foldwise.kernels.pairs import Slots, write_pairs
 from foldwise.kernels.propagation import Design
 
 # Robust scaling bends values so that none lies further than this from the centre.
 _SQUASH_LIMIT = 3.0
+# Months in a year, days in a week and hours in a day.
+_CALENDAR = (12, 7, 24)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Recipe:
     """How many quantile bins of piecewise-linear features each number gets."""
     max_levels: int | None = None
     """The most levels of a category that get an input of their own. The rarest then share one."""
+    calendar: bool = False
+    """Whether each date also gives three categories: its month, its day of the week and its hour."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,8 @@ class Encoder:
     level_slots: Array
     """The sparse input of each code of each category in turn, or −1 for a code that training never saw."""
     code_counts: Array
+    dates: Array
+    """The numbers whose calendar categories follow the table's own."""
 
     @property
     def dense_width(self) -> int:
@@ -51,7 +57,8 @@ class Encoder:
 
     def transform(self, features: Features, rows: Rows | slice = slice(None), dtype: Any = np.float32) -> Design:
         """The design of `rows`. Its dense part has type `dtype`, and may share memory with `features`."""
-        numbers, codes = features.numbers[rows], features.codes[rows]
+        numbers = features.numbers[rows]
+        codes = _with_calendar(features.codes[rows], numbers, self.dates)
         with np.errstate(over="ignore"):
             dense = np.require(self._dense(numbers, features.is_complete), dtype, ["C", "A", "W"])
         room = len(numbers) * (2 * self.dense_width + codes.shape[1]) if self.sparse_width else 0
@@ -81,11 +88,12 @@ class Encoder:
     def check(self, schema: Schema) -> None:
         """Refuse arrays that would send a kernel out of bounds on rows of this schema."""
         per_number = (self.centres, self.scales, self.knot_counts, self.missing_slots)
-        whole = (self.knot_counts, self.missing_slots, self.level_slots, self.code_counts)
+        whole = (self.knot_counts, self.missing_slots, self.level_slots, self.code_counts, self.dates)
         if not (
             all(array.shape == (len(schema.numbers),) for array in per_number)
             and all(array.dtype == np.int64 for array in whole)
-            and self.code_counts.tolist() == [FIRST_LEVEL + len(c.levels) for c in schema.categories]
+            and self.dates.tolist() == _dates(self.recipe, schema).tolist()
+            and self.code_counts.tolist() == _code_counts(schema, self.dates).tolist()
             and self.level_slots.shape == (self.code_counts.sum(),)
             and all(0 <= count <= len(self.knots) for count in self.knot_counts)
             and self.knots.shape == (self.knot_counts.sum(),)
@@ -111,13 +119,34 @@ def fit_encoder(recipe: Recipe, schema: Schema, features: Features, rows: Rows, 
     missing_slots = np.where(has_gaps, knot_counts.sum() + np.cumsum(has_gaps) - 1, -1)
 
     taken, level_slots = int(knot_counts.sum() + has_gaps.sum()), [np.empty(0, np.int64)]
-    code_counts = np.array([FIRST_LEVEL + len(column.levels) for column in schema.categories], np.int64)
-    for codes, size in zip(features.codes[rows].T, code_counts, strict=True):
+    dates = _dates(recipe, schema)
+    code_counts = _code_counts(schema, dates)
+    for codes, size in zip(_with_calendar(features.codes[rows], numbers, dates).T, code_counts, strict=True):
         slots = _level_slots(np.bincount(codes, minlength=size), recipe.max_levels)
         level_slots.append(np.where(slots < 0, -1, taken + slots))
         taken += slots.max() + 1
     all_knots, all_levels = np.concatenate([np.empty(0), *knots]), np.concatenate(level_slots)
-    return Encoder(recipe, centres, scales, all_knots, knot_counts, missing_slots, all_levels, code_counts)
+    return Encoder(recipe, centres, scales, all_knots, knot_counts, missing_slots, all_levels, code_counts, dates)
+
+
+def _dates(recipe: Recipe, schema: Schema) -> Array:
+    columns = schema.numbers if recipe.calendar else ()
+    return np.array([index for index, column in enumerate(columns) if column.kind == "date"], np.int64)
+
+
+def _code_counts(schema: Schema, dates: Array) -> Array:
+    levels = [len(column.levels) for column in schema.categories] + np.repeat(_CALENDAR, len(dates)).tolist()
+    return FIRST_LEVEL + np.array(levels, np.int64)
+
+
+def _with_calendar(codes: Array, numbers: Floats, dates: Array) -> Array:
+    if len(dates) == 0:
+        return codes
+    days = numbers[:, dates]
+    seconds = np.rint(np.clip(np.nan_to_num(days), -1e9, 1e9) * 86_400).astype(np.int64)
+    months = seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    cycles = zip((months, seconds // 86_400, seconds // 3_600), _CALENDAR, strict=True)
+    return np.hstack([codes, *(np.where(np.isnan(days), MISSING, FIRST_LEVEL + n % size) for n, size in cycles)])
 
 
 def _mean_and_spread(numbers: Floats, gaps: Array | None, weights: Floats, scales: bool) -> tuple[Floats, Floats]:

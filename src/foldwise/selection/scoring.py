@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -147,15 +147,23 @@ class Scorecard:
         return means
 
 
-def score(cards: Sequence[Scorecard], scheduler: Scheduler, folds: range | None = None, only: Any = None) -> None:
-    """Fill in the cards, on all the folds or some, for all the candidates or `only` those of a single card."""
+class Share(NamedTuple):
+    """Part of a card's work. `None` is all the folds, or all the candidates."""
+
+    card: Scorecard
+    folds: range | None = None
+    candidates: Sequence[int] | None = None
+
+
+def score(work: Sequence[Scorecard | Share], scheduler: Scheduler) -> None:
+    """Fill in these cards, or these parts of them, in one run."""
     tasks, owners = [], []
-    for card in cards:
-        candidates = range(len(card.candidates)) if only is None else only
-        span = range(len(card.marking.folds)) if folds is None else folds
-        for task in card.tasks(candidates, span) if len(candidates) and span else ():
+    for card, folds, candidates in (part if isinstance(part, Share) else Share(part) for part in work):
+        folds = range(len(card.marking.folds)) if folds is None else folds
+        candidates = range(len(card.candidates)) if candidates is None else candidates
+        for task in card.tasks(candidates, folds) if candidates else ():
             tasks.append(task)
-            owners.append((card, candidates, span))
+            owners.append((card, candidates, folds))
     for index, tally in scheduler.run(tasks):
-        card, candidates, span = owners[index]
-        card.record(tally, candidates, span)
+        card, candidates, folds = owners[index]
+        card.record(tally, candidates, folds)

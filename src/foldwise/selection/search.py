@@ -22,7 +22,7 @@ from foldwise.selection.metrics import find_metric
 from foldwise.selection.ranking import Ranking, hopeless, simplest_first
 from foldwise.selection.refits import configured, fit_estimator
 from foldwise.selection.scheduler import Scheduler
-from foldwise.selection.scoring import Scorecard, score
+from foldwise.selection.scoring import Scorecard, Share, score
 from foldwise.selection.splits import Split, make_folds, rare_class_notes
 
 
@@ -116,9 +116,9 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             score([card], scheduler)
             return {}
         first = len(folds) * 2 // 5
-        score([card], scheduler, range(first))
+        score([Share(card, range(first))], scheduler)
         beaten = hopeless(card.marking.units_of_first(first), card.unit_sums(first))
-        score([card], scheduler, range(first, len(folds)), np.flatnonzero(~beaten).tolist())
+        score([Share(card, range(first, len(folds)), np.flatnonzero(~beaten).tolist())], scheduler)
         return dict.fromkeys(np.flatnonzero(beaten).tolist(), f"dropped after {first} of {len(folds)} folds")
 
     @property

@@ -138,6 +138,9 @@ class MLP(Estimator):
             for fold in range(len(assignment.folds))
         ]
 
+    def planned_epochs(self, dataset: Dataset, rows: Rows) -> int:
+        return settle(self, self._sample(dataset, rows)).epochs
+
     def checkpoint_count(self) -> int:
         return CHECKPOINTS if self.keep == "best" and self.patience is None else 1
 
