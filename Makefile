@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test test-peers lint bench
+.PHONY: demo test test-peers lint bench bench-accuracy coverage-study
 
 demo: .venv/.base
 	$(BIN)/foldwise fit examples/penguins.csv --target species
@@ -23,6 +23,12 @@ lint: .venv/.dev
 
 bench: .venv/.peers
 	$(BENCHMARK) benchmarks $(SUITES)
+
+bench-accuracy: .venv/.peers
+	$(BENCHMARK) benchmarks.accuracy
+
+coverage-study: .venv/.dev
+	$(BIN)/python -m benchmarks.coverage
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

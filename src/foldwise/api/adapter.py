@@ -11,11 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Recipe, fit_encoder
+from foldwise.data.encoder import MAX_LEVELS, Recipe, fit_encoder
 from foldwise.data.frames import as_frame
 from foldwise.data.schema import Schema
-
-_MAX_LEVELS = 256
 
 
 class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,7 +26,7 @@ class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         features = self.schema.features(X)
         rows = np.arange(len(features))
-        self.encoder_ = fit_encoder(Recipe(max_levels=_MAX_LEVELS), self.schema, features, rows, np.ones(len(rows)))
+        self.encoder_ = fit_encoder(Recipe(max_levels=MAX_LEVELS), self.schema, features, rows, np.ones(len(rows)))
         return self
 
     def transform(self, X: Any) -> Any:

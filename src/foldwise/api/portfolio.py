@@ -1,20 +1,26 @@
 """The models that `select` compares."""
 
 from collections.abc import Mapping, Sequence
+from math import comb
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
 from foldwise.api.adapter import with_table_columns
 from foldwise.data.dataset import Dataset
+from foldwise.data.encoder import MAX_LEVELS
 from foldwise.errors import InputError, unknown_name
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor
 from foldwise.models.estimator import Estimator
+from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
 from foldwise.models.network.estimators import MLP, MLPClassifier, MLPRegressor
 from foldwise.selection.foreign import require_estimator
 from foldwise.selection.judging import Entrant
 
 FAMILIES = ("baseline", "linear", "polynomial", "network")
+_RIDGE_PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.001, 0.0)
+_SOFTMAX_PENALTIES = (300.0, 30.0, 5.0, 1.0, 0.2, 0.03)
+_MOST_TERMS, _HIGHEST_DEGREE = 130, 8
 
 
 def portfolio(models: Any, dataset: Dataset, seed: int) -> list[Entrant]:
@@ -27,6 +33,10 @@ def portfolio(models: Any, dataset: Dataset, seed: int) -> list[Entrant]:
     is_regression = dataset.coding.task == "regression"
     baseline = BaselineRegressor() if is_regression else BaselineClassifier()
     entrants = [Entrant("baseline", "baseline", baseline, simplicity=0, may_win="baseline" in families)]
+    if "linear" in families:
+        entrants.append(_linear(dataset))
+    if "polynomial" in families and is_regression:
+        entrants += _polynomials(dataset, first_degree=2 if "linear" in families else 1)
     if "network" in families:
         entrants += _networks(dataset, seed)
     entrants += [_users_entrant(name, model, dataset) for name, model in named.items() if not isinstance(model, str)]
@@ -43,6 +53,26 @@ def _named(models: Any) -> dict[str, Any]:
         name = model if isinstance(model, str) else type(model).__name__
         named[name if name not in named else f"{name} {len(named) + 1}"] = model
     return named
+
+
+def _linear(dataset: Dataset) -> Entrant:
+    if dataset.coding.task == "regression":
+        return _polynomial(1)
+    estimator = SoftmaxClassifier(max_levels=MAX_LEVELS)
+    return Entrant("linear", "linear", estimator, [{"alpha": alpha} for alpha in _SOFTMAX_PENALTIES], simplicity=1)
+
+
+def _polynomials(dataset: Dataset, first_degree: int) -> list[Entrant]:
+    """Every degree whose terms are few enough to be cheap, and to be determined by the rows."""
+    numbers, most_terms = len(dataset.schema.numbers), min(_MOST_TERMS, len(dataset) // 3)
+    higher = [degree for degree in range(2, _HIGHEST_DEGREE + 1) if 1 < comb(numbers + degree, degree) <= most_terms]
+    return [_polynomial(degree) for degree in (1, *higher) if degree >= first_degree]
+
+
+def _polynomial(degree: int) -> Entrant:
+    name, family = ("linear", "linear") if degree == 1 else (f"polynomial of degree {degree}", "polynomial")
+    estimator = PolynomialRegressor(degree, max_levels=MAX_LEVELS)
+    return Entrant(name, family, estimator, [{"alpha": alpha} for alpha in _RIDGE_PENALTIES], simplicity=degree)
 
 
 def _networks(dataset: Dataset, seed: int) -> list[Entrant]:

@@ -4,6 +4,7 @@ import time
 from math import inf
 from typing import Any
 
+from foldwise.api.bits import bits_explained
 from foldwise.api.columns import describe_columns
 from foldwise.api.notes import column_notes, contest_notes
 from foldwise.api.partition import partition
@@ -113,7 +114,7 @@ def select(
         rows=len(problem),
         test_rows=0 if test is None else len(test),
         columns=describe_columns(problem.inputs if problem.table is None else problem.table.frame, dataset.schema),
-        bits=None,
+        bits=bits_explained(judge, scores, estimate),
         notes=notes,
     )
 

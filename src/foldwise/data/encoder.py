@@ -12,6 +12,9 @@ from foldwise.errors import InputError
 from foldwise.kernels.pairs import Slots, write_pairs
 from foldwise.kernels.propagation import Design
 
+MAX_LEVELS = 256
+"""The cap on a category's levels wherever foldwise chooses the recipe."""
+
 # Robust scaling bends values so that none lies further than this from the centre.
 _SQUASH_LIMIT = 3.0
 # Months in a year, days in a week and hours in a day.

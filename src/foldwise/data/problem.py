@@ -61,7 +61,8 @@ class Problem:
         return Problem(inputs, target, np.arange(len(weights)), len(weights), table, {"sample_weight": weights})
 
     def schema(self) -> Schema:
-        return useful_schema(self.inputs, self.table, targets=column_names(self.target))
+        in_table = [name for name in column_names(self.target) if self.table and name in self.table.columns]
+        return useful_schema(self.inputs, self.table, targets=in_table)
 
     def dataset(self, coding: TargetCoding, schema: Schema | None = None) -> Dataset:
         return Dataset.of(self.inputs, self.target, coding, schema=schema, **self.roles)

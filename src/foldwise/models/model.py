@@ -39,9 +39,12 @@ class Member:
     encoder: Encoder
     predictor: Predictor
     weight: float = 1.0
+    bounds: Floats | None = None
+    """The least and the greatest of each output, as two rows, for a member that must not extrapolate far."""
 
     def outputs(self, features: Features, rows: Rows | slice) -> Floats:
-        return self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))
+        outputs = self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))
+        return outputs if self.bounds is None else outputs.clip(*self.bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,5 +93,7 @@ class Model:
         if not (self.members and self.temperature > 0):
             raise InputError("A model needs members and a positive temperature.")
         for member in self.members:
+            if member.bounds is not None and member.bounds.shape != (2, self.coding.outputs):
+                raise InputError("A member's bounds do not fit its outputs.")
             member.encoder.check(self.schema)
             member.predictor.check(member.encoder, self.coding.outputs)

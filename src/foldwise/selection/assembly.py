@@ -37,7 +37,7 @@ def assemble(judge: Judge, dataset: Dataset, rows: Rows, n_jobs: int | None, *, 
         else:
             parts = _retrained(estimator, column % card.checkpoints, dataset, rows, n_jobs)
         share = verdict.blend[index] / verdict.blend.sum() / len(parts)
-        members += [replace(part, weight=float(share)) for part in parts]
+        members += [replace(part, weight=float(share), bounds=judge.bounds(index)) for part in parts]
     temperature = 1.0 if dataset.coding.task == "regression" else float(1 / verdict.blend.sum())
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
 

@@ -14,6 +14,18 @@ _EQUAL_SHARES_PRIOR = 2.0
 _TEMPERATURE_PRIOR = 4.0
 _NEGLIGIBLE_SHARE = 0.02
 _NEWTON_STEPS = 25
+_WIDEST_LOGIT, _BEYOND_THE_TARGETS = 15.0, 0.25
+
+
+def bounds_in_a_blend(coding: TargetCoding, targets: Floats) -> Floats:
+    """Limits for the outputs of a linear member, which one wild input would otherwise send anywhere.
+
+    A network needs none, since its inputs are squashed.
+    """
+    if coding.task != "regression":
+        return np.outer([-_WIDEST_LOGIT, _WIDEST_LOGIT], np.ones(coding.outputs))
+    margin = _BEYOND_THE_TARGETS * np.ptp(targets, axis=0)
+    return np.stack([targets.min(axis=0) - margin, targets.max(axis=0) + margin])
 
 
 class Blender:

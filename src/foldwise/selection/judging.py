@@ -15,7 +15,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.models.jobs import Settings
-from foldwise.selection.blend import Blender
+from foldwise.selection.blend import Blender, bounds_in_a_blend
 from foldwise.selection.intervals import Score, corrected_score
 from foldwise.selection.marking import Marking
 from foldwise.selection.scoring import Scorecard
@@ -24,6 +24,8 @@ from foldwise.threads import map_blocks
 # What choosing gains shrinks with the rows, so large tables need few bags. The work is in answers × outputs.
 _BAG_WORK, _FEWEST_BAGS, _MOST_BAGS = 400_000, 8, 64
 _BAGS_WITHOUT_BLEND = 200
+# A blend is fitted to the rows that judge it, which alone can put it this far ahead of a model that is right.
+_CLOSE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,7 @@ class Judge:
         finalists = [e.may_win and e.family != "network" for e in entrants] + [True] * has_network
         self._finalists = np.flatnonzero(finalists if any(finalists) else [True] * len(entrants))
         self._simplicity = np.array([*(entrant.simplicity for entrant in entrants), inf])[self._finalists]
+        self._linear_bounds = bounds_in_a_blend(marking.dataset.coding, marking.dataset.targets)
         self._prepared: dict[tuple[int, int], Floats] = {}
 
     @cached_property
@@ -94,25 +97,33 @@ class Judge:
     def _fit_blend(self, columns: Array, bag: Floats, start: Floats | None) -> Floats:
         marking, keys = self.marking, [(index, int(columns[index])) for index in self._blended]
         for index, column in set(keys) - set(self._prepared):
-            self._prepared[index, column] = self._blender.prepare(self.cards[index].outputs(column))
+            self._prepared[index, column] = self._blender.prepare(self._member_outputs(index, column))
         weights = (marking.weights * bag[marking.unit_of_row])[marking.answer_rows]
         members = np.stack([self._prepared[key] for key in keys])
         return self._blender.fit(members, weights, int(np.count_nonzero(marking.weights)), start)
 
+    def bounds(self, index: int) -> Floats | None:
+        """What an entrant's outputs are held within as a member of the blend."""
+        return None if self.entrants[index].family == "network" else self._linear_bounds
+
+    def _member_outputs(self, index: int, column: int) -> Floats:
+        outputs, bounds = self.cards[index].outputs(column), self.bounds(index)
+        return outputs if bounds is None else outputs.clip(*bounds)
+
     def _blend_outputs(self, columns: Array, blend: Floats) -> Floats:
-        parts: list[Floats] = [
-            blend[index] * self.cards[index].outputs(columns[index]) for index in np.flatnonzero(blend).tolist()
-        ]
+        parts: list[Floats] = [blend[i] * self._member_outputs(i, columns[i]) for i in np.flatnonzero(blend).tolist()]
         return sum(parts[1:], parts[0])
 
     def _simplest_as_good(self, sums: Floats, bag: Floats) -> int:
-        """As good means within one standard error of the best, by paired differences."""
+        """As good means within one standard error of the best, by paired differences, or both tied and close."""
         units = self.marking.units
         means = bag @ sums / (bag @ units.weights)
         best = np.lexsort((self._simplicity, means))[0]
-        margins = np.nan_to_num(units.excess(sums, sums[:, best])[1])
+        errors = np.nan_to_num(units.excess(sums, sums[:, best])[1])
+        margins = np.clip(_CLOSE * abs(means[best]), errors, units.critical_value * errors)
         # Differences at the level of rounding are none, however steady they are.
-        as_good = np.flatnonzero(means <= means[best] + margins + 1e-20 * abs(means).max())
+        rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()
+        as_good = np.flatnonzero(means <= means[best] + margins + rounding)
         return int(self._finalists[as_good[np.lexsort((means[as_good], self._simplicity[as_good]))[0]]])
 
     def outputs(self) -> Floats:

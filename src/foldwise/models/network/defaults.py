@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any
 
-from foldwise.data.encoder import Recipe
+from foldwise.data.encoder import MAX_LEVELS, Recipe
 from foldwise.errors import InputError
 from foldwise.kernels.activation import ACTIVATIONS
 from foldwise.models.arguments import choice, number, seed_from, whole_number
@@ -11,11 +11,10 @@ from foldwise.models.network.initial import INITS
 from foldwise.models.network.optimizers import Adam, Optimizer
 from foldwise.models.network.training import Sample, Setup
 
-_MAX_LEVELS = 256
 _RECIPES = {
-    "auto": Recipe("robust", 16, _MAX_LEVELS),
-    "binned": Recipe("robust", 16, _MAX_LEVELS),
-    "robust": Recipe("robust", 0, _MAX_LEVELS),
+    "auto": Recipe("robust", 16, MAX_LEVELS, calendar=True),
+    "binned": Recipe("robust", 16, MAX_LEVELS, calendar=True),
+    "robust": Recipe("robust", 0, MAX_LEVELS, calendar=True),
     "standard": Recipe("standard"),
 }
 

@@ -34,8 +34,8 @@ class NetworkJob:
         if self._training is None:
             setup = settle(self.network, train)
             if self.assignment.checkpoints:
-                # Models that will be averaged gain from starting apart.
-                setup = replace(setup, seed=setup.seed + int(fold.test[:1].sum()) + self.fold)
+                # Models that will be averaged gain from starting apart. A fold is known by its rows, in any run.
+                setup = replace(setup, seed=setup.seed + (int(fold.test.sum()) if len(fold.test) else self.fold))
             self._training = Training(setup, train, validation)
         training = self._training
         training.attach(train, validation)
