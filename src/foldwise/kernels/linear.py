@@ -1,28 +1,51 @@
 """Products with a linear model's columns: the constant, then the design's pairs, then its dense values."""
 
 import math
-from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import kernel
-from foldwise.kernels.memory import address, lanes
-from foldwise.kernels.objective import replace_logits_by_gradient
+from foldwise.kernels.memory import address, lanes, store
 from foldwise.kernels.propagation import Design
 from foldwise.kernels.streaming import load_some, store_some
-from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.tiles import Matrix, Strided, multiply
 from foldwise.kernels.triangular import add_multiple
 
-BATCH = 64
-"""How many rows pass through the loss at a time."""
+PANEL_ROWS, PANEL_WIDTH = 96, 32
+"""The dense products are taken between copies of this shape, which stay in the nearest cache."""
 
 
-class Batches(NamedTuple):
-    """Targets as batches × columns × `BATCH`, and weights as batches × `BATCH` with zeros after the last row."""
+@kernel
+def add_dense_products(dense: Array, products: Array, panels: Array) -> None:
+    """Add denseᵀ · dense to the upper triangle of `products`, whose rows are padded to whole vectors.
 
-    loss: int
-    units: int
-    targets: Array
-    weights: Array
+    For the widths of tables, this is several times quicker than OpenBLAS's routine.
+    """
+    count, size, stride = dense.shape[1], PANEL_ROWS * PANEL_WIDTH, products.shape[1]
+    step = lanes(address(panels))
+    for first in range(0, len(dense), PANEL_ROWS):
+        rows = min(PANEL_ROWS, len(dense) - first)
+        for row in range(rows):
+            values, copy = address(dense) + (first + row) * count, address(panels) + row * PANEL_WIDTH
+            for at in range(0, count, step):
+                store(copy + (at // PANEL_WIDTH * size + at % PANEL_WIDTH), load_some(values + at, count - at, values))
+        for edge in range(0, count, PANEL_WIDTH):
+            right, width = address(panels) + edge * PANEL_ROWS, min(PANEL_WIDTH, count - edge)
+            top = 0
+            while top < edge + width:
+                # On the diagonal, half a panel at a time leaves out most of the lower triangle.
+                height, skip = min(PANEL_WIDTH if top < edge else PANEL_WIDTH // 2, count - top), max(top - edge, 0)
+                left = Strided(address(panels) + (top // PANEL_WIDTH * size + top % PANEL_WIDTH), 1, PANEL_WIDTH)
+                out = Matrix(address(products) + (top * stride + edge + skip), stride)
+                multiply(out, out, left, Matrix(right + skip, PANEL_WIDTH), (height, width - skip, rows))
+                top += height
+
+
+@kernel
+def mirror(upper: Array, out: Array) -> None:
+    """Fill the symmetric matrix `out` from an upper triangle."""
+    for row in range(len(out)):
+        for column in range(row, len(out)):
+            out[row, column] = out[column, row] = upper[row, column]
 
 
 @kernel
@@ -97,40 +120,3 @@ def standardise(dense: Array, centres: Array, scales: Array, out: Array) -> None
             rest = count - at
             centred = load_some(values + at, rest, values) - load_some(address(centres) + at, rest, values)
             store_some(target + at, rest, centred * load_some(address(scales) + at, rest, values))
-
-
-@kernel
-def add_loss_gradient(
-    design: Design, batches: Batches, first: int, last: int, weights: Array, gradient: Array, scratch: Array
-) -> tuple[float, float]:
-    """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers.
-
-    `weights` and `gradient` are columns × units, padded to whole vectors. `scratch` holds two batches of logits.
-    """
-    inputs, padded = design.dense.shape[1], weights.shape[1]
-    by_row, by_unit = Matrix(address(scratch), padded), Matrix(address(scratch) + BATCH * padded, BATCH)
-    skip = (len(weights) - inputs) * padded
-    slopes, dense_gradient = Matrix(address(weights) + skip, padded), Matrix(address(gradient) + skip, padded)
-    losses = hits = 0.0
-    for batch in range(first, last):
-        start = batch * BATCH
-        rows, dense = min(BATCH, len(design.dense) - start), address(design.dense) + start * inputs
-        multiply(by_row, Matrix(address(weights), 0), Strided(dense, inputs, 1), slopes, (rows, padded, inputs))
-        for row in range(rows):
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                source = address(weights) + (1 + design.indices[pair]) * padded
-                add_multiple(by_row.start + row * padded, float(design.values[pair]), source, padded)
-        transpose(by_unit, by_row, rows, padded)
-        targets = address(batches.targets) + start * batches.targets.shape[1]
-        loss, hit = replace_logits_by_gradient(
-            batches.loss, by_unit, targets, address(batches.weights) + start, 1.0, batches.units, rows
-        )
-        losses, hits = losses + loss, hits + hit
-        transpose(by_row, by_unit, padded, rows)
-        multiply(dense_gradient, dense_gradient, Strided(dense, 1, inputs), by_row, (inputs, padded, rows))
-        for row in range(rows):
-            add_multiple(address(gradient), 1.0, by_row.start + row * padded, padded)
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                target = address(gradient) + (1 + design.indices[pair]) * padded
-                add_multiple(target, float(design.values[pair]), by_row.start + row * padded, padded)
-    return losses, hits

@@ -14,7 +14,7 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.polynomial import Recurrence, choose_nodes, expand_terms
-from foldwise.kernels.processor import VECTOR_BYTES
+from foldwise.kernels.processor import VECTOR_BYTES, aligned_zeros
 from foldwise.kernels.propagation import Design
 from foldwise.models.linear.terms import Terms, terms_of
 
@@ -82,6 +82,12 @@ class Basis:
         if self.indicators:
             add_pair_outputs(design, weights, out)
         return out
+
+
+def aligned_matrix(rows: int, columns: int) -> Floats:
+    """Zeros, with each row padded to whole vectors."""
+    padded = -(-columns // LANES) * LANES
+    return aligned_zeros(rows * padded, np.float64).reshape(rows, padded)
 
 
 def blocks(rows: int, width: int, least: int = 64) -> Iterator[slice]:

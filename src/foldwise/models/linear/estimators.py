@@ -156,7 +156,7 @@ class SoftmaxClassifier(Linear, Classifier):
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
         alpha, weights = self._alpha({}), self.training_weights(dataset, rows)
-        fold = SoftmaxFold(dataset, rows, weights, self._recipe, alpha, self.n_jobs)
+        fold = SoftmaxFold(dataset, rows, weights, self._recipe, self.n_jobs)
         solutions = [finish(problem.solve(alpha, _TOLERANCE)) for problem in fold.problems]
         # Class weights are costs and not counts of rows, so the usual errors would be wrong.
         return Member(fold.encoder, fold.predictor(solutions, with_errors=self.class_weight is None))

@@ -13,9 +13,8 @@ from foldwise.arrays import Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.kernels.polynomial import LEVERAGE_BATCH, Sweep, leave_each_out
-from foldwise.kernels.processor import aligned_zeros
 from foldwise.models.jobs import EVERY_FOLD, Assignment, Event, Job, Predicted, Progress
-from foldwise.models.linear.basis import LANES, blocks
+from foldwise.models.linear.basis import LANES, aligned_matrix, blocks
 from foldwise.models.linear.factor import solved
 from foldwise.models.linear.grid import Grid, Refusal
 from foldwise.models.linear.polynomial_folds import fit_grid, solve_grid, solve_wide
@@ -89,15 +88,15 @@ class Leverages:
 
     def _sweep(self) -> Sweep:
         ridge, alphas, width = self.ridge, self.grid.alphas, self.columns.basis.width
-        unpenalised, padded = int(alphas[0] == 0), -(-len(alphas) // LANES) * LANES
+        unpenalised = int(alphas[0] == 0)
         factors = np.concatenate([ridge.factors.matrices[:unpenalised], ridge.penalised(alphas[unpenalised:])[0]])
         inverses = solved(factors, np.eye(width))
         inverses[unpenalised:] = ridge.monomials.to_basis(inverses[None, unpenalised:].swapaxes(1, 2))[0].swapaxes(0, 1)
-        packed = aligned_zeros(width * width * padded, np.float64).reshape(width, width, padded)
-        projections = np.zeros((len(self.columns.origins), width, padded))
+        packed = aligned_matrix(width * width, len(alphas)).reshape(width, width, -1)
+        projections = np.zeros((len(self.columns.origins), *packed.shape[1:]))
         packed[..., : len(alphas)], projections[..., : len(alphas)] = inverses.T, factors[:, :, width:].T
         ends = np.array([self.columns.basis.width_at(degree) for degree in self.grid.degrees])
-        scratch = aligned_zeros((LEVERAGE_BATCH * width + 1) * padded, np.float64)
+        scratch = aligned_matrix(LEVERAGE_BATCH * width + 1, len(alphas))
         return Sweep(packed, projections, self.columns.origins, ends, scratch)
 
     def _refit(self, dataset: Dataset, row: int, alphas: Floats, outputs: Floats) -> Iterator[Event]:

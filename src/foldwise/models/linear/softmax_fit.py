@@ -48,8 +48,10 @@ class Problem:
         inputs = self.loss.inputs
         if alpha == 0:
             check_hessian_size(inputs.width, self.loss.units)
-        # The slighter the penalty, the more gain can hide along a flat direction, such as an outlier makes.
-        tolerance = min(tolerance, max(_HIDDEN_GAIN * alpha / inputs.total, _FINEST)) if alpha else _NEAR
+        # The slighter the penalty, the more gain can hide along the flat direction that an outlier makes.
+        cautious = max(_HIDDEN_GAIN * alpha / inputs.total, _FINEST)
+        if alpha == 0 or (cautious < tolerance and inputs.has_outliers):
+            tolerance = cautious if alpha else _NEAR
         objective, point = self._begin(alpha, start)
         position = yield from minimise(objective, point, tolerance)
         weights, roots = position.reshape(inputs.width, -1), None
@@ -77,13 +79,11 @@ class Problem:
 class SoftmaxFold:
     """A fold's independent problems: one for a target of classes, or one for each of several labels."""
 
-    def __init__(
-        self, dataset: Dataset, rows: Rows, weights: Floats, recipe: Recipe, least_alpha: float, n_jobs: int | None
-    ) -> None:
+    def __init__(self, dataset: Dataset, rows: Rows, weights: Floats, recipe: Recipe, n_jobs: int | None) -> None:
         """`weights` are those of all the dataset's rows in the loss. Scaling follows the dataset's own."""
         rows = counted_rows(rows, dataset.weights)
-        self.encoder, self._n_jobs = dataset.encoder(recipe, rows), n_jobs
-        self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, needs_axes=least_alpha == 0)
+        self.encoder = dataset.encoder(recipe, rows)
+        self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, n_jobs)
         self.problems: list[Problem] = []
         self._offsets = np.zeros(dataset.coding.outputs)
         self._labels = dataset.coding.outputs if dataset.coding.task == "multilabel" else 1
@@ -97,7 +97,7 @@ class SoftmaxFold:
     def _add_label(self, targets: Floats, output: int) -> None:
         totals = self.inputs.weights @ np.hstack([1 - targets, targets])
         if totals.all():
-            self.problems.append(Problem(CrossEntropy(self.inputs, targets, totals, self._n_jobs), np.array([output])))
+            self.problems.append(Problem(CrossEntropy(self.inputs, targets, totals), np.array([output])))
         else:
             self._offsets[output] = _ABSENT_LOGIT if totals[0] else -_ABSENT_LOGIT
 
@@ -113,9 +113,7 @@ class SoftmaxFold:
         present = np.flatnonzero(totals)
         self._offsets[totals == 0] = _ABSENT_LOGIT
         if len(present) > 1:
-            loss = CrossEntropy(
-                self.inputs, targets if len(present) > 2 else targets[:, -1:], totals[present], self._n_jobs
-            )
+            loss = CrossEntropy(self.inputs, targets if len(present) > 2 else targets[:, -1:], totals[present])
             self.problems.append(Problem(loss, present))
 
     @property
@@ -132,7 +130,7 @@ class SoftmaxFold:
         weights[0] = self._offsets
         for problem, solution in zip(self.problems, solutions, strict=True):
             weights[:, problem.outputs] = solution.weights * problem.signs
-        return weights if self.inputs.rotation is None else self.inputs.rotation @ weights
+        return weights if self.inputs.rotation is None else self.inputs.rotation(weights)
 
     def predictor(self, solutions: list[Solution], with_errors: bool) -> LinearPredictor:
         is_whole = not self._offsets.any() and self.inputs.rotation is None

@@ -1,9 +1,11 @@
 """A fold's standardised rows, and the directions in which they vary."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf, dtrtrs
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
@@ -14,9 +16,11 @@ from foldwise.kernels.propagation import Design
 from foldwise.models.linear.basis import Basis, blocks
 from foldwise.models.linear.gram import Gram
 from foldwise.models.linear.sample import counted_rows, read_rows
+from foldwise.threads import map_blocks
 
-# Past this many columns and rows, finding the principal axes costs more than the steps that it saves.
-_MOST_AXES = 1024
+# The most rows of a wide table whose products with each other are worth factoring.
+_MOST_WIDE_ROWS = 1024
+_SHARE_WORK = 2**25
 # An axis with less than this share of the largest sum of squares is rounding, and the columns are dependent.
 _LEAST_SHARE = 1e-12
 
@@ -52,13 +56,13 @@ class Inputs:
     design: Design
     indicators: int
     weights: Floats
-    needs_axes: bool
-    rotation: Floats | None = None
+    n_jobs: int | None
+    rotation: Callable[[Floats], Floats] | None = None
     """Where wide rows were replaced by their coordinates: from those coordinates' weights to the basis's."""
 
     @classmethod
     def of(
-        cls, dataset: Dataset, rows: Rows, encoder: Encoder, weights: Floats, needs_axes: bool
+        cls, dataset: Dataset, rows: Rows, encoder: Encoder, weights: Floats, n_jobs: int | None
     ) -> tuple["Inputs", Basis]:
         """The standardised rows that have `weights`, and the basis that standardises others in the same way."""
         design, scales = read_rows(encoder, dataset, rows), np.zeros(encoder.dense_width)
@@ -69,26 +73,32 @@ class Inputs:
         if len(counted := counted_rows(rows, weights)) < len(rows):
             design, dense = read_rows(encoder, dataset, counted), dense[: len(counted)]
         standardise(design.dense, encoder.centres, scales, dense)
-        inputs = cls(design._replace(dense=dense), encoder.sparse_width, weights[counted], needs_axes)
+        inputs = cls(design._replace(dense=dense), encoder.sparse_width, weights[counted], n_jobs)
         basis = Basis(encoder.centres[None], scales, encoder.sparse_width)
-        is_wide = len(counted) < inputs.width - 1 and len(counted) <= _MOST_AXES
+        is_wide = len(counted) < inputs.width - 1 and len(counted) <= _MOST_WIDE_ROWS
         return inputs._in_row_space(basis) if is_wide else inputs, basis
 
     def _in_row_space(self, basis: Basis) -> "Inputs":
         """The optimum is a combination of the rows, so their coordinates serve as well as all the columns."""
-        with_constant = np.column_stack([np.ones(len(self.weights)), self.design.dense])
-        table, roots = basis.with_indicators(self.design, with_constant)[:, 1:], np.sqrt(self.weights)[:, None]
+        design, roots, table = self.design, np.sqrt(self.weights)[:, None], self.design.dense
+        if self.indicators:
+            table = basis.with_indicators(design, np.column_stack([np.ones(len(table)), table]))[:, 1:]
         means = self.weights @ table / self.total
-        table = (table - means) * roots
-        squares, vectors = np.linalg.eigh(table @ table.T)
-        kept = squares > _LEAST_SHARE * squares[-1]
-        vectors, lengths = vectors[:, kept], np.sqrt(squares[kept])
-        rotation = np.zeros((self.width, 1 + len(lengths)))
-        rotation[0, 0], rotation[1:, 1:] = 1, table.T @ (vectors / lengths)
-        rotation[0, 1:] = -means @ rotation[1:, 1:]
-        dense, design = np.ascontiguousarray(vectors * lengths / roots), self.design
+        table -= means
+        table *= roots
+        products = table @ table.T
+        factor, order, rank, _ = dpstrf(products, _LEAST_SHARE * products.diagonal().max(), lower=True)
+        factor, order = np.tril(factor[:, :rank]), order - 1
+
+        def rotate(weights: Floats) -> Floats:
+            mixture = np.zeros((len(table), weights.shape[1]))
+            mixture[order[:rank]] = dtrtrs(factor[:rank], weights[1:], lower=True, trans=1)[0] if rank else 0
+            slopes = table.T @ mixture
+            return np.concatenate([weights[:1] - means @ slopes, slopes])
+
+        dense = np.ascontiguousarray(factor[np.argsort(order)] / roots)
         design = Design(dense, np.zeros_like(design.starts), design.indices[:0], design.values[:0])
-        return Inputs(design, 0, self.weights, self.needs_axes, rotation)
+        return Inputs(design, 0, self.weights, self.n_jobs, rotate)
 
     @property
     def width(self) -> int:
@@ -104,31 +114,50 @@ class Inputs:
             add_pair_outputs(self.design, np.ascontiguousarray(weights), logits)
         return logits
 
+    @cached_property
+    def has_outliers(self) -> bool:
+        """Whether one row holds more than a hundredth of some column's variance."""
+        dense = self.design.dense
+        return bool(100 * max(dense.max(initial=0), -dense.min(initial=0)) ** 2 > len(dense))
+
+    def gram_work(self, rows: float) -> float:
+        """About what the Gram matrix of so many rows costs, in multiplications."""
+        dense, pairs = self.design.dense.shape[1], len(self.design.indices) / len(self.weights)
+        return float(rows * ((dense + 60) * dense / 2 + pairs * (2 * dense + 16 * pairs) + 200) + 50 * self.width**2)
+
     def gram(self, rows: Rows, weights: Floats) -> Floats:
         """The products of the columns over `rows`, which have these weights."""
-        dense_width = self.width - self.indicators
-        gram, roots = Gram(dense_width, self.indicators), np.sqrt(weights)
-        for block in blocks(len(rows), dense_width, least=512):
-            dense = np.empty((len(roots[block]), dense_width))
-            weigh_rows(self.design.dense, rows[block], roots[block], dense)
-            gram.add(dense, self.design, rows[block])
-        return gram.matrix()
+        dense_width, roots = self.width - self.indicators, np.sqrt(weights)
+        shares = min(1 + int(self.gram_work(len(rows)) / max(_SHARE_WORK, 500 * self.width**2)), 8)
+
+        def of_share(share: int) -> Floats:
+            span = slice(len(rows) * share // shares, len(rows) * (share + 1) // shares)
+            gram, own_rows, own_roots = Gram(dense_width, self.indicators), rows[span], roots[span]
+            for block in blocks(len(own_rows), dense_width, least=384):
+                dense = np.empty((len(own_rows[block]), dense_width))
+                weigh_rows(self.design.dense, own_rows[block], own_roots[block], dense)
+                gram.add(dense, self.design, own_rows[block])
+            return gram.matrix()
+
+        return reduce(np.add, map_blocks(of_share, range(shares), self.n_jobs))
 
     @cached_property
     def axes(self) -> Axes:
-        total = self.total
-        if self.rotation is not None or (self.width > _MOST_AXES and not self.needs_axes):
-            return self._plain_axes(total)
-        gram = self.gram(np.arange(len(self.weights)), self.weights)
+        """The principal axes."""
+        total, gram = self.total, self.gram(np.arange(len(self.weights)), self.weights)
         means = gram[0, 1:] / total
         squares, vectors = np.linalg.eigh(gram[1:, 1:] - total * np.outer(means, means))
         squares[squares <= _LEAST_SHARE * max(total, squares.max(initial=0))] = 0
         return Axes(means, vectors, np.append(total, squares))
 
-    def _plain_axes(self, total: float) -> Axes:
-        design = self.design
+    @cached_property
+    def plain_axes(self) -> Axes:
+        """The columns themselves, centred."""
+        design, total = self.design, self.total
         weighted = np.repeat(self.weights, np.diff(design.starts)) * design.values
         sums, squares = (np.bincount(design.indices, v, self.indicators) for v in (weighted, weighted * design.values))
-        of_dense = np.einsum("r,rc,rc->c", self.weights, design.dense, design.dense)
+        of_dense = np.full(design.dense.shape[1], total)
+        if self.rotation is not None:
+            of_dense = self.weights @ np.square(design.dense)
         means = np.concatenate([sums / total, np.zeros(len(of_dense))])
         return Axes(means, None, np.concatenate([[total], np.maximum(squares - sums**2 / total, 0), of_dense]))

@@ -23,8 +23,6 @@ Weigh = Callable[[Dataset, Rows], Floats]
 Path = dict[float, list[Solution]]
 """A fold's solution of each of its problems, by penalty."""
 
-# The share of the objective that a fold's fit may leave ungained. Scores are then right to about 1e-7.
-_TOLERANCE = 1e-11
 # A Hessian that holds a penalty this many times too large would make a fit look finished too soon.
 _STALE_RATIO = 30
 _KEPT_CELLS = 2**24
@@ -59,7 +57,7 @@ class SoftmaxPath:
         for done, number in enumerate(self.folds):
             rows = self.assignment.folds[number]
             weights = self.weigh(dataset, rows.train)
-            fold, path = SoftmaxFold(dataset, rows.train, weights, self.recipe, grid.alphas[0], self.n_jobs), Path()
+            fold, path = SoftmaxFold(dataset, rows.train, weights, self.recipe, self.n_jobs), Path()
             if fold.inputs.rotation is not None or fold.shape != guide_shape:
                 guide = {}
             for step, alpha in enumerate(grid.alphas[::-1].tolist()):
@@ -82,10 +80,11 @@ class SoftmaxPath:
 
 def _solve(fold: SoftmaxFold, alpha: float, path: Path, guide: Path) -> Steps[list[Solution]]:
     """Solve at `alpha`, given this fold's `path` down to it and the previous fold's."""
-    solutions = []
+    # With this share of the objective left ungained, a score is right to about 1e-7: more rows average more away.
+    solutions, tolerance = [], min(max(1e-17 * len(fold.inputs.weights) ** 2, 1e-13), 1e-9)
     for index, problem in enumerate(fold.problems):
         own, other = ({at: found[index] for at, found in known.items()} for known in (path, guide))
-        solutions.append((yield from problem.solve(alpha, _TOLERANCE, _start(alpha, own, other))))
+        solutions.append((yield from problem.solve(alpha, tolerance, _start(alpha, own, other))))
     if path and len(path) * sum(solution.weights.size**2 for solution in solutions) > _KEPT_CELLS:
         path[min(path)] = [solution._replace(preconditioner=None) for solution in path[min(path)]]
     return solutions

@@ -7,16 +7,15 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from foldwise.arrays import Floats
-from foldwise.kernels.linear import BATCH, Batches, add_loss_gradient
 from foldwise.kernels.objective import BINARY, CATEGORICAL, SPARSE
-from foldwise.kernels.processor import aligned_zeros
-from foldwise.models.linear.basis import LANES
+from foldwise.kernels.softmax_regression import BATCH, Batches, Workspace, add_loss_gradient
+from foldwise.models.linear.basis import aligned_matrix
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.steps import Steps
 from foldwise.threads import map_blocks
 
 # The multiplications in one thread's share of a pass: enough to pay for starting it.
-_SHARE_WORK = 2**23
+_SHARE_WORK = 2**25
 
 
 class Evaluation(NamedTuple):
@@ -30,27 +29,28 @@ class Evaluation(NamedTuple):
 class CrossEntropy:
     """Weights are columns × units. One unit is a sigmoid, and more are a softmax."""
 
-    def __init__(self, inputs: Inputs, targets: Floats, totals: Floats, n_jobs: int | None) -> None:
+    def __init__(self, inputs: Inputs, targets: Floats, totals: Floats) -> None:
         """`targets` has one column of labels, or one for each unit. `totals` is each class's weight."""
-        self.inputs, self.shares, self._n_jobs = inputs, totals / totals.sum(), n_jobs
+        self.inputs, self.shares = inputs, totals / totals.sum()
         self.entropy = -float(self.shares @ np.log(self.shares))
         """The mean loss of the best weights that ignore the inputs."""
         self.units = 1 if len(totals) == 2 else len(totals)
         self.has_labels = targets.shape[1] == 1 and (self.units > 1 or not (targets * (1 - targets)).any())
         kind = BINARY if self.units == 1 else SPARSE if self.has_labels else CATEGORICAL
-        self._batches = Batches(kind, self.units, _in_batches(targets), _in_batches(inputs.weights[:, None]))
-        self._padded = _aligned(inputs.width, -(-self.units // LANES) * LANES)
-        self.work = (inputs.design.dense.size + 4 * len(inputs.design.indices)) * self._padded.shape[1]
-        """How many multiplications the logits take."""
+        self._batches = Batches(kind, _in_batches(targets), _in_batches(inputs.weights[:, None]))
+        self._padded = aligned_matrix(inputs.width, self.units)
+        self.work = inputs.design.dense.size * (2 * self.units + 12) + 40 * len(inputs.design.indices)
+        """About what a pass costs, in multiplications."""
+        self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.design.indices)
         count = len(self._batches.weights)
-        shares = min(max(self.work // _SHARE_WORK, 1), count, 16)
-        self._shares = [
-            (count * i // shares, count * (i + 1) // shares, _aligned(*self._padded.shape), self._scratch())
-            for i in range(shares)
-        ]
+        shares = min(1 + self.work // _SHARE_WORK, count, 16)
+        self._shares = [(count * i // shares, count * (i + 1) // shares, self._workspace()) for i in range(shares)]
 
-    def _scratch(self) -> Floats:
-        return _aligned(2 * BATCH, self._padded.shape[1])
+    def _workspace(self) -> Workspace:
+        units, marks = self.units, 1 + self.inputs.indicators
+        dense = self.inputs.width - marks
+        shapes = (marks, units), (units, dense), (2 * BATCH, units), (2 * BATCH + 1, dense + 1)
+        return Workspace(*(aligned_matrix(*shape) for shape in shapes))
 
     def start(self) -> Floats:
         """The best weights that ignore the inputs."""
@@ -61,16 +61,21 @@ class CrossEntropy:
     def evaluate(self, weights: Floats) -> Evaluation:
         self._padded[:, : self.units] = weights
 
-        def of_share(share: tuple[int, int, Floats, Floats]) -> tuple[float, float]:
-            first, last, gradient, scratch = share
-            gradient.fill(0)
-            return add_loss_gradient(self.inputs.design, self._batches, first, last, self._padded, gradient, scratch)
+        marks, dense = 1 + self.inputs.indicators, self.inputs.design.dense.shape[1]
 
-        losses, hits = zip(*map_blocks(of_share, self._shares, self._n_jobs), strict=True)
-        gradient = self._shares[0][2][:, : self.units].copy()
-        for share in self._shares[1:]:
-            gradient += share[2][:, : self.units]
-        return Evaluation(sum(losses), sum(hits), gradient)
+        def of_share(share: tuple[int, int, Workspace]) -> Evaluation:
+            first, last, work = share
+            work.pair_gradient.fill(0)
+            work.dense_gradient.fill(0)
+            loss, hits = add_loss_gradient(self.inputs.design, self._batches, first, last, self._padded, work)
+            gradient = np.empty(weights.shape)
+            gradient[:marks], gradient[marks:] = work.pair_gradient[:, : self.units], work.dense_gradient[:, :dense].T
+            return Evaluation(loss, hits, gradient)
+
+        if len(self._shares) == 1:
+            return of_share(self._shares[0])
+        losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
+        return Evaluation(sum(losses), sum(hits), np.sum(gradients, axis=0))
 
     def hessian(self, weights: Floats, neglect: float = 0.0) -> Steps[Floats]:
         """Units × columns × units × columns, without the rows that have under `neglect` of the mean curvature.
@@ -92,10 +97,6 @@ class CrossEntropy:
                 hessian[first, :, second] = hessian[second, :, first] = -block
             yield
         return hessian
-
-
-def _aligned(rows: int, columns: int) -> Floats:
-    return aligned_zeros(rows * columns, np.float64).reshape(rows, columns)
 
 
 def _in_batches(columns: Floats) -> Floats:

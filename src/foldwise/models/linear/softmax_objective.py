@@ -1,8 +1,9 @@
 """Penalised cross-entropy, with an inverse Hessian that is only as exact as is worth its cost.
 
-It starts as the product of the inputs' covariance and the classes', which is nearly free. Once the steps
-taken and foreseen cost more than the true Hessian, that replaces it, and is renewed by the same rule. Narrow
-tables thus get Newton's method, and wide ones never build a Hessian.
+It starts as the product of the inputs' variances and the classes' covariance, which is free. Whenever the
+steps foreseen would cost more than something better, that replaces it: first the inputs' full covariance, then
+the true Hessian, which is renewed by the same rule. Narrow tables thus get Newton's method, and the widest
+never build a matrix.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _MOST_HESSIAN_ROWS = 4096
 # Costs are counted in multiplications, so that no choice depends on a clock. These are Python's overheads.
 _STEP_OVERHEAD = 1e6
 _GRAM_OVERHEAD = 6e5
+_USUAL_STEPS = 6
 _PAUSE_WORK = 1e9
 
 
@@ -38,8 +40,8 @@ class Separable:
     gains: Floats
 
     @classmethod
-    def of(cls, loss: CrossEntropy, alpha: float, mean_loss: float) -> "Separable":
-        shares, axes = loss.shares, loss.inputs.axes
+    def of(cls, loss: CrossEntropy, axes: Axes, alpha: float, mean_loss: float) -> "Separable":
+        shares = loss.shares
         if loss.units == 1:
             curvatures, class_axes = shares[:1] * shares[1:], np.ones((1, 1))
         else:
@@ -75,13 +77,11 @@ class Penalised:
         self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
         self.mean_loss = self._spent = self._unpaused = 0.0
         size, inputs = loss.inputs.width * loss.units, loss.inputs
-        self._step_cost = _STEP_OVERHEAD + 2 * loss.work + 100 * len(inputs.weights) * loss.units
-        dense, pairs = inputs.design.dense.shape[1], len(inputs.design.indices) / len(inputs.weights)
-        per_row = (dense + 40) * dense / 2 + pairs * (2 * dense + 16 * pairs) + 150
-        gram_cost = _GRAM_OVERHEAD + len(inputs.weights) * per_row * min(1, 4 / loss.units) + 50 * inputs.width**2
-        self._hessian_cost = max(1, loss.units * (loss.units - 1) // 2) * gram_cost + size**3 / 4 + 100 * size**2
-        if size > _MOST_HESSIAN_ROWS:
-            self._hessian_cost = np.inf
+        pairs, rows = max(1, loss.units * (loss.units - 1) // 2), len(inputs.weights)
+        self._step_cost = _STEP_OVERHEAD + loss.work
+        self._axes_cost = _GRAM_OVERHEAD + inputs.gram_work(rows) + 10 * inputs.width**3
+        self._hessian_cost = pairs * (_GRAM_OVERHEAD + inputs.gram_work(rows * min(1, 5 / loss.units)))
+        self._hessian_cost += 2 * loss.work + size**3 / 4 + 100 * size**2 if size <= _MOST_HESSIAN_ROWS else np.inf
 
     def at(self, position: Floats) -> Point:
         weights = position.reshape(self._shape)
@@ -96,7 +96,10 @@ class Penalised:
 
     def precondition(self, gradient: Floats) -> Floats:
         if self.preconditioner is None:
-            self.preconditioner = Separable.of(self.loss, self.alpha, self.mean_loss)
+            # Without a penalty, only the principal axes keep the weights out of the idle directions.
+            is_worth_it = self.alpha == 0 or self._axes_cost < min(_USUAL_STEPS * self._step_cost, self._hessian_cost)
+            axes = self.loss.inputs.axes if is_worth_it else self.loss.inputs.plain_axes
+            self.preconditioner = Separable.of(self.loss, axes, self.alpha, self.mean_loss)
         return self.preconditioner(gradient.reshape(self._shape)).ravel()
 
     def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
@@ -105,6 +108,10 @@ class Penalised:
             yield
         # A fresh Hessian still needs a few steps, and a forecast from far away is not to be trusted.
         saving = min((steps_left - 4) * self._step_cost, 4 * self._spent)
+        is_plain = isinstance(self.preconditioner, Separable) and self.preconditioner.axes.vectors is None
+        if is_plain and self._axes_cost < min(saving, self._hessian_cost / 2) and self._shape[0] <= _MOST_HESSIAN_ROWS:
+            self.preconditioner = Separable.of(self.loss, self.loss.inputs.axes, self.alpha, self.mean_loss)
+            return True
         if saving < self._hessian_cost:
             return False
         self._spent = 0

@@ -1,0 +1,101 @@
+"""One pass of a linear classifier over its rows: logits, loss and gradient, a batch at a time in cache."""
+
+from typing import NamedTuple
+
+from foldwise.arrays import Array
+from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.memory import Pointer, address, lanes, load, store
+from foldwise.kernels.objective import replace_logits_by_gradient
+from foldwise.kernels.propagation import Design
+from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.vector import fma, splat
+
+BATCH = 64
+
+
+class Batches(NamedTuple):
+    """Targets as batches × columns × `BATCH`, and weights as batches × `BATCH` with zeros after the last row."""
+
+    loss: int
+    targets: Array
+    weights: Array
+
+
+class Workspace(NamedTuple):
+    """One thread's sums and scratch. Every last axis is padded to whole vectors."""
+
+    pair_gradient: Array
+    """The constant and the indicators × units."""
+    dense_gradient: Array
+    """Units × dense inputs."""
+    logits: Array
+    """Two batches of them, which lie either way round."""
+    inputs: Array
+    """Two batches of dense inputs, with a column and a row more."""
+
+
+@inlined
+def _pair_logits(design: Design, start: int, rows: int, weights: Pointer, out: Matrix) -> None:
+    for row in range(rows):
+        for at in range(0, out.stride, lanes(weights)):
+            logits = load(weights + at)
+            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
+                place = weights + ((1 + design.indices[pair]) * out.stride + at)
+                logits = fma(load(place), design.values[pair], logits)
+            store(out.start + (row * out.stride + at), logits)
+
+
+@inlined
+def _add_pair_gradient(design: Design, start: int, rows: int, slopes: Matrix, gradient: Pointer) -> None:
+    for at in range(0, slopes.stride, lanes(gradient)):
+        total = splat(0, gradient)
+        for row in range(rows):
+            slope = load(slopes.start + (row * slopes.stride + at))
+            total += slope
+            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
+                place = gradient + ((1 + design.indices[pair]) * slopes.stride + at)
+                store(place, fma(slope, design.values[pair], load(place)))
+        store(gradient + at, load(gradient + at) + total)
+
+
+@inlined
+def _dense_rows(dense: Array, start: int, rows: int, spare: Pointer) -> Matrix:
+    """A batch that may be read in whole vectors: in place, or from a copy if that would overrun the array."""
+    inputs, values = dense.shape[1], address(dense) + start * dense.shape[1]
+    if (start + BATCH) * inputs + lanes(spare) <= dense.size:
+        return Matrix(values, inputs)
+    for at in range(rows * inputs):
+        spare[at] = values[at]
+    return Matrix(spare, inputs)
+
+
+@kernel
+def add_loss_gradient(
+    design: Design, batches: Batches, first: int, last: int, weights: Array, work: Workspace
+) -> tuple[float, float]:
+    """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers.
+
+    `weights` is columns × padded units.
+    """
+    inputs, padded, (units, room) = design.dense.shape[1], weights.shape[1], work.dense_gradient.shape
+    by_row, by_unit = Matrix(address(work.logits), padded), Matrix(address(work.logits) + BATCH * padded, BATCH)
+    by_input, gradient = Matrix(address(work.inputs), BATCH), Matrix(address(work.dense_gradient), room)
+    slopes = Strided(address(weights) + len(work.pair_gradient) * padded, 1, padded)
+    losses = hits = 0.0
+    for batch in range(first, last):
+        start = batch * BATCH
+        rows = min(BATCH, len(design.dense) - start)
+        dense = _dense_rows(design.dense, start, rows, by_input.start + BATCH * room)
+        _pair_logits(design, start, rows, address(weights), by_row)
+        transpose(by_unit, by_row, rows, units)
+        transpose(by_input, dense, rows, inputs)
+        multiply(by_unit, by_unit, slopes, by_input, (units, rows, inputs))
+        targets = address(batches.targets) + start * batches.targets.shape[1]
+        loss, hit = replace_logits_by_gradient(
+            batches.loss, by_unit, targets, address(batches.weights) + start, 1.0, units, rows
+        )
+        losses, hits = losses + loss, hits + hit
+        multiply(gradient, gradient, Strided(by_unit.start, BATCH, 1), dense, (units, inputs, rows))
+        transpose(by_row, by_unit, units, rows)
+        _add_pair_gradient(design, start, rows, by_row, address(work.pair_gradient))
+    return losses, hits
