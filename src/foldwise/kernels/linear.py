@@ -18,7 +18,7 @@ PANEL_ROWS, PANEL_WIDTH = 96, 32
 def add_dense_products(dense: Array, products: Array, panels: Array) -> None:
     """Add denseᵀ · dense to the upper triangle of `products`, whose rows are padded to whole vectors.
 
-    For the widths of tables, this is several times quicker than OpenBLAS's routine.
+    Up to a few hundred columns, this is quicker than OpenBLAS's routine.
     """
     count, size, stride = dense.shape[1], PANEL_ROWS * PANEL_WIDTH, products.shape[1]
     step = lanes(address(panels))
@@ -49,11 +49,11 @@ def mirror(upper: Array, out: Array) -> None:
 
 
 @kernel
-def add_pair_outputs(design: Design, weights: Array, out: Array) -> None:
-    """out += pairs · weights, where row 0 of `weights` belongs to the constant and is not used."""
+def add_pair_outputs(design: Design, step: int, weights: Array, out: Array) -> None:
+    """out += pairs · weights, for every `step`th row. Row 0 of `weights` belongs to the constant and is not used."""
     count = out.shape[1]
     for row in range(len(out)):
-        for pair in range(design.starts[row], design.starts[row + 1]):
+        for pair in range(design.starts[row * step], design.starts[row * step + 1]):
             source = address(weights) + (1 + design.indices[pair]) * count
             add_multiple(address(out) + row * count, float(design.values[pair]), source, count)
 

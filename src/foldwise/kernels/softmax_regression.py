@@ -7,6 +7,7 @@ from foldwise.kernels.compilation import inlined, kernel
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.objective import replace_logits_by_gradient
 from foldwise.kernels.propagation import Design
+from foldwise.kernels.streaming import prefetch
 from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
 from foldwise.kernels.vector import fma, splat
 
@@ -69,6 +70,14 @@ def _dense_rows(dense: Array, start: int, rows: int, spare: Pointer) -> Matrix:
     return Matrix(spare, inputs)
 
 
+@inlined
+def _fetch_quarter(dense: Array, batch: int, quarter: int) -> None:
+    """Ask for part of a batch. Spread between the stages of the batch before, the wait for memory is hidden."""
+    size = BATCH // 4 * dense.shape[1]
+    for at in range((4 * batch + quarter) * size, (4 * batch + quarter + 1) * size, 8):
+        prefetch(address(dense) + at)
+
+
 @kernel
 def add_loss_gradient(
     design: Design, batches: Batches, first: int, last: int, weights: Array, work: Workspace
@@ -89,13 +98,17 @@ def add_loss_gradient(
         _pair_logits(design, start, rows, address(weights), by_row)
         transpose(by_unit, by_row, rows, units)
         transpose(by_input, dense, rows, inputs)
+        _fetch_quarter(design.dense, batch + 1, 0)
         multiply(by_unit, by_unit, slopes, by_input, (units, rows, inputs))
+        _fetch_quarter(design.dense, batch + 1, 1)
         targets = address(batches.targets) + start * batches.targets.shape[1]
         loss, hit = replace_logits_by_gradient(
             batches.loss, by_unit, targets, address(batches.weights) + start, 1.0, units, rows
         )
         losses, hits = losses + loss, hits + hit
+        _fetch_quarter(design.dense, batch + 1, 2)
         multiply(gradient, gradient, Strided(by_unit.start, BATCH, 1), dense, (units, inputs, rows))
+        _fetch_quarter(design.dense, batch + 1, 3)
         transpose(by_row, by_unit, units, rows)
         _add_pair_gradient(design, start, rows, by_row, address(work.pair_gradient))
     return losses, hits

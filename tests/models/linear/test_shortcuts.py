@@ -195,6 +195,15 @@ def test_softmax_paths(table, target):
     assert_equals_refitting(estimator, {"alpha": [1, 0, 1e12, 0.05, 5]}, dataset, make_folds("k-fold"), 1e-4)
 
 
+@pytest.mark.parametrize("alphas", [[1], [0, 0.01, 30, 1000]])
+def test_a_softmax_path_that_two_jobs_share(alphas):
+    random, estimator = np.random.default_rng(0), fw.SoftmaxClassifier()
+    X = random.normal(size=(900, 30))
+    y = (X[:, :4] + random.gumbel(size=(900, 4))).argmax(axis=1)
+    folds = [Fold(*pair) for pair in KFold(3).split(X)]
+    assert_equals_refitting(estimator, {"alpha": alphas}, Dataset.of(X, y, estimator.code_target(y)), folds, 1e-4)
+
+
 @pytest.mark.parametrize("table", ["plain", "levels", "duplicates"])
 def test_softmax_leave_one_out(table):
     estimator = fw.SoftmaxClassifier()

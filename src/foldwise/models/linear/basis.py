@@ -80,7 +80,7 @@ class Basis:
                 part = design._replace(dense=design.dense[rows])
                 np.matmul(self.expand(part, np.ones(len(part.dense))), of_terms, out=out[rows])
         if self.indicators:
-            add_pair_outputs(design, weights, out)
+            add_pair_outputs(design, 1, weights, out)
         return out
 
 

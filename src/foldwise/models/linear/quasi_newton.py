@@ -1,15 +1,17 @@
 """Minimising a smooth convex function: limited-memory BFGS on top of an approximate inverse Hessian."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from foldwise.arrays import Floats
 from foldwise.errors import FitError
 from foldwise.models.linear.steps import Steps
 
-_MEMORY = 24
+_MEMORY = 32
 _MOST_STEPS = 20_000
 _MOST_CUTS = 60
 # Two values of the objective that differ by less than this share are equal but for rounding.
@@ -35,7 +37,7 @@ class Objective(Protocol):
         """Change to the most cautious approximation, and say whether that is a change."""
 
 
-class _Memory:
+class Memory:
     """The latest steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel."""
 
     def __init__(self, size: int) -> None:
@@ -55,6 +57,19 @@ class _Memory:
         inverse[slot, slot], self._curvatures[slot] = 1 / curvature, curvature
         self.count, self._scale = self.count + 1, curvature / length
 
+    def shifted(self, curvature: float, precondition: Callable[[Floats], Floats]) -> "Memory":
+        """The same steps, for a function with this much more curvature everywhere and another preconditioner."""
+        memory, slots = Memory(self._steps.shape[1]), np.arange(max(self.count - _MEMORY, 0), self.count) % _MEMORY
+        steps = self._steps[slots]
+        changes = self._changes[slots] + curvature * steps
+        products, held = steps @ changes.T, len(slots)
+        if not held or not (products.diagonal() > 0).all():
+            return memory
+        memory._steps[:held], memory._changes[:held] = steps, changes
+        memory._preconditioned[:held], memory._curvatures[:held] = precondition(changes), products.diagonal()
+        memory._inverse[:held, :held], memory.count = np.triu(dtrtri(products)[0]), held
+        return memory
+
     def descent(self, gradient: Floats, preconditioned: Floats) -> Floats:
         if not (held := min(self.count, _MEMORY)):
             return -preconditioned
@@ -65,10 +80,8 @@ class _Memory:
         return descent
 
 
-def minimise(objective: Objective, point: Point, tolerance: float) -> Steps[Floats]:
+def minimise(objective: Objective, point: Point, memory: Memory, tolerance: float) -> Steps[Floats]:
     """Descend until the gain that remains is about `tolerance` times the objective's value."""
-    size = len(point.position)
-    memory = _Memory(size)
     preconditioned, gains = objective.precondition(point.gradient), []
     for _ in range(_MOST_STEPS):
         descent = memory.descent(point.gradient, preconditioned)
@@ -86,7 +99,7 @@ def minimise(objective: Objective, point: Point, tolerance: float) -> Steps[Floa
                 if abs(gains[-1]) > _NOISE * point.value:
                     break
                 return point.position
-        memory, preconditioned, gains = _Memory(size), objective.precondition(point.gradient), []
+        memory.count, preconditioned, gains = 0, objective.precondition(point.gradient), []
     raise FitError("The fit could not reach its optimum, because the classes are all but separable. Raise alpha.")
 
 

@@ -9,11 +9,11 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.linear.quasi_newton import Point, minimise
+from foldwise.models.linear.quasi_newton import Memory, Point, minimise
 from foldwise.models.linear.sample import counted_rows
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.softmax_loss import CrossEntropy
-from foldwise.models.linear.softmax_objective import Penalised, Preconditioner
+from foldwise.models.linear.softmax_objective import Newton, Penalised, Preconditioner
 from foldwise.models.linear.softmax_optimum import check_hessian_size, polish
 from foldwise.models.linear.steps import Steps
 
@@ -22,14 +22,24 @@ _ABSENT_LOGIT = -20.0
 # Without a penalty, the descent only has to come near enough for Newton's method.
 _NEAR = 1e-10
 _HIDDEN_GAIN, _FINEST = 1e-4, 1e-18
+# A Hessian that holds a penalty this many times too large would make a fit look finished too soon.
+_STALE_RATIO = 30
+
+
+class Curvature(NamedTuple):
+    """What a descent learnt about the Hessian at one penalty."""
+
+    alpha: float
+    preconditioner: Preconditioner
+    memory: Memory
 
 
 class Solution(NamedTuple):
-    """One problem's weights, and what found them, which will help a neighbouring penalty or fold."""
+    """One problem's weights, and what will help to find those of a neighbouring penalty or fold."""
 
     weights: Floats
     mean_loss: float
-    preconditioner: Preconditioner | None
+    curvature: Curvature | None
     roots: Floats | None
 
 
@@ -52,28 +62,36 @@ class Problem:
         cautious = max(_HIDDEN_GAIN * alpha / inputs.total, _FINEST)
         if alpha == 0 or (cautious < tolerance and inputs.has_outliers):
             tolerance = cautious if alpha else _NEAR
-        objective, point = self._begin(alpha, start)
-        position = yield from minimise(objective, point, tolerance)
+        objective, point, memory = self._begin(alpha, start)
+        position = yield from minimise(objective, point, memory, tolerance)
         weights, roots = position.reshape(inputs.width, -1), None
         if alpha == 0:
             weights, roots = yield from polish(self.loss, weights)
         if self.loss.units > 1:
             weights = weights - weights.mean(axis=1, keepdims=True)
-        return Solution(weights, objective.mean_loss, objective.preconditioner, roots)
+        assert objective.preconditioner is not None
+        return Solution(weights, objective.mean_loss, Curvature(alpha, objective.preconditioner, memory), roots)
 
-    def _begin(self, alpha: float, start: Solution | None) -> tuple[Penalised, Point]:
+    def _begin(self, alpha: float, start: Solution | None) -> tuple[Penalised, Point, Memory]:
         """From `start`, unless that is worse than ignoring the inputs."""
+        objective, inputs = Penalised(self.loss, alpha), self.loss.inputs
         if start is not None:
-            weights, preconditioner = start.weights, start.preconditioner
-            if alpha == 0:
-                # Nothing would undo what a start holds along the directions that these rows leave open.
-                idle = self.loss.inputs.axes.idle
-                weights, preconditioner = weights - idle @ (idle[1:].T @ weights[1:]), None
-            objective = Penalised(self.loss, alpha, preconditioner)
-            if (point := objective.at(weights.ravel())).value < self.loss.entropy * self.loss.inputs.total:
-                return objective, point
-        objective = Penalised(self.loss, alpha, None)
-        return objective, objective.at(self.loss.start().ravel())
+            # Without a penalty, nothing would undo what a start holds along the directions that are idle here.
+            weights = start.weights if alpha else inputs.axes.without_idle(start.weights)
+            if (point := objective.at(weights.ravel())).value < self.loss.entropy * inputs.total:
+                return objective, point, _inherit(objective, start.curvature) or Memory(weights.size)
+        point = objective.at(self.loss.start().ravel())
+        return objective, point, Memory(len(point.position))
+
+
+def _inherit(objective: Penalised, known: Curvature | None) -> Memory | None:
+    """Give `objective` a neighbour's preconditioner if that is of use, and return what goes with it."""
+    if known is None or not 0 < known.alpha <= _STALE_RATIO * objective.alpha:
+        return None
+    if known.alpha == objective.alpha or isinstance(known.preconditioner, Newton):
+        objective.preconditioner = known.preconditioner
+        return known.memory if known.alpha == objective.alpha else None
+    return known.memory.shifted(objective.alpha - known.alpha, objective.precondition)
 
 
 class SoftmaxFold:

@@ -40,13 +40,18 @@ class Axes:
         positions = np.flatnonzero(self.squares == 0)
         return self.to_weights((np.arange(len(self.squares))[:, None] == positions).astype(np.float64))
 
+    def without_idle(self, weights: Floats) -> Floats:
+        return weights - self.idle @ (self.idle[1:].T @ weights[1:])
+
     def from_gradient(self, gradient: Floats) -> Floats:
-        rest = gradient[1:] - self.means[:, None] * gradient[0]
-        return np.concatenate([gradient[:1], rest if self.vectors is None else self.vectors.T @ rest])
+        """Both ways, the last two axes are columns × units."""
+        first = gradient[..., :1, :]
+        rest = gradient[..., 1:, :] - self.means[:, None] * first
+        return np.concatenate([first, rest if self.vectors is None else self.vectors.T @ rest], axis=-2)
 
     def to_weights(self, coordinates: Floats) -> Floats:
-        rest = coordinates[1:] if self.vectors is None else self.vectors @ coordinates[1:]
-        return np.concatenate([coordinates[:1] - self.means @ rest, rest])
+        rest = coordinates[..., 1:, :] if self.vectors is None else self.vectors @ coordinates[..., 1:, :]
+        return np.concatenate([coordinates[..., :1, :] - self.means[None] @ rest, rest], axis=-2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +113,11 @@ class Inputs:
     def total(self) -> float:
         return float(self.weights.sum())
 
-    def logits(self, weights: Floats) -> Floats:
-        logits: Floats = self.design.dense @ weights[1 + self.indicators :] + weights[0]
+    def logits(self, weights: Floats, step: int = 1) -> Floats:
+        """Those of every `step`th row."""
+        logits: Floats = self.design.dense[::step] @ weights[1 + self.indicators :] + weights[0]
         if self.indicators:
-            add_pair_outputs(self.design, np.ascontiguousarray(weights), logits)
+            add_pair_outputs(self.design, step, np.ascontiguousarray(weights), logits)
         return logits
 
     @cached_property

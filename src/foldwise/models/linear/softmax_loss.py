@@ -16,6 +16,7 @@ from foldwise.threads import map_blocks
 
 # The multiplications in one thread's share of a pass: enough to pay for starting it.
 _SHARE_WORK = 2**25
+_SAMPLE_ROWS = 1024
 
 
 class Evaluation(NamedTuple):
@@ -77,14 +78,28 @@ class CrossEntropy:
         losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
         return Evaluation(sum(losses), sum(hits), np.sum(gradients, axis=0))
 
+    def class_covariance(self, weights: Floats) -> Floats:
+        """Units × units: the curvature of a row's loss in its logits, averaged over a sample of the rows."""
+        step = 1 + len(self.inputs.weights) // _SAMPLE_ROWS
+        chances, shares = self._chances(weights, step), self.inputs.weights[::step]
+        products = (chances * (shares / shares.sum())) @ chances.T
+        np.fill_diagonal(products, 0)
+        covariance: Floats = np.diag(products.sum(axis=0)) - products
+        return covariance[: self.units, : self.units]
+
+    def _chances(self, weights: Floats, step: int = 1) -> Floats:
+        """Classes × rows."""
+        logits = np.ascontiguousarray(self.inputs.logits(weights, step).T)
+        chances: Floats = expit([logits[0], -logits[0]]) if self.units == 1 else softmax(logits, axis=0)
+        return chances
+
     def hessian(self, weights: Floats, neglect: float = 0.0) -> Steps[Floats]:
         """Units × columns × units × columns, without the rows that have under `neglect` of the mean curvature.
 
         Each pair of classes adds a Gram matrix of its own, to which most rows matter little if classes are many.
         """
         inputs, units = self.inputs, self.units
-        logits = inputs.logits(weights).T
-        chances = expit([logits[0], -logits[0]]) if units == 1 else softmax(np.ascontiguousarray(logits), axis=0)
+        chances = self._chances(weights)
         floors = neglect / units * ((chances * (1 - chances)) @ inputs.weights) / len(inputs.weights)
         hessian = np.zeros((units, inputs.width) * 2)
         for first, second in combinations(range(len(chances)), 2):

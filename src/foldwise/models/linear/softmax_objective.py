@@ -33,23 +33,21 @@ class Preconditioner(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Separable:
-    """The inverse of the Hessian that the loss would have if every row had the same probabilities."""
+    """The inverse of the Hessian that the loss would have if every row had the same probabilities.
+
+    It also takes a stack of gradients.
+    """
 
     axes: Axes
     class_axes: Floats
     gains: Floats
 
     @classmethod
-    def of(cls, loss: CrossEntropy, axes: Axes, alpha: float, mean_loss: float) -> "Separable":
-        shares = loss.shares
-        if loss.units == 1:
-            curvatures, class_axes = shares[:1] * shares[1:], np.ones((1, 1))
-        else:
-            curvatures, class_axes = np.linalg.eigh(np.diag(shares) - np.outer(shares, shares))
-            curvatures, class_axes = np.maximum(curvatures[1:], 1e-15), class_axes[:, 1:]
-        # Curvature falls with the loss, as the rows become certain.
-        certainty = min(1.0, mean_loss / loss.entropy)
-        totals = axes.squares[:, None] * (curvatures * certainty)
+    def of(cls, loss: CrossEntropy, axes: Axes, alpha: float, weights: Floats) -> "Separable":
+        curvatures, class_axes = np.linalg.eigh(loss.class_covariance(weights))
+        if loss.units > 1:
+            curvatures, class_axes = curvatures[1:], class_axes[:, 1:]
+        totals = axes.squares[:, None] * np.maximum(curvatures, 1e-15)
         totals[1:] += alpha
         return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
 
@@ -72,8 +70,9 @@ class Newton:
 class Penalised:
     """The weighted sum of the rows' losses, plus α/2 times the squares of all weights but the intercepts."""
 
-    def __init__(self, loss: CrossEntropy, alpha: float, preconditioner: Preconditioner | None) -> None:
-        self.loss, self.alpha, self.preconditioner = loss, alpha, preconditioner
+    def __init__(self, loss: CrossEntropy, alpha: float) -> None:
+        self.loss, self.alpha = loss, alpha
+        self.preconditioner: Preconditioner | None = None
         self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
         self.mean_loss = self._spent = self._unpaused = 0.0
         size, inputs = loss.inputs.width * loss.units, loss.inputs
@@ -84,7 +83,7 @@ class Penalised:
         self._hessian_cost += 2 * loss.work + size**3 / 4 + 100 * size**2 if size <= _MOST_HESSIAN_ROWS else np.inf
 
     def at(self, position: Floats) -> Point:
-        weights = position.reshape(self._shape)
+        weights = self._weights = position.reshape(self._shape)
         value, hits, gradient = self.loss.evaluate(weights)
         if self.alpha == 0 and self.loss.has_labels and hits > self._total - self.loss.inputs.weights.min() / 2:
             raise separable_classes()
@@ -99,8 +98,8 @@ class Penalised:
             # Without a penalty, only the principal axes keep the weights out of the idle directions.
             is_worth_it = self.alpha == 0 or self._axes_cost < min(_USUAL_STEPS * self._step_cost, self._hessian_cost)
             axes = self.loss.inputs.axes if is_worth_it else self.loss.inputs.plain_axes
-            self.preconditioner = Separable.of(self.loss, axes, self.alpha, self.mean_loss)
-        return self.preconditioner(gradient.reshape(self._shape)).ravel()
+            self.preconditioner = Separable.of(self.loss, axes, self.alpha, self._weights)
+        return self.preconditioner(gradient.reshape(gradient.shape[:-1] + self._shape)).reshape(gradient.shape)
 
     def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
         if self._unpaused > _PAUSE_WORK:
@@ -110,7 +109,7 @@ class Penalised:
         saving = min((steps_left - 4) * self._step_cost, 4 * self._spent)
         is_plain = isinstance(self.preconditioner, Separable) and self.preconditioner.axes.vectors is None
         if is_plain and self._axes_cost < min(saving, self._hessian_cost / 2) and self._shape[0] <= _MOST_HESSIAN_ROWS:
-            self.preconditioner = Separable.of(self.loss, self.loss.inputs.axes, self.alpha, self.mean_loss)
+            self.preconditioner = Separable.of(self.loss, self.loss.inputs.axes, self.alpha, self._weights)
             return True
         if saving < self._hessian_cost:
             return False
