@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test test-peers lint bench bench-accuracy coverage-study
+.PHONY: demo test test-peers lint bench bench-accuracy coverage-study fuzz
 
 demo: .venv/.base
 	$(BIN)/foldwise fit examples/penguins.csv --target species
@@ -20,6 +20,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: .venv/.base
+	$(BIN)/python -m fuzz
 
 bench: .venv/.peers
 	$(BENCHMARK) benchmarks $(SUITES)

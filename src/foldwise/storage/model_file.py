@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from foldwise.arrays import Array
 from foldwise.data.limits import require_memory
+from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.estimator import Estimator
 from foldwise.models.model import Model
@@ -70,14 +71,24 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estima
     model = build(contents["model"], arrays)
     if not isinstance(model, Model):
         raise InputError("It holds no model.")
+    _check_coding(model.coding)
     model.check()
     if contents["estimator"] is None:
         return model
     estimator = build(contents["estimator"], arrays)
-    if not isinstance(estimator, Estimator):
+    if not (isinstance(estimator, Estimator) and isinstance(getattr(estimator, "n_jobs", None), int | None)):
         raise InputError("Its estimator is not what foldwise writes.")
     estimator.model_ = model
     return estimator
+
+
+def _check_coding(coding: TargetCoding) -> None:
+    labels = coding.classes.tolist()
+    count = {"regression": 0, "binary": 2}.get(coding.task, coding.columns or max(2, len(labels)))
+    is_sound = coding.classes.shape == (count,) and len(set(labels)) == count and len(set(map(type, labels))) <= 1
+    is_sound &= coding.columns >= (coding.task == "multilabel") and not (coding.task == "binary" and coding.columns)
+    if not (is_sound and len(set(coding.names)) == len(coding.names) in (0, max(1, coding.columns))):
+        raise InputError("Its classes do not fit its target.")
 
 
 def _checksum(contents: dict[str, Any], arrays: dict[str, Array]) -> str:

@@ -1,15 +1,18 @@
 """Labels: which spellings are one label, which mean missing, and which trained label a later cell is."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from foldwise.data.column import Column
+from foldwise.data.forking import require_polars_threads
 from foldwise.data.reading.cells import listed, quoted
 from foldwise.data.reading.marks import LABEL_MARKS, PADDING, VALUE_MARKS
 from foldwise.data.reading.options import ReadOptions
@@ -19,6 +22,7 @@ _NUMBER = re.compile(r"[-+]?\d{1,30}(\.\d{0,30})?", re.A)
 _CODE = re.compile(r"(?!YES$|NO$|MALE$|TRUE$|FALSE$|LOW$|HIGH$)[A-Z]{2,5}")
 # A spelling is common beside another if it has at least this share of the other's rows.
 _COMMON = 0.1
+_MANY_LABELS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,46 +31,66 @@ class Labels:
     notes: tuple[str, ...]
 
 
-class _Spellings(NamedTuple):
-    """Labels as they were written, as they are shown, and as they are compared with their case and without."""
+class _Label(NamedTuple):
+    """A label as it was written, as it is shown, and as it is compared with its case and without."""
 
-    raw: pl.Series
-    tidy: pl.Series
-    cased: pl.Series
-    key: pl.Series
+    raw: str
+    tidy: str
+    cased: str
+    key: str
 
-    def rows(self, where: pl.Series | None = None) -> list[tuple[str, ...]]:
-        return list(zip(*((part if where is None else part.filter(where)).to_list() for part in self), strict=True))
+    @classmethod
+    def of(cls, raw: str) -> "_Label":
+        tidy = unicodedata.normalize("NFC", raw.strip(PADDING))
+        cased = " ".join(unicodedata.normalize("NFKC", tidy).replace("\u200b", "").split())
+        cased = cased[:-1] if cased[-1:] == "." and cased[-2:-1].isalpha() else cased
+        return cls(raw, tidy, cased, cased.lower())
+
+    def is_among(self, marks: Collection[str]) -> bool:
+        return self.key in marks or self.tidy.lower() in marks
 
 
 def as_text(values: pl.Series) -> pl.Series:
     """Any column as labels. pandas turns integers into floats beside a gap, so 1.0 is the label 1."""
-    text = values.cast(pl.String)
-    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+    if not values.dtype.is_float():
+        return values.cast(pl.String)
+    whole = values.cast(pl.Int64, strict=False)
+    return whole.cast(pl.String).zip_with(whole.is_not_null() & (whole == values), values.cast(pl.String))
 
 
 def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values: bool) -> Labels:
     """Give each label one spelling. `na_marks_values` says whether "NA" stands among the table's numbers."""
-    found = _spellings(text.unique().drop_nulls())
     marks = {mark.lower() for mark in ("", *(read.missing or LABEL_MARKS))}
-    is_mark = _among(found.key, marks) | _among(found.tidy.str.to_lowercase(), marks)
-    notes = []
-    if not read.missing and (doubtful := found.tidy.filter(found.key == "na").to_list()):
-        others = found.tidy.filter(~is_mark)
-        if real := {mark for mark in doubtful if _is_label(mark, others, na_marks_values)}:
-            is_mark &= ~_among(found.tidy, real)
-            notes.append(f'In column "{name}", "{min(real)}" was read as a label. If it is not, use --missing NA.')
+    found = [_Label.of(raw) for raw in _worth_a_look(text.unique().drop_nulls(), marks).to_list()]
+    labels, notes = [label for label in found if not label.is_among(marks)], []
+    if not read.missing and (doubtful := sorted(label for label in found if label.key == "na")):
+        others = sorted(label.tidy for label in labels)[:500]
+        if real := [label for label in doubtful if _is_label(label.tidy, others, na_marks_values)]:
+            labels += real
+            notes.append(f'In column "{name}", "{real[0].tidy}" was read as a label. If it is not, use --missing NA.')
         elif not na_marks_values:
-            notes.append(
-                f'In column "{name}", "{min(doubtful)}" was read as missing. If it is a label, use --missing "".'
-            )
-    changes: dict[str, str | None] = {raw: tidy for raw, tidy, _, _ in found.rows(found.raw != found.tidy)}
-    changes |= dict.fromkeys(found.raw.filter(is_mark))
-    if found.key.n_unique() < len(found.key):
-        merges, merge_notes = _merge(name, text, found.rows(found.key.is_duplicated() & ~is_mark), read.keep_case)
+            mark = doubtful[0].tidy
+            notes.append(f'In column "{name}", "{mark}" was read as missing. If it is a label, use --missing "".')
+    changes: dict[str, str | None] = dict.fromkeys(label.raw for label in found)
+    changes |= {label.raw: label.tidy for label in labels}
+    keys = Counter(label.key for label in labels)
+    if alike := [label for label in labels if keys[label.key] > 1]:
+        merges, merge_notes = _merge(name, text, alike, read.keep_case)
         changes |= merges
         notes += merge_notes
-    return Labels(_replaced(text, changes), tuple(notes))
+    return Labels(_replaced(text, {raw: new for raw, new in changes.items() if raw != new}), tuple(notes))
+
+
+def _worth_a_look(distinct: pl.Series, marks: Collection[str]) -> pl.Series:
+    """Of a great many labels that are tidy ASCII and all different, as identifiers are, only the marks need work."""
+    if len(distinct) < _MANY_LABELS:
+        return distinct
+    require_polars_threads()
+    if distinct.str.contains(r"[^ -~]|^ | $|  |\.$").any():
+        return distinct
+    keys = distinct.str.to_lowercase()
+    has_both_cases = distinct.str.contains("[a-z]").any() and (keys != distinct).any()
+    return distinct if has_both_cases and keys.n_unique() < len(keys) else distinct.filter(_among(keys, marks))
 
 
 def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = ()) -> pl.Series:
@@ -75,37 +99,31 @@ def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = 
     unknown = text.filter(~_among(text, column.levels)).drop_nulls()
     if unknown.is_empty():
         return text
-    spelling, trained = column.spelling, _spellings(pl.Series(column.levels, dtype=pl.String))
-    keeps_short = spelling.keep_case is None and trained.key.n_unique() < len(trained.key)
+    spelling, trained = column.spelling, [_Label.of(level) for level in column.levels]
+    keeps_short = spelling.keep_case is None and len({label.key for label in trained}) < len(trained)
     usual_marks = VALUE_MARKS if spelling.boolean else LABEL_MARKS
     marks = {mark.lower() for mark in ("", *(spelling.missing or usual_marks), *more_marks)}
 
-    def identities(cased: str, key: str) -> list[object]:
+    def identities(label: _Label) -> list[object]:
         """What a label may be known by, from the strictest to the loosest."""
-        folds = not (spelling.keep_case or (keeps_short and not _is_word(cased)))
-        number = Decimal(key) if _NUMBER.fullmatch(key) else None
-        truth = _TRUTHS.get(key) if spelling.boolean or values.dtype == pl.Boolean else None
-        return [("cased", cased), folds and ("folded", key), number is not None and ("number", number), truth]
+        folds = not (spelling.keep_case or (keeps_short and not _is_word(label.cased)))
+        is_number, is_truth = _NUMBER.fullmatch(label.key), spelling.boolean or values.dtype == pl.Boolean
+        loose = (
+            folds and ("key", label.key),
+            is_number and ("number", Decimal(label.key)),
+            is_truth and _TRUTHS.get(label.key),
+        )
+        return [("cased", label.cased), *filter(None, loose)]
 
     owners: dict[object, list[str]] = defaultdict(list)
-    for level, _, cased, key in trained.rows():
-        for identity in filter(None, identities(cased, key)):
-            owners[identity].append(level)
+    for level in trained:
+        for identity in identities(level):
+            owners[identity].append(level.raw)
     changes: dict[str, str | None] = {}
-    for raw, tidy, cased, key in _spellings(unknown.unique()).rows():
-        matches = (owners[identity][0] for identity in identities(cased, key) if len(owners.get(identity, ())) == 1)
-        changes[raw] = next(matches, None if key in marks or tidy.lower() in marks else tidy)
+    for label in map(_Label.of, unknown.unique().to_list()):
+        matches = (owners[identity][0] for identity in identities(label) if len(owners.get(identity, ())) == 1)
+        changes[label.raw] = next(matches, None if label.is_among(marks) else label.tidy)
     return _replaced(text, changes)
-
-
-def _spellings(raw: pl.Series) -> _Spellings:
-    # Most labels are ASCII with single spaces inside, which spares an identifier column the Unicode work.
-    if not raw.str.contains(r"[^ -~]|^ | $|  |\.$").any():
-        return _Spellings(raw, raw, raw, raw.str.to_lowercase())
-    tidy = raw.str.strip_chars(PADDING).str.normalize("NFC")
-    spaced = tidy.str.normalize("NFKC").str.replace_all("\u200b", "", literal=True).str.replace_all(r"\s+", " ")
-    cased = spaced.str.replace(r"(\p{L})\.$", "$1")
-    return _Spellings(raw, tidy, cased, cased.str.to_lowercase())
 
 
 def positions(text: pl.Series, labels: Iterable[str]) -> pl.Series:
@@ -124,14 +142,13 @@ def _replaced(text: pl.Series, changes: dict[str, str | None]) -> pl.Series:
     return pl.Series(list(changes.values()), dtype=pl.String).gather(where).zip_with(where.is_not_null(), text)
 
 
-def _is_label(mark: str, others: pl.Series, na_marks_values: bool) -> bool:
+def _is_label(mark: str, others: list[str], na_marks_values: bool) -> bool:
     """Whether "NA" is North America or Namibia among other codes, or "Na" is sodium among other elements."""
-    sample = sorted(others.to_list())[:500]
     if mark != "NA":
-        alike = [label for label in sample if len(label) <= 2 and label.istitle() == mark.istitle() and label != "No"]
-        return 2 * len(alike) > len(sample) > 2
-    codes = [label for label in sample if _CODE.fullmatch(label) and (len(label) == 2 or not na_marks_values)]
-    return 2 * len(codes) > len(sample)
+        alike = [label for label in others if len(label) <= 2 and label.istitle() == mark.istitle() and label != "No"]
+        return 2 * len(alike) > len(others) > 2
+    codes = [label for label in others if _CODE.fullmatch(label) and (len(label) == 2 or not na_marks_values)]
+    return 2 * len(codes) > len(others)
 
 
 def _is_word(label: str) -> bool:
@@ -142,12 +159,10 @@ def _is_word(label: str) -> bool:
     return label.lower() in ("no", "ok") or (len(letters) > 2 and is_styled and not is_genotype)
 
 
-def _merge(
-    name: str, text: pl.Series, alike: list[tuple[str, ...]], keep_case: bool | None
-) -> tuple[dict[str, str], list[str]]:
+def _merge(name: str, text: pl.Series, alike: list[_Label], keep_case: bool | None) -> tuple[dict[str, str], list[str]]:
     """The commonest spelling for each of the labels in `alike`, which share their key with another."""
-    counts = dict(text.filter(_among(text, (raw for raw, *_ in alike))).alias("raw").value_counts().iter_rows())
-    rows = sorted(alike, key=lambda row: (-counts[row[0]], row[1]))
+    counts = _counts(text, [label.raw for label in alike])
+    rows = sorted(alike, key=lambda label: (-counts[label.raw], label.tidy, label.raw))
     by_case: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for raw, _, cased, key in rows:
         by_case[key][cased] += counts[raw]
@@ -166,6 +181,10 @@ def _merge(
         pairs = listed((" and ".join(map(quoted, by_case[key])) for key in sorted(apart)), 3)
         notes.append(f'In column "{name}", {pairs} were kept apart. If case means nothing, use --merge-case.')
     return merges, notes
+
+
+def _counts(text: pl.Series, labels: list[str]) -> dict[str, int]:
+    return dict(zip(labels, np.bincount(positions(text, labels).drop_nulls().to_numpy()).tolist(), strict=True))
 
 
 def _kept_apart(by_case: dict[str, dict[str, int]]) -> set[str]:

@@ -8,6 +8,9 @@ import polars as pl
 from foldwise.data.reading.marks import blanked
 from foldwise.errors import InputError
 
+_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_FURTHEST_DAY = 3_000_000
+
 
 def is_text(series: pl.Series) -> bool:
     return series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null, pl.Time)
@@ -24,13 +27,21 @@ def typed_values(series: pl.Series, name: str, kind: str | None, own_marks: Sequ
     if (kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
         held = "numbers" if kind == "date" else "dates"
         raise InputError(f'Column "{name}" should hold {kind}s, but holds {held}, such as {series.drop_nulls()[0]}.')
-    if series.dtype == pl.Duration:
+    if kind == "date":
+        _require_calendar(series, name)
+    elif series.dtype == pl.Duration:
         series = series.dt.total_microseconds() / 1e6
     elif series.dtype in (pl.Decimal, pl.Boolean):
         series = series.cast(pl.Float64)
     elif series.dtype.is_float():
         series = blanked(series, series.is_nan())
     return without_own_marks(series, own_marks)
+
+
+def _require_calendar(dates: pl.Series, name: str) -> None:
+    ticks_a_day = 86_400 * _TICKS_A_SECOND[dates.dtype.time_unit] if isinstance(dates.dtype, pl.Datetime) else 1
+    if (np.abs(dates.to_physical().cast(pl.Float64).to_numpy()) > _FURTHEST_DAY * float(ticks_a_day)).any():
+        raise InputError(f'Column "{name}" holds a date that is more than 8,000 years away.')
 
 
 def without_own_marks(values: pl.Series, own_marks: Sequence[str]) -> pl.Series:

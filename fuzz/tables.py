@@ -1,0 +1,102 @@
+"""Tables in every format, damaged at random."""
+
+import gzip
+import io
+import zipfile
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from foldwise import InputError, ReadOptions
+from foldwise.data.predictions import csv_bytes
+from foldwise.data.table import load_rows, load_table, useful_schema
+from tests.data.workbooks import workbook
+
+CELLS = [
+    *("1", "-2.5", "1,234", "1.234", "1.234,5", "$5", "(3)", "7%", "3 kg", "007", "1e999", "inf", "9" * 30, "−1", "٣"),
+    *("2024-02-30", "01/02/24", "13/1/2024 1:05 pm", "9999-12-31T23:59-11:00", "0000-01-01", "Jan 2024", "20240131"),
+    *("", " ", "NA", "None", "?", "true", "FALSE", "a", "A", "é", "ไทย", "Total", "#", "# x", "*", "^a$", "column_1"),
+]
+SCRAPS = [*(cell.encode() for cell in CELLS), *(bytes([byte]) for byte in b',;\t|"\r\n\0\xff {}[]:<>'), b"\n\n", b'""']
+OPTIONS = [
+    *[{}] * 12,
+    *({"header": value} for value in (True, False)),
+    *({"types": {1: kind}} for kind in ("number", "category", "date")),
+    *({"separator": mark} for mark in ("space", ";")),
+    *({"decimal": ","}, {"day_first": True}, {"skip_lines": 2}, {"missing": ["1"]}, {"ignore": [1]}),
+    *({"encoding": "utf-8"}, {"keep_case": True}),
+]
+FRAME = pl.DataFrame(
+    {
+        "x": [1.5, None, 2500.0, -4.0] * 3,
+        "day": [date(2024, 1, day) for day in range(8, 20)],
+        "label": ["a b", "é", 'c,"d"', None] * 3,
+        "ok": [True, False] * 6,
+    }
+)
+
+
+def damaged(content, rng):
+    data = bytearray(content)
+    for _ in range(rng.choice([0, 1, 1, 2, 4, 12])):
+        at, length = rng.randrange(len(data) + 1), rng.choice([0, 1, 1, 4, 40])
+        source = rng.randrange(len(data) + 1)
+        choices = [b"", rng.choice(SCRAPS), rng.randbytes(length), data[source : source + length]]
+        data[at : at + length] = rng.choice(choices)
+    return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.05 else data)
+
+
+def _jumble(rng):
+    """Columns that each draw on a few awkward cells."""
+    pools = [rng.sample(CELLS, rng.randint(1, 3)) for _ in range(rng.randint(1, 5))]
+    rows = [[rng.choice(pool) for pool in pools] for _ in range(rng.choice([1, 2, 5, 30, 250]))]
+    return [[rng.choice([f"c{index}", rng.choice(CELLS)]) for index in range(len(pools))], *rows]
+
+
+def _repacked(book, rng):
+    """A workbook with damage inside one part, which its checksums would otherwise stop."""
+    source, content = zipfile.ZipFile(io.BytesIO(book)), io.BytesIO()
+    victim = rng.choice([*source.namelist(), *source.namelist()[-1:] * 5])
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in source.namelist():
+            archive.writestr(name, damaged(source.read(name), rng) if name == victim else source.read(name))
+    return content.getvalue()
+
+
+class TableCases:
+    def __init__(self):
+        FRAME.write_parquet(parquet := io.BytesIO(), compression="uncompressed")
+        texts = [FRAME.write_csv(), FRAME.write_csv(separator=";"), FRAME.write_ndjson(), FRAME.write_json()]
+        self.book = workbook(Data=[FRAME.columns, *FRAME.rows()])
+        self.samples = [*(text.encode() for text in texts), texts[0].encode("utf-16"), parquet.getvalue(), self.book]
+        self.samples.append(gzip.compress(self.samples[0]))
+        self.schema = useful_schema(FRAME)
+
+    def draw(self, rng):
+        match rng.randrange(8):
+            case 0:
+                return _repacked(self.book, rng)
+            case 1:
+                return workbook(Data=_jumble(rng))
+            case 2 | 3 | 4:
+                separator = rng.choice([",", ";", "\t", " "])
+                return damaged("\n".join(separator.join(row) for row in _jumble(rng)).encode(), rng)
+        return damaged(rng.choice(self.samples), rng)
+
+    def use(self, path, rng):
+        read = ReadOptions(**rng.choice(OPTIONS))
+        if rng.random() < 0.15:
+            self.schema.features(load_rows(path, self.schema, read).frame)
+            return
+        table = load_table(path, read)
+        assert len(table.lines) == len(table.frame)
+        schema = useful_schema(table.frame, table)
+        try:
+            rows = load_rows(path, schema, read)
+        except InputError as error:
+            raise AssertionError("The file that was trained on cannot be predicted.") from error
+        trained, again = schema.features(table.frame), schema.features(rows.frame)
+        np.testing.assert_array_equal(again.numbers, trained.numbers)
+        np.testing.assert_array_equal(again.codes, trained.codes)
+        csv_bytes(pl.DataFrame([rows.as_written(name) for name in rows.frame.columns]))

@@ -1,0 +1,106 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import foldwise as fw
+from foldwise.cli import main, terminal
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["foldwise", "predict", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def model_path(penguins_path, tmp_path_factory):
+    table, path = fw.read_table(penguins_path), tmp_path_factory.mktemp("model") / "model.foldwise"
+    fw.save(fw.SoftmaxClassifier().fit(table.drop("species"), table["species"]), path)
+    return path
+
+
+def test_a_row_out_for_each_row_in(run, model_path, penguins_path, tmp_path):
+    assert run(model_path, penguins_path, "--out", tmp_path / "out.csv") == (0, "", "")
+    written, model, table = pl.read_csv(tmp_path / "out.csv"), fw.load(model_path), fw.read_table(penguins_path)
+    assert written.columns == ["prediction", "probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
+    assert written["prediction"].to_list() == model.predict(table).tolist()
+    np.testing.assert_array_equal(written[:, 1:].to_numpy(), model.predict_proba(table))
+
+
+@pytest.mark.parametrize("row", [0, 3, 200])
+def test_one_row_is_predicted_as_it_is_among_all(row, run, model_path, penguins_path, tmp_path):
+    header, *lines = penguins_path.read_text().splitlines()
+    (tmp_path / "one.csv").write_text(f"{header}\n{lines[row]}\n")
+    alone, among = (json.loads(run(model_path, file, "--json")[1]) for file in (tmp_path / "one.csv", penguins_path))
+    (label, *probabilities), expected = alone["predictions"][0].values(), list(among["predictions"][row].values())
+    assert [label, pytest.approx(probabilities, rel=1e-12)] == [expected[0], expected[1:]]
+
+
+def test_kept_columns_are_copied_as_written(run, model_path, penguins_path, tmp_path):
+    header, first, *_ = penguins_path.read_text().splitlines()
+    (tmp_path / "rows.csv").write_text(f"id,prediction,{header}\n007,1.50,{first.replace('Torgersen', 'Mars')}\n")
+    _, out, notes = run(model_path, tmp_path / "rows.csv", "--keep", 1, "--keep", "prediction", "--keep", "island")
+    assert [line.split(",")[:4] for line in out.splitlines()] == [
+        ["id", "prediction_2", "island", "prediction"],
+        ["007", "1.50", "Mars", "Adelie"],
+    ]
+    assert '"Mars" in line 2 was not seen in training' in notes
+
+
+def test_a_missing_column_is_named_and_the_earlier_output_kept(run, model_path, penguins_path, tmp_path):
+    fw.read_table(penguins_path).drop("island").write_csv(tmp_path / "rows.csv")
+    (out := tmp_path / "out.csv").write_text("earlier")
+    status, printed, message = run(model_path, tmp_path / "rows.csv", "--out", out)
+    assert (status, printed, out.read_text()) == (2, "", "earlier")
+    assert 'lack "island"' in message
+
+
+def test_an_input_is_never_written_over(run, model_path, penguins_path, tmp_path):
+    (rows := tmp_path / "rows.csv").write_bytes(penguins_path.read_bytes())
+    for out in (rows, model_path):
+        assert "is an input" in run(model_path, rows, "--out", out)[2]
+    with rows.open() as redirected:
+        command = [sys.executable, "-m", "foldwise", "predict", model_path, "-", "--out", rows]
+        assert b"is an input" in subprocess.run(command, stdin=redirected, capture_output=True).stderr
+    assert rows.read_bytes() == penguins_path.read_bytes()
+
+
+def test_formulas_open_as_text(run, tmp_path):
+    harmless, formulas = ["-1", "+", "-", "<=50K", "-1.5e3", "A+"], ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\t=1"]
+    labels = [*harmless, *formulas]
+    rows = pl.DataFrame({"x": [f"row {index}" for index in range(len(labels))], "=name": labels})
+    rows.write_csv(tmp_path / "rows.csv")
+    fw.save(fw.SoftmaxClassifier(alpha=0.01).fit(rows["x",], labels), tmp_path / "model")
+    header, *lines = csv.reader(io.StringIO(run(tmp_path / "model", tmp_path / "rows.csv", "--keep", 2)[1]))
+    assert header[0] == "'=name"
+    assert [line[:2] for line in lines] == [[text] * 2 for text in (*harmless, *(f"'{text}" for text in formulas))]
+
+
+def test_names_do_nothing_to_the_terminal(capsys, monkeypatch):
+    name = "\x1b[2J\x9b\r\u202e[bold]x[/red]"
+    terminal.say(name)
+    terminal.show(name)
+    terminal.show_table([name], [[name]])
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    terminal.show_file(f"{name}\n".encode())
+    printed = "".join(capsys.readouterr())
+    assert printed.count(r"\x1b[2J\x9b\r\u202e[bold]x[/red]") == 5
+    assert not set("\x1b\x9b\r\u202e") & set(printed)
+
+
+def test_letters_that_the_terminal_lacks_are_spelled_out(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(buffer := io.BytesIO(), "ascii", write_through=True))
+    terminal.show("é")
+    terminal.show_table(["é"], [])
+    assert buffer.getvalue().count(rb"\xe9") == 2
