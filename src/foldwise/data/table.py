@@ -105,7 +105,7 @@ def load_rows(
     """
     read, wanted = read or ReadOptions(), [str(name) for name in (*targets, *also)]
     with _naming(source):
-        cells = _cells(source, read, [column.name for column in schema.inputs])
+        cells = _cells(source, read, schema.layout or [column.name for column in schema.columns])
         has_header = cells.has_header and (cells.from_file or has_names(source))
         cells = replace(cells, frame=schema.with_trained_names(cells.frame, has_header, wanted))
         names = [find_name("column", name, cells.frame.columns) for name in wanted]

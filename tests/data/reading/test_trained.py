@@ -66,6 +66,12 @@ def test_columns_are_matched_by_name(table, later):
         later(schema, "1,2\n")
 
 
+def test_a_model_trained_without_a_header_takes_one_row_of_labels(load, later):
+    table = load("p,e,x\nq,f,y\np,f,x\nq,e,y\np,e,y\nq,f,x\n")
+    schema = useful_schema(table.frame.drop("column_2"), table, ["column_2"])
+    assert later(schema, "q,x\n").frame.to_dicts() == [{"column_1": "q", "column_3": "x"}]
+
+
 def test_a_target_is_read_by_its_trained_labels(table, write):
     path = write("Pay,day,zone,size,answer\n1,,,,YES\n2,,,, No\n3,,,,?\n", "later.csv")
     assert load_rows(path, train(table), targets=["answer"]).frame["answer"].to_list() == ["Yes", "no", None]

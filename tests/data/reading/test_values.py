@@ -1,6 +1,6 @@
 """Numbers, dates and labels as people write them."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time
 
 import pandas as pd
 import polars as pl
@@ -135,11 +135,12 @@ def test_pandas_types():
             "zone": pd.Categorical([10, 20, 10]),
             "count": pd.array([1, None, 3], "Int64"),
             "wait": pd.to_timedelta([1, 2, None], unit="m"),
+            "clock": [time(1), time(2), None],
             "parts": [[1], [2], [3]],
         }
     )
     table = load_table(frame, ReadOptions(missing=[3]))
-    assert table.frame.drop("parts").rows() == [(1, 10, 1, 60), (2.5, 20, None, 120), (None, 10, None, None)]
-    assert [column.kind for column in table.columns.values()] == ["number", "category", "number", "number", "ignored"]
+    assert table.frame.drop("parts", "clock").rows() == [(1, 10, 1, 60), (2.5, 20, None, 120), (None, 10, None, None)]
+    assert " ".join(column.kind for column in table.columns.values()) == "number category number number category ignored"
     with pytest.raises(InputError, match="distinct names"):
         load_table(pd.DataFrame([[1, 2]], columns=["a", "a"]))

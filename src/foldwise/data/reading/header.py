@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from foldwise.data.reading.cells import listed, quoted
 from foldwise.data.reading.kinds import CellKind, cell_kind
-from foldwise.data.reading.names import name_key, numbered_name
+from foldwise.data.reading.names import is_numbered_name, name_key
 from foldwise.data.reading.records import Record, usual_width
 from foldwise.errors import InputError
 
@@ -143,10 +143,13 @@ class _Top:
         return bool(self.typed) and is_names and is_new and is_prose
 
     def naming(self, trained: Collection[str]) -> Record | None:
-        """The first record that holds most of the trained names."""
-        keys = set(map(name_key, trained))
-        holds_most = (r for r in self.head if 2 * len(keys.intersection(map(name_key, self.aligned(r)))) > len(keys))
-        return next(holds_most, None) if keys else None
+        """The first record that holds the most trained names, if it is mostly those or has most of them."""
+        keys = {name_key(name) for name in trained if not is_numbered_name(name)}
+        if not keys:
+            return None
+        counts = [len(keys.intersection(map(name_key, self.aligned(record)))) for record in self.head]
+        best = self.head[counts.index(max(counts))]
+        return best if 2 * max(counts) > min(len(keys), max(best.filled, len(self.kinds))) else None
 
     def header(self, at_top: bool, is_certain: bool | None, trained: Collection[str]) -> Record | None:
         first = self.first_of_data
@@ -156,7 +159,7 @@ class _Top:
         if is_certain:
             return first
         comment = next((record for record in self.head if record.line == first.line - 1), None)
-        if self._is_header(first, numbered_name(1) in trained or list(trained) == [numbered_name(0)]):
+        if self._is_header(first, bool(trained) and all(map(is_numbered_name, trained))):
             return first
         if comment and len(names := self.aligned(comment)) == self.width and all(names[1:]) and self.width > 1:
             return comment if self.tally(comment)[0] == 0 and self.typed else None

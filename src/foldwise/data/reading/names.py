@@ -17,6 +17,10 @@ def numbered_name(position: int) -> str:
     return f"column_{position + 1}"
 
 
+def is_numbered_name(name: str) -> bool:
+    return name.startswith("column_") and name[7:].isdecimal()
+
+
 def is_index_name(name: str, position: int) -> bool:
     """Whether this is what R and pandas leave above their row labels."""
     return bool(_INDEX_NAME.fullmatch(name)) or (position == 0 and name == numbered_name(0))

@@ -85,7 +85,7 @@ def _probe(series: pl.Series, read: ReadOptions) -> str | None:
     marks = VALUE_MARKS | {mark.lower() for mark in read.missing}
 
     def spread(text: pl.Series) -> list[str]:
-        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls()
+        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls().cast(pl.String)
         return [tidy for cell in cells if (tidy := cell.strip(PADDING)).lower() not in marks]
 
     if len(sample := spread(series)) < 20 and len(series) > 2 * _PROBED_CELLS:

@@ -7,12 +7,12 @@ import chardet
 from foldwise.errors import InputError
 
 # What spreadsheets save. Left to choose from every encoding, chardet misreads many short tables.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp874", "cp949")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp874", "cp949")
 
 
 def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
     """The text in UTF-8, which is what Polars reads, and a note if it was found to be in another encoding."""
-    name = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    name = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
     if name is None:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
     try:

@@ -31,7 +31,9 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
         book = fastexcel.read_excel(data)
         name, notes = _choose_sheet(book, read.sheet)
         text = _sheet_text(book, name)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
+    except InputError:
+        raise
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
         raise InputError("It is not a workbook, or it is damaged or locked. If it is a zip file, unpack it.") from None
     skip = read.skip_lines or 0
     rows = enumerate(text.slice(skip).fill_null("").iter_rows(), skip + 1)
