@@ -41,7 +41,11 @@ def cases():
     table, index = mixed(ROWS), pl.int_range(pl.len())
     yield "8 numbers, 2 labels", table, {}
     yield "10 numbers, 17 digits", pl.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 10))), {}
-    yield "with identifiers and dates", table.with_columns(id=pl.format("C{}", index), day=(index % 900).cast(pl.Date)), {}
+    yield (
+        "with identifiers and dates",
+        table.with_columns(id=pl.format("C{}", index), day=(index % 900).cast(pl.Date)),
+        {},
+    )
     yield "decimal commas", table, {"separator": ";", "decimal_comma": True}
     yield "quotes inside cells", table.with_columns(colour=pl.format('"{}"', "colour")), {}
 

@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from foldwise import InputError, ReadOptions
+from foldwise import ReadOptions
 from foldwise.data.predictions import csv_bytes
 from foldwise.data.table import load_rows, load_table, useful_schema
 from tests.data.workbooks import workbook

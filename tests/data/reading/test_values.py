@@ -141,6 +141,8 @@ def test_pandas_types():
     )
     table = load_table(frame, ReadOptions(missing=[3]))
     assert table.frame.drop("parts", "clock").rows() == [(1, 10, 1, 60), (2.5, 20, None, 120), (None, 10, None, None)]
-    assert " ".join(column.kind for column in table.columns.values()) == "number category number number category ignored"
+    assert (
+        " ".join(column.kind for column in table.columns.values()) == "number category number number category ignored"
+    )
     with pytest.raises(InputError, match="distinct names"):
         load_table(pd.DataFrame([[1, 2]], columns=["a", "a"]))

@@ -10,7 +10,7 @@ from foldwise.data.column import Column, Kind, Spelling
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conventions import Conventions
 from foldwise.data.reading.dates import is_date, read_dates
-from foldwise.data.reading.labels import as_text, settle_labels
+from foldwise.data.reading.labels import settle_labels
 from foldwise.data.reading.marks import PADDING, VALUE_MARKS, without_marks
 from foldwise.data.reading.numbers import are_codes, read_numbers
 from foldwise.data.reading.options import ReadOptions
@@ -36,7 +36,7 @@ def settle_columns(
     cells: Cells, read: ReadOptions, forced: Mapping[str, str], ignored: Collection[str] = ()
 ) -> tuple[list[Settled], list[str]]:
     """Every column with its type, and notes on the table as a whole. `forced` has the kinds that the user chose."""
-    columns = {series.name: series.alias("") for series in cells.frame.iter_columns()}
+    columns = {s.name: (s.cast(pl.String) if is_text(s) else s).alias("") for s in cells.frame.iter_columns()}
     readings = {
         name: found
         for name, series in columns.items()
@@ -44,7 +44,9 @@ def settle_columns(
     }
     conventions = Conventions(cells, read, readings)
     settled = {name: _settle_values(name, found, conventions, name in forced) for name, found in readings.items()}
-    na_marks_values = any(found.text.has_nulls() and (columns[name] == "NA").any() for name, found in readings.items())
+    na_marks_values = any(
+        found.text.has_nulls() and (columns[name].cast(pl.String) == "NA").any() for name, found in readings.items()
+    )
     outcome = []
     for name, series in columns.items():
         one = settled.get(name)
@@ -67,7 +69,7 @@ def _readings(series: pl.Series, forced: str | None, cells: Cells, read: ReadOpt
     kind = forced or _probe(series, read)
     if kind is None:
         return None
-    text = without_marks(series.cast(pl.String), read.missing)
+    text = without_marks(series, read.missing)
     if text.null_count() == len(text) and not forced:
         return None
     if kind == "date":
@@ -85,11 +87,11 @@ def _probe(series: pl.Series, read: ReadOptions) -> str | None:
     marks = VALUE_MARKS | {mark.lower() for mark in read.missing}
 
     def spread(text: pl.Series) -> list[str]:
-        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls().cast(pl.String)
+        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls()
         return [tidy for cell in cells if (tidy := cell.strip(PADDING)).lower() not in marks]
 
     if len(sample := spread(series)) < 20 and len(series) > 2 * _PROBED_CELLS:
-        sample = spread(without_marks(series.cast(pl.String), read.missing).drop_nulls())
+        sample = spread(without_marks(series, read.missing).drop_nulls())
     with_digits = [cell for cell in sample if any(map(str.isdigit, cell[:30]))]
     dates = sum(is_date(cell) and not cell.isdigit() for cell in with_digits)
     numbers = sum(bool(_STARTS_LIKE_A_NUMBER.match(cell)) for cell in with_digits)
@@ -144,7 +146,7 @@ def _settle_plainly(
             return Settled(series, Column(name, "category", spelling=Spelling(boolean=True)))
         values = typed_values(series, name, forced if forced in ("number", "date") else kind, read.missing)
         return Settled(values, Column(name, "category" if forced == "category" else kind))
-    labels = settle_labels(name, as_text(series), read, na_marks_values)
+    labels = settle_labels(name, series, read, na_marks_values)
     if cells.from_file and (truths := _booleans(labels.values)) is not None:
         return Settled(truths, Column(name, "category", spelling=Spelling(boolean=True)))
     notes = labels.notes
