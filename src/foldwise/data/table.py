@@ -15,6 +15,7 @@ from foldwise.data.forking import require_polars_threads
 from foldwise.data.frames import as_frame, declared_categories, has_names, is_frame
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
+from foldwise.data.reading.labels import positions
 from foldwise.data.reading.names import find_name, is_index_name
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
@@ -117,7 +118,8 @@ def load_rows(
         values, notes = conform_columns(cells, list(trained.values()), read, lenient)
         fresh = pl.DataFrame([cells.frame[name] for name in dict.fromkeys(names) if name not in trained])
         settled, _ = settle_columns(replace(cells, frame=fresh), read, {})
-    notes += filter(None, (_unseen_note(series, trained[series.name], schema, cells) for series in values))
+    by_name = {series.name: series for series in values}
+    notes += filter(None, (_unseen_note(by_name[column.name], column, cells) for column in schema.categories))
     typed = [_as_trained(series, trained[series.name]) for series in values] + [one.values for one in settled]
     columns = trained | {one.column.name: one.column for one in settled}
     return Table(
@@ -130,10 +132,8 @@ def load_rows(
     )
 
 
-def _unseen_note(labels: pl.Series, column: Column, schema: Schema, cells: Cells) -> str | None:
-    if column.kind != "category" or column not in schema.categories:
-        return None
-    unseen = (~labels.is_in(pl.Series(column.levels, dtype=pl.String).implode())).fill_null(False)
+def _unseen_note(labels: pl.Series, column: Column, cells: Cells) -> str | None:
+    unseen = labels.is_not_null() & positions(labels, column.levels).is_null()
     return (
         f'In column "{column.name}", {cells.cite(labels, unseen)} was not seen in training.' if unseen.any() else None
     )

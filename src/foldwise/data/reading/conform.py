@@ -36,7 +36,8 @@ def conform_columns(
             if column.kind == "date":
                 readings[column] = read_dates(text)
             else:
-                readings[column] = read_numbers(text, column.spelling.unit, cells.point_is_decimal)
+                decimal = read.decimal or column.spelling.decimal
+                readings[column] = read_numbers(text, decimal, column.spelling.unit, cells.point_is_decimal)
         else:
             values[column.name] = typed_values(series, column.name, column.kind, marks)
     changed = {column.kind for column, found in readings.items() if found.proven not in (None, _trained(column))}

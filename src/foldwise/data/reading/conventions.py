@@ -109,7 +109,10 @@ class Conventions:
             habits = {
                 f"Dates were read with the {'day' if other else 'month'} first": readings.doubtful.any()
                 and not is_asked,
-                "Two-digit years were read as 1950 to 2049": readings.text.str.contains(_SHORT_YEAR).any(),
+                "Two-digit years were read as 1950 to 2049": readings.text.drop_nulls()
+                .head(1000)
+                .str.contains(_SHORT_YEAR)
+                .any(),
             }
         else:
             habits = {

@@ -1,7 +1,7 @@
 """Delimited text. Polars parses it where that can be shown to be right, and otherwise it is read a record at a time."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -39,7 +39,7 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     keeps_text = trained or read.types or read.missing or read.decimal == ","
     types = _plain_types([] if keeps_text else sample, layout.width)
     if (body := _regular_body(text, separator, layout, types)) is not None:
-        cells = table_cells(body, range(layout.first_line, layout.first_line + len(body)), layout)
+        cells = table_cells(body, _lines(body, layout.first_line, b'"' in text), layout)
     else:
         cells = _irregular_cells(read_records(text, separator, layout.first_line - 1), layout)
     return replace(cells, separator=separator)
@@ -52,7 +52,7 @@ def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
 
 
 def _regular_body(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]) -> pl.DataFrame | None:
-    """The rows, if each is one line with the right number of cells."""
+    """The rows, if each has the right number of cells and no blank line lies between them."""
     start = _line_start(text, layout.first_line)
     if separator in (WHITESPACE, GAPS) or start is None:
         return None
@@ -66,7 +66,10 @@ def _regular_body(text: bytes, separator: str, layout: Layout, types: list[pl.Da
     body = body.head(len(body) - max(0, ending[len(ending.rstrip(b"\r\n")) :].count(b"\n") - 1))
     texts = [series for series in body.iter_columns() if series.dtype == pl.String]
     is_quoted = text.find(b'"', start) >= 0
-    if (is_quoted or b"\r" in text) and any(series.str.contains('["\r\n]').any() for series in texts):
+    if b"\r" in text and any(series.str.contains("\r", literal=True).any() for series in texts):
+        return None
+    holds_quotes = is_quoted and any(series.str.contains('["\n]').any() for series in texts)
+    if holds_quotes and not _quotes_are_regular(text, start, separator):
         return None
     if any((series.str.len_bytes() > MAX_CELL_CHARACTERS).any() for series in texts):
         return None
@@ -76,6 +79,25 @@ def _regular_body(text: bytes, separator: str, layout: Layout, types: list[pl.Da
         if _count(text, start, separator) != len(body) * (layout.width - 1) + inside:
             return None
     return body
+
+
+def _quotes_are_regular(text: bytes, start: int, separator: str) -> bool:
+    """Whether every quotation opens and closes a cell, or doubles a mark. Parsers differ on any other."""
+    codes = np.frombuffer(text, np.uint8)
+    marks = np.flatnonzero(codes[start:] == ord('"')) + start
+    is_edge = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
+    before, after = np.maximum(marks[::2] - 1, 0), np.minimum(marks[1::2] + 1, len(codes) - 1)
+    return len(marks) % 2 == 0 and bool(is_edge[codes[before]].all() and is_edge[codes[after]].all())
+
+
+def _lines(body: pl.DataFrame, first: int, is_quoted: bool) -> Sequence[int]:
+    texts = [series for series in body.iter_columns() if is_quoted and series.dtype == pl.String]
+    broken = [series for series in texts if series.str.contains("\n", literal=True).any()]
+    if not broken:
+        return range(first, first + len(body))
+    heights = 1 + np.sum([series.str.count_matches("\n", literal=True).fill_null(0) for series in broken], axis=0)
+    lines: list[int] = (first + np.cumsum(heights) - heights).tolist()
+    return lines
 
 
 def _line_start(text: bytes, line: int) -> int | None:

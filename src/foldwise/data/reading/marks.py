@@ -19,9 +19,18 @@ VALUE_MARKS = LABEL_MARKS | {"none", "nil", "missing", "-nan", "-", "--", "---",
 def without_marks(text: pl.Series, own_marks: Sequence[str]) -> pl.Series:
     """Would-be numbers or dates without their padding, and null where they are marked as missing."""
     require_polars_threads()
-    stripped = text.str.strip_chars(PADDING)
     marks = [*VALUE_MARKS, *(mark.lower() for mark in own_marks)]
-    return blanked(stripped, stripped.str.to_lowercase().is_in(marks))
+
+    def tidied(cells: pl.Series) -> pl.Series:
+        stripped = cells.str.strip_chars(PADDING)
+        return blanked(stripped, stripped.str.to_lowercase().is_in(marks))
+
+    # Most cells end in a digit and open without padding, and no usual mark does.
+    ends = text.str.slice(-1).is_between(pl.lit("0"), pl.lit("9")) & text.is_between(pl.lit("!"), pl.lit("~"))
+    rows = (~ends).arg_true()
+    if own_marks or 4 * len(rows) > len(text):
+        return tidied(text)
+    return text.clone().scatter(rows, tidied(text.gather(rows))) if len(rows) else text
 
 
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:

@@ -23,15 +23,23 @@ _LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 _LARGEST_EXACT = 2**53
 
 
-def read_numbers(text: pl.Series, trained_unit: str | None = None, point_is_decimal: bool = False) -> Readings:
-    """Both readings of cells that have no padding. Their unit is the trained one, or else the commonest."""
+def read_numbers(
+    text: pl.Series, decimal: str | None = None, trained_unit: str | None = None, point_is_decimal: bool = False
+) -> Readings:
+    """Both readings of cells that have no padding. Their unit is the trained one, or else the commonest.
+
+    Where the cells prove the `decimal` mark that is expected, or none is, the losing reading is left empty.
+    """
+    first = text.head(1000).drop_nulls().to_list()[:200]
     if (plain := _plain_numbers(text)) is not None:
-        if plain.dtype.is_integer() and not text.str.contains(".", literal=True).any():
+        if point_is_decimal or not text.str.contains(".", literal=True).any():
             return Readings("number", text, plain, plain)
-        if point_is_decimal:
-            return Readings("number", text, plain, plain)
-        if _shows_decimal_point(text.drop_nulls().head(200).to_list()):
+        if decimal != "," and _shows_decimal_point(first):
             return Readings("number", text, plain, plain.clear(len(plain)))
+    elif decimal != "." and _shows_decimal_point([cell.replace(",", ".") for cell in first if "." not in cell]):
+        plain = _plain_numbers(text.str.replace(",", ".", literal=True))
+        if plain is not None and not text.str.contains(".", literal=True).any():
+            return Readings("number", text, plain.clear(len(plain)), plain)
     parts = _parts(text)
     found = parts["before"].fill_null(parts["after"]).fill_null("")
     commonest = _commonest_unit(found.filter(parts["digits"].is_not_null()))
@@ -74,6 +82,8 @@ def _shows_decimal_point(plain_cells: Sequence[str]) -> bool:
 
 def are_codes(text: pl.Series) -> bool:
     """Whether the cells are digits whose leading zeros would be lost in a number."""
+    if not all(cell.isdigit() for cell in text.head(20).drop_nulls()):
+        return False
     padded = text.filter(text.str.starts_with("0"))
     return bool(padded.str.contains(_ZERO_PADDED).any() and text.str.contains("^[0-9]+$").all())
 

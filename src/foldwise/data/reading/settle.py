@@ -18,7 +18,7 @@ from foldwise.data.reading.readings import Readings
 from foldwise.data.reading.values import is_nested, is_text, stray_error, typed_values, without_own_marks
 
 _PROBED_CELLS = 200
-_STARTS_LIKE_A_NUMBER = re.compile(r"[-+−–( ]{0,2}(?:[A-Z]{0,3}[^\w\s]?) ?[-(]?[.,]?\d")
+_STARTS_LIKE_A_NUMBER = re.compile(r"[-+−–( ]{0,2}(?:[A-Z]{0,2}[^\w\s]|[A-Z]{3})? ?[-(]?[.,]?\d")
 # Up to this many distinct numbers, beside words that recur, are a scale such as 0, 1, 2, "3+".
 _SCALE_STEPS = 12
 # A frame's text that holds no more whole numbers than this was made text on purpose.
@@ -76,7 +76,7 @@ def _readings(series: pl.Series, forced: str | None, cells: Cells, read: ReadOpt
         return read_dates(text)
     if not forced and (are_codes(text) or (not cells.from_file and _are_numbered_labels(text))):
         return None
-    readings = read_numbers(text, None, cells.point_is_decimal)
+    readings = read_numbers(text, read.decimal, None, cells.point_is_decimal)
     # "4G" and "5G" are names, not amounts of G.
     are_names = len(readings.unit) == 1 and readings.unit.isupper() and text.n_unique() <= _SCALE_STEPS
     return None if are_names and not forced else readings
