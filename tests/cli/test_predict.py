@@ -33,9 +33,9 @@ def model_path(penguins_path, tmp_path_factory):
 def test_a_row_out_for_each_row_in(run, model_path, penguins_path, tmp_path):
     assert run(model_path, penguins_path, "--out", tmp_path / "out.csv") == (0, "", "")
     written, model, table = pl.read_csv(tmp_path / "out.csv"), fw.load(model_path), fw.read_table(penguins_path)
-    assert written.columns == ["prediction", "probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
+    assert written.columns == ["prediction", *(f"probability_{label}" for label in model.classes_), "unusual"]
     assert written["prediction"].to_list() == model.predict(table).tolist()
-    np.testing.assert_array_equal(written[:, 1:].to_numpy(), model.predict_proba(table))
+    np.testing.assert_array_equal(written[:, 1:-1].to_numpy(), model.predict_proba(table))
 
 
 @pytest.mark.parametrize("row", [0, 3, 200])
@@ -43,8 +43,8 @@ def test_one_row_is_predicted_as_it_is_among_all(row, run, model_path, penguins_
     header, *lines = penguins_path.read_text().splitlines()
     (tmp_path / "one.csv").write_text(f"{header}\n{lines[row]}\n")
     alone, among = (json.loads(run(model_path, file, "--json")[1]) for file in (tmp_path / "one.csv", penguins_path))
-    (label, *probabilities), expected = alone["predictions"][0].values(), list(among["predictions"][row].values())
-    assert [label, pytest.approx(probabilities, rel=1e-12)] == [expected[0], expected[1:]]
+    (label, *probabilities, why), expected = alone["predictions"][0].values(), list(among["predictions"][row].values())
+    assert [label, pytest.approx(probabilities, rel=1e-12), why] == [expected[0], expected[1:-1], expected[-1]]
 
 
 def test_kept_columns_are_copied_as_written(run, model_path, penguins_path, tmp_path):

@@ -42,7 +42,7 @@ def test_class_metrics(count, weights):
         "roc_auc": sk.roc_auc_score(y, scores, sample_weight=weights, multi_class="ovr"),
         "brier": sk.brier_score_loss(y, scores, sample_weight=weights, pos_label="c" if count == 2 else None),
     }
-    found = fw.evaluate(model, X, y, sample_weight=weights)
+    found = fw.evaluate(model, X, y, sample_weight=weights, positive="c")
     assert {name: found[name].value for name in expected} == pytest.approx(expected, rel=1e-10)
     assert all(low < value < high for value, low, high in found.values())
 
@@ -83,12 +83,13 @@ def test_accuracy_has_wilsons_interval(right):
     assert found[1:] == pytest.approx(tuple(binomtest(right, 20).proportion_ci(method="wilson")))
 
 
-@pytest.mark.parametrize("name", ["balanced_accuracy", "f1", "roc_auc"])
+@pytest.mark.parametrize("name", ["balanced_accuracy", "f1", "roc_auc", "precision", "recall", "average_precision"])
 def test_a_pooled_metrics_interval_is_as_wide_as_the_bootstraps(name):
     model, X, y = classes(2)
     random = np.random.default_rng(0)
-    draws = [fw.evaluate(model, X[rows], y[rows])[name].value for rows in random.integers(150, size=(150, 150))]
-    _, low, high = fw.evaluate(model, X, y)[name]
+    evaluate = partial(fw.evaluate, model, positive="c")
+    draws = [evaluate(X[rows], y[rows])[name].value for rows in random.integers(150, size=(150, 150))]
+    _, low, high = evaluate(X, y)[name]
     assert high - low == pytest.approx(3.92 * np.std(draws), rel=0.2)
 
 

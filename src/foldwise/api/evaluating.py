@@ -9,8 +9,8 @@ from foldwise.data.dataset import one_per_row
 from foldwise.data.frames import as_array
 from foldwise.data.problem import ColumnNames, Problem, pose_problem, with_targets
 from foldwise.data.reading.options import ReadOptions
-from foldwise.selection.evaluation import own_model, score_model
-from foldwise.selection.intervals import Score
+from foldwise.models.decision import Wishes
+from foldwise.selection.evaluation import Scores, score_model, summaries_of
 
 
 def evaluate(
@@ -23,18 +23,21 @@ def evaluate(
     groups: Any = None,
     order_by: Any = None,
     sample_weight: Any = None,
+    positive: Any = None,
+    costs: Any = None,
+    threshold: float | None = None,
     read: ReadOptions | None = None,
-) -> dict[str, Score]:
+) -> Scores:
     """Every metric that suits the target, each with a 95% interval, and `metric` too if it is a function.
 
     `data` is a path or a frame that holds the target under its name in training, or under `target`; or it is
     the inputs, with `y`; or the pair `(X, y)`. `groups` and `order_by` say which rows resemble each other,
-    which widens the intervals.
+    which widens the intervals. `positive`, `costs` and `threshold` stand in for the model's own.
     """
     roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
-    own = own_model(model)
+    own = summaries_of(model)
     if own is not None and y is None and target is None:
         target = own.coding.names or None
     if own is None and y is not None and not isinstance(y, str):
@@ -46,7 +49,8 @@ def evaluate(
         problem = pose_problem(
             data, y, target, read, None if own is None else with_targets(own.schema, own.coding), **roles
         )
-    scores, notes = score_model(model, problem, metric)
-    for note in (*problem.notes, *notes):
+    scores = score_model(model, problem, metric, wishes=Wishes(positive, costs, threshold))
+    scores.notes = (*problem.notes, *scores.notes)
+    for note in scores.notes:
         warnings.warn(note, stacklevel=2)
     return scores

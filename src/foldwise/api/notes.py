@@ -1,9 +1,22 @@
 """What the user should know about a run, in plain sentences."""
 
+import json
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+
+from foldwise.arrays import Array
+from foldwise.data.dataset import Dataset
+from foldwise.data.holdout import Fold
+from foldwise.data.repeats import find_specimens
+from foldwise.data.row_hashes import RowValues
 from foldwise.data.schema import Schema
 from foldwise.selection.contest import Contest
 from foldwise.selection.intervals import is_heavy_tailed
 from foldwise.selection.splits import rare_class_notes
+
+_MOST_NAMES, _FOLDS_LOOKED_AT, _NOTED_LEAK = 30, 25, 0.02
 
 
 def column_notes(schema: Schema) -> list[str]:
@@ -14,6 +27,43 @@ def column_notes(schema: Schema) -> list[str]:
         listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
         notes.append(f"Ignored {listed}: {reason}.")
     return notes
+
+
+def copy_notes(copies: Array | None, folds: Sequence[Fold], are_bound: bool) -> list[str]:
+    if copies is None:
+        return []
+    count = len(copies) - int(copies.max()) - 1
+    found = f"{count:,} of the training rows {'is a duplicate' if count == 1 else 'are duplicates'} of other rows"
+    if are_bound:
+        return [f"{found}. Duplicates were kept in the same fold."]
+    some = (folds[number] for number in range(0, len(folds), -(-len(folds) // _FOLDS_LOOKED_AT)))
+    leaked = np.concatenate([np.isin(copies[test], copies[train]) for train, test in some]).mean()
+    if leaked < _NOTED_LEAK:
+        return []
+    return [
+        f"{found}, and with the cv, groups or order_by given, about {leaked:.0%} of the held-out rows have one in "
+        "training. That flatters the scores, unless new rows will repeat old ones too."
+    ]
+
+
+def specimen_notes(dataset: Dataset, inputs: RowValues) -> list[str]:
+    if dataset.groups is not None or (found := find_specimens(dataset, inputs)) is None:
+        return []
+    schema = dataset.schema
+    others = [column.name for column in schema.inputs if column.name != found.varying]
+    if not schema.named:
+        left_out = [place for place, column in enumerate(schema.columns) if column.name not in others]
+        how = f"groups=np.delete(X, {left_out}, axis=1)"
+    elif len(others) > _MOST_NAMES:
+        how = f'groups= a list of every input but "{found.varying}"'
+    else:
+        flag = ",".join('"{}"'.format(name.replace('"', '""')) if "," in name else name for name in others)
+        how = f"groups={json.dumps(others, ensure_ascii=False)} (--groups {shlex.quote(flag)})"
+    return [
+        f'{found.share:.0%} of the rows match another on every input but "{found.varying}", so the training rows may '
+        f"be {found.count:,} specimens, each measured repeatedly. The scores then describe specimens that the model "
+        f"has already seen. To test it on new ones, pass {how}."
+    ]
 
 
 def contest_notes(contest: Contest) -> list[str]:

@@ -2,20 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
-from foldwise.arrays import Rows
+from foldwise.arrays import Array, Rows
+from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import RowFacts, hold_out
 from foldwise.data.problem import Problem
+from foldwise.data.repeats import find_copies
+from foldwise.data.row_hashes import RowValues
+from foldwise.data.target import code_numbers
 from foldwise.errors import InputError
 from foldwise.selection.splits import Split, checked_folds, row_count, row_facts
 
 # Under both of these, a test set would tell less than it costs.
 _FEWEST_ROWS, _FEWEST_TEST_ROWS = 100, 20
 _SMALL_TABLE_REPEATS = 3
+# Leaving out a set of copies at a time has no shortcut, so it is done only for this many rows.
+_MOST_ROWS_BY_SETS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +48,29 @@ def partition(problem: Problem, is_classes: bool, cv: Any, test_size: float, see
         count, repeats = 0, _SMALL_TABLE_REPEATS
         how = "repeated cross-validation" if isinstance(cv, int) and facts.times is None else "cross-validation"
         notes.append(f"{len(rows)} rows are too few to spare a test set, so the model is scored by {how} alone.")
+    if count and facts.groups is None and facts.times is None:
+        facts = facts._replace(groups=_copies(problem, facts))
     kept, aside = hold_out(rows, count, facts, seed) if count else (rows, rows[:0])
     pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
     if isinstance(pairs, Iterable) and not isinstance(pairs, str):
         cv = _renumbered(pairs, problem, kept)
     return Partition(problem.take(kept), problem.take(aside) if count else None, cv, repeats, tuple(notes))
+
+
+def _copies(problem: Problem, facts: RowFacts) -> Array | None:
+    """This look at every row settles only which rows are put aside together. Nothing learnt from it is kept."""
+    strata, target = facts.strata, problem.target
+    targets = code_numbers(target).encode(target) if strata is None else strata[:, np.newaxis]
+    return find_copies(RowValues.of(problem.schema().features(problem.inputs)), targets)
+
+
+def may_bind(copies: Array, dataset: Dataset, cv: Any) -> bool:
+    """Whether the folds are foldwise's to cut. The user's own folds, groups and order stand as they are."""
+    if dataset.groups is not None or dataset.times is not None:
+        return False
+    if isinstance(cv, str):
+        return len(dataset) <= _MOST_ROWS_BY_SETS
+    return isinstance(cv, Integral) and int(cv) <= copies.max() + 1
 
 
 def _as_split(problem: Problem, given: Split, facts: RowFacts) -> Partition:

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from foldwise.selection.evaluation import Scores
 from foldwise.selection.intervals import Score
 
 
@@ -18,8 +19,10 @@ class Result:
     """Best first. `validation` is the selection score, which flatters the winner; `estimate` does not."""
     estimate: Score
     """The cross-validated `metric`, corrected for having chosen."""
-    test: dict[str, Score] | None
+    test: Scores | None
     """Every metric on the rows that were put aside, or `None` if there were none."""
+    decision: dict[str, Any] | None
+    """The `positive` class, its `threshold` and `costs`, the `reason`, the count of `positives` and their `scores`."""
     predictions: pl.DataFrame
     """Each row's prediction from a model that did not train on it."""
     task: str
@@ -35,6 +38,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model and the predictions, as plain values."""
+        formula = self.model.formula() if hasattr(self.model, "formula") else None
         return {
             "rows": self.rows,
             "columns": self.columns,
@@ -47,6 +51,8 @@ class Result:
             "estimate": self.estimate._asdict(),
             "test_rows": self.test_rows,
             "test": None if self.test is None else {name: score._asdict() for name, score in self.test.items()},
+            "decision": self.decision,
+            "formula": formula and {name: getattr(formula, name) for name in ("text", "latex", "spread", "ranges")},
             "bits": self.bits,
             "notes": self.notes,
         }

@@ -1,17 +1,23 @@
 """A contest's outcome as frames: the leaderboard, and every row's held-out prediction."""
 
+import re
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Floats
-from foldwise.data.predictions import prediction_frame
+from foldwise.api.partition import Partition
+from foldwise.arrays import Floats, Rows
+from foldwise.data.frames import as_array, column_names
+from foldwise.data.predictions import beside, prediction_frame, target_columns
 from foldwise.data.problem import Problem
-from foldwise.data.target import TargetCoding
+from foldwise.data.schema import Schema
+from foldwise.models.model import Model
 from foldwise.selection.contest import Contest
+from foldwise.selection.evaluation import model_outputs, summaries_of
 from foldwise.selection.judging import Judge
 
+_NAMES_A_ROW = re.compile("identifier|numbers the rows|index|on request")
 _LEADERBOARD = {
     "model": pl.String,
     "family": pl.String,
@@ -61,17 +67,42 @@ def _settings(judge: Judge, index: int) -> str:
     )
 
 
-def held_out_predictions(judge: Judge, development: Problem, tested: tuple[Problem, Floats] | None) -> pl.DataFrame:
+def held_out_predictions(judge: Judge, problem: Problem, parts: Partition, model: Any) -> pl.DataFrame:
     """`row` counts the table's rows from 0. `fold` is the first that held the row out, from 1, or "test"."""
-    marking = judge.marking
+    marking, known = judge.marking, summaries_of(model)
+    assert known is not None
     rows, first = np.unique(marking.answer_rows, return_index=True)
     folds = pl.Series(marking.answer_folds[first] + 1).cast(pl.String)
-    parts = [_rows_frame(development.take(rows), folds, marking.dataset.coding, marking.by_row(judge.outputs())[rows])]
-    if tested is not None:
-        parts.append(_rows_frame(tested[0], pl.lit("test"), marking.dataset.coding, tested[1]))
-    everyone = pl.DataFrame({"row": np.arange(development.source_rows)})
-    return everyone.join(pl.concat(parts), on="row", how="left", maintain_order="left")
+    frames = [_rows_frame(parts.development.positions[rows], folds, known, marking.by_row(judge.outputs())[rows])]
+    if parts.test is not None:
+        outputs = model_outputs(model, parts.test.inputs, known.coding, marking.metric.needs)
+        frames.append(_rows_frame(parts.test.positions, pl.lit("test"), known, outputs))
+    everyone = pl.DataFrame({"row": np.arange(problem.source_rows)})
+    if problem.table is not None:
+        everyone = everyone.with_columns(problem.table.lines.alias("line"))
+    for frame in (pl.concat(frames), _actual(problem)):
+        everyone = everyone.join(frame, on="row", how="left", maintain_order="left")
+    if not (names := _identifiers(problem, known.schema)):
+        return everyone
+    joined = beside(names, everyone)
+    return joined.select("row", "line", pl.exclude("row", "line"))
 
 
-def _rows_frame(problem: Problem, fold: pl.Series | pl.Expr, coding: TargetCoding, outputs: Floats) -> pl.DataFrame:
-    return prediction_frame(coding, outputs).select(pl.Series("row", problem.positions), fold.alias("fold"), pl.all())
+def _rows_frame(positions: Rows, fold: pl.Series | pl.Expr, model: Model, outputs: Floats) -> pl.DataFrame:
+    predictions = prediction_frame(model.coding, outputs, model.decode(outputs))
+    return predictions.select(pl.Series("row", positions), fold.alias("fold"), pl.all())
+
+
+def _actual(problem: Problem) -> pl.DataFrame:
+    columns = target_columns("actual", column_names(problem.target), as_array(problem.target))
+    return pl.DataFrame([pl.Series("row", problem.positions), *columns])
+
+
+def _identifiers(problem: Problem, schema: Schema) -> list[pl.Series]:
+    """The columns that say who a row is: those ignored as identifiers or on request, and that of the groups."""
+    if (table := problem.table) is None:
+        return []
+    names = {column.name for column in schema.columns if _NAMES_A_ROW.search(column.reason)}
+    if isinstance(groups := problem.role_columns.get("groups"), str):
+        names.add(groups)
+    return [table.as_written(name) for name in table.frame.columns if name in names]

@@ -2,11 +2,11 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldwise.cli.options import AsJson, Groups, OrderBy, Weights
+from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.reading.options import ReadOptions
 
@@ -24,6 +24,9 @@ def evaluate(
     groups: Groups = None,
     order_by: OrderBy = None,
     sample_weight: Weights = None,
+    positive: Positive = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
     as_json: AsJson = False,
     *,
     read: ReadOptions,
@@ -33,16 +36,22 @@ def evaluate(
     from foldwise.cli import terminal
     from foldwise.storage.model_file import load
 
+    rows: dict[str, Any] = {"groups": group_columns(groups), "order_by": order_by, "sample_weight": sample_weight}
+    rule: dict[str, Any] = {"positive": positive, "costs": cost_pair(costs), "threshold": threshold}
     with warnings.catch_warnings(record=True) as notes:
-        scores = evaluating.evaluate(
-            load(model), file, target=target, groups=groups, order_by=order_by, sample_weight=sample_weight, read=read
-        )
+        scores = evaluating.evaluate(load(model), file, target=target, read=read, **rows, **rule)
     for note in notes:
         terminal.say(f"Note: {note.message}")
     if as_json:
-        print(terminal.as_json({name: score._asdict() for name, score in scores.items()}))
-    else:
-        show_scores(scores)
+        decision = {} if scores.decision is None else {"decision": scores.decision}
+        print(terminal.as_json({name: score._asdict() for name, score in scores.items()} | decision))
+        return
+    show_scores(scores)
+    if scores.decision is not None:
+        terminal.show()
+        terminal.show('The positive class is "{positive}": {positives:,} of {rows:,} rows.'.format(**scores.decision))
+        if (least := scores.decision["threshold"]) is not None:
+            terminal.show(f"A row gets it from a probability of {least:.4g} up.")
 
 
 def show_scores(scores: "dict[str, Score]") -> None:

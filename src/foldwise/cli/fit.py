@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foldwise.cli.options import AsJson, Groups, OrderBy, Weights
+from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.reading.options import ReadOptions
 from foldwise.errors import InputError
@@ -13,6 +13,10 @@ from foldwise.storage.atomic import refuse_to_overwrite, write_files
 
 if TYPE_CHECKING:
     from foldwise.api.result import Result
+    from foldwise.models.linear.formula import Formula
+
+# In characters: about a screenful.
+_LONGEST_FORMULA = 8000
 
 
 @with_reading_flags
@@ -34,6 +38,9 @@ def fit(
     models: Annotated[
         list[str] | None, typer.Option(help="Some of baseline,linear,polynomial,network, with commas between.")
     ] = None,
+    positive: Positive = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
     time_limit: Annotated[float | None, typer.Option(help="Return the best model within this many seconds.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After the test, train again on all the rows.")] = False,
     n_jobs: Annotated[int, typer.Option(help="Threads; -1 is every core.")] = -1,
@@ -45,10 +52,11 @@ def fit(
     """Compare models on a table, test the best, and save it."""
     from foldwise.api.selecting import select
     from foldwise.cli import terminal
+    from foldwise.data.predictions import csv_bytes
     from foldwise.storage.model_file import model_bytes
 
-    model_path, result_path = out / "model.foldwise", out / "result.json"
-    refuse_to_overwrite([model_path, result_path], [file, *filter(None, [test_data])])
+    paths = [out / name for name in ("model.foldwise", "result.json", "predictions.csv")]
+    refuse_to_overwrite(paths, [file, *filter(None, [test_data])])
     if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
         raise InputError(f'--out must be a folder, but "{blocker}" is a file.')
     result = select(
@@ -58,11 +66,14 @@ def fit(
         test_size=int(test_size) if test_size.is_integer() else test_size,
         test_data=test_data,
         cv=int(cv) if cv.isdecimal() else cv,
-        groups=groups,
+        groups=group_columns(groups),
         order_by=order_by,
         sample_weight=sample_weight,
         metric=metric,
         models=[name.strip() for names in models for name in names.split(",")] if models else None,
+        positive=positive,
+        costs=cost_pair(costs),
+        threshold=threshold,
         time_limit=time_limit,
         refit=refit,
         read=read,
@@ -71,12 +82,13 @@ def fit(
     )
     summary = terminal.as_json(result.to_dict())
     out.mkdir(parents=True, exist_ok=True)
-    write_files({model_path: model_bytes(result.model), result_path: f"{summary}\n".encode()})
+    contents = [model_bytes(result.model), f"{summary}\n".encode(), csv_bytes(result.predictions)]
+    write_files(dict(zip(paths, contents, strict=True)))
     if as_json:
         print(summary)
     else:
         _show(result)
-    terminal.say(f"Wrote {model_path} and {result_path}.")
+    terminal.say(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
 
 
 def _show(result: "Result") -> None:
@@ -96,10 +108,40 @@ def _show(result: "Result") -> None:
         show()
         show(f"Test score, on {result.test_rows:,} rows that took no part in training or choosing:")
         show_scores(result.test)
+    if result.decision is not None:
+        _show_decision(result.decision)
+    if hasattr(result.model, "formula"):
+        _show_formula(result.model.formula())
     if result.notes:
         show()
     for note in result.notes:
         show(f"Note: {note}")
+
+
+def _show_decision(decision: dict[str, Any]) -> None:
+    from foldwise.cli.evaluate import show_scores
+    from foldwise.cli.terminal import show
+    from foldwise.selection.intervals import Score
+
+    show()
+    show(decision["reason"])
+    if decision["scored_on"] == "test":
+        show("{positives:,} of the {rows:,} test rows are positive.".format(**decision))
+    else:
+        show("On the held-out folds, where {positives:,} of {rows:,} rows are positive:".format(**decision))
+        show_scores({name: Score(**score) for name, score in decision["scores"].items()})
+
+
+def _show_formula(formula: "Formula") -> None:
+    from foldwise.cli.terminal import show
+
+    show()
+    if len(formula.text) > _LONGEST_FORMULA:
+        show("The model's formula is too long to print. It is in result.json.")
+        return
+    show("The model's formula:")
+    for line in (*formula.text.split("\n"), *formula.remarks):
+        show(line)
 
 
 def _leaderboard_line(row: dict[str, Any]) -> tuple[str, ...]:

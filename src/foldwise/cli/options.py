@@ -1,12 +1,41 @@
 """Flags that several commands share."""
 
+import csv
 from typing import Annotated
 
 import typer
 
+from foldwise.errors import InputError
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Groups = Annotated[str | None, typer.Option(metavar="COL", help="Rows that share this value belong together.")]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="Rows that share this value belong together. Several columns remain inputs."),
+]
 OrderBy = Annotated[str | None, typer.Option(metavar="COL", help="The column that puts the rows in time order.")]
 Weights = Annotated[
     str | None, typer.Option("--sample-weight", "--weights", metavar="COL", help="The column of the rows' weights.")
 ]
+Positive = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="The class of interest. The default is the rarer of two.")
+]
+Costs = Annotated[
+    str | None, typer.Option(metavar="MISS,ALARM", help="What a miss and a false alarm cost, such as 5,1.")
+]
+Threshold = Annotated[float | None, typer.Option(help="Predict the positive class from this probability up.")]
+
+
+def group_columns(flags: list[str] | None) -> str | list[str] | None:
+    """Names may be repeated flags or have commas between. One that holds a comma goes in double quotes."""
+    names = [name for row in csv.reader(flags or ()) for name in row]
+    return names[0] if len(names) == 1 else names or None
+
+
+def cost_pair(flag: str | None) -> float | tuple[float, ...] | None:
+    if flag is None:
+        return None
+    try:
+        costs = tuple(map(float, flag.replace(":", ",").split(",")))
+    except ValueError:
+        raise InputError(f'--costs must be those of a miss and a false alarm, such as 5,1, not "{flag}".') from None
+    return costs[0] if len(costs) == 1 else costs

@@ -1,8 +1,10 @@
 """A model's outputs as a frame in the user's own terms, and as CSV that is safe to open."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
-from foldwise.arrays import Floats
+from foldwise.arrays import Array, Floats
 from foldwise.data.reading.names import usable_names
 from foldwise.data.reading.values import is_text
 from foldwise.data.target import TargetCoding
@@ -12,19 +14,23 @@ _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
 
 
-def prediction_frame(coding: TargetCoding, outputs: Floats) -> pl.DataFrame:
+def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array) -> pl.DataFrame:
     """`prediction`, or `prediction_<name>` for each of several targets; then `probability_<label>` for each class."""
-    predictions = coding.decode(outputs).reshape(len(outputs), coding.outputs if coding.task != "multiclass" else 1)
-    names = coding.names or range(predictions.shape[1])
-    headers = ["prediction"] if predictions.shape[1] == 1 else [f"prediction_{name}" for name in names]
-    columns = [
-        pl.Series(header, values.tolist() if values.dtype.kind == "O" else values)
-        for header, values in zip(headers, predictions.T, strict=True)
-    ]
+    columns = target_columns("prediction", coding.names, predictions)
     if coding.task != "regression":
         by_class = zip(coding.classes, coding.probabilities(outputs).T, strict=True)
         columns += [pl.Series(f"probability_{label}", values) for label, values in by_class]
     return pl.DataFrame(columns)
+
+
+def target_columns(header: str, names: Sequence[str], values: Array) -> list[pl.Series]:
+    """One column under `header`, or for several targets, one under `<header>_<name>` for each."""
+    columns = values.reshape(len(values), -1).T
+    headers = [header] if len(columns) == 1 else [f"{header}_{name}" for name in names or range(len(columns))]
+    return [
+        pl.Series(name, column.tolist() if column.dtype.kind == "O" else column)
+        for name, column in zip(headers, columns, strict=True)
+    ]
 
 
 def beside(kept: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:

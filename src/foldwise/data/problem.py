@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -35,8 +35,8 @@ class Problem:
     table: Table | None = None
     roles: dict[str, Array] = field(default_factory=dict)
     """Each row's `sample_weight`, `groups` and `order_by`, for those that were given."""
-    role_columns: dict[str, str] = field(default_factory=dict)
-    """The column behind each role that was given by name."""
+    role_columns: dict[str, str | list[str]] = field(default_factory=dict)
+    """The column, or for groups the columns, behind each role that was given by name."""
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -78,8 +78,9 @@ def pose_problem(
 ) -> Problem:
     """`data` is a path or a frame that holds the `target` columns, or else inputs that go with `y`.
 
-    Each of `roles` is a column's name or a value for each row. With a trained `schema`, the columns are read
-    as they were in training. Rows without a target are left out.
+    Each of `roles` is a column's name or a value for each row; `groups` may be several of either, and those
+    columns remain inputs. With a trained `schema`, the columns are read as they were in training. Rows without a
+    target are left out.
     """
     if isinstance(y, str) and target is None:
         y, target = None, y
@@ -101,8 +102,15 @@ def pose_problem(
     answers, rows = values["target"] if y is None else _by_position(y), len(inputs)
     if _num_samples(answers) != rows:
         raise InputError(f"X has {rows} rows, but the target has {_num_samples(answers)}.")
+    columns: dict[str, str | list[str]] = {role: names[0] for role, names in named.items() if role != "target"}
+    if _are_names(groups := roles.get("groups"), table, rows):
+        if table is None:
+            raise InputError(f"{groups[0]!r} names a column, but an array's columns have no names. Pass the values.")
+        columns["groups"] = list(dict.fromkeys(map(table.column, groups)))
+        groups = table.frame[columns["groups"]]
+    if is_frame(groups) or (isinstance(groups, np.ndarray) and groups.ndim == 2):
+        roles["groups"] = _combinations(groups)
     arrays = {role: one_per_row(values.get(role, v), role, rows) for role, v in roles.items() if v is not None}
-    columns = {role: names[0] for role, names in named.items() if role != "target"}
     notes = () if table is None else table.notes
     return _with_targets_only(Problem(inputs, answers, np.arange(rows), rows, table, arrays, columns, notes))
 
@@ -135,6 +143,23 @@ def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: d
         return load_table(data, read)
     targets = wanted.get("target", [])
     return load_rows(data, schema, read, [name for name in names if name not in targets], targets)
+
+
+def _are_names(given: Any, table: Table | None, rows: int) -> TypeGuard[Sequence[str]]:
+    """Whether a list of text names columns, as against giving each row's group."""
+    if not (isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given)):
+        return False
+    if len(given) == rows:
+        return table is not None and set(given) <= set(table.frame.columns)
+    return len(set(given)) == len(given)
+
+
+def _combinations(columns: Any) -> Array:
+    """A number for each distinct row of these columns. A missing value counts as a value."""
+    table = as_table(columns)
+    frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
+    plain = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(frame)])
+    return plain.select(pl.int_range(pl.len()).first().over(plain.columns)).to_series().to_numpy()
 
 
 def _pick(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:

@@ -1,9 +1,11 @@
 """What foldwise's estimators share: scikit-learn's conventions around one fitted `Model`."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -47,12 +49,16 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
         with one_blas_thread:
-            self.model_ = Model(dataset.schema, dataset.coding, (self.fit_member(dataset, rows),))
+            self.model_ = Model.of_one(self.fit_member(dataset, rows), dataset, rows)
         return self
 
     def predict(self, X: Any) -> Array:
         outputs = self._outputs(X)
-        return self.model_.coding.decode(outputs)
+        return self.model_.decode(outputs)
+
+    def unusual(self, X: Any) -> pl.Series:
+        """Why each row is unlike the training rows, or null where it is like them."""
+        return self._model.unusual(X)
 
     def training_weights(self, dataset: Dataset, rows: Rows) -> Floats:
         """The weight that each of the dataset's rows has when `rows` are trained on."""
@@ -70,10 +76,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise AttributeError("The model was fitted to columns without names.")
         return np.array([column.name for column in self.model_.schema.columns], object)
 
-    def _outputs(self, X: Any) -> Floats:
+    @property
+    def _model(self) -> Model:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        features = self.model_.schema.features(X, type(self).__name__)
+        return self.model_
+
+    def _outputs(self, X: Any) -> Floats:
+        features = self._model.schema.features(X, type(self).__name__)
         return self.model_.outputs(features, getattr(self, "n_jobs", -1))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -89,6 +99,23 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     code_target = staticmethod(code_numbers)
 
+    def predict_interval(self, X: Any, level: float = 0.95, *, method: str = "auto") -> Floats:
+        """A (low, high) for each row's own value; for several targets, rows × targets × 2.
+
+        `method` is "t", which only an unpenalised polynomial has and which "auto" prefers, or "conformal".
+        """
+        return self._model.predict_interval(X, level, method=method)
+
+    def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """The same for the mean at each row's inputs: the confidence band of an unpenalised polynomial."""
+        return self._model.mean_interval(X, level)
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Measure the errors on rows that it was not trained on, for conformal intervals."""
+        model = self._model
+        self.model_ = model.calibrated(Dataset.of(X, y, model.coding, sample_weight=sample_weight, schema=model.schema))
+        return self
+
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     code_target = staticmethod(code_classes)
@@ -102,6 +129,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """A probability for each row and each of `classes_`."""
         logits = self._outputs(X)
         return self.model_.coding.probabilities(logits)
+
+    def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> Self:
+        """A fitted copy whose `predict` decides in another way. Its probabilities are the same."""
+        other = copy(self)
+        other.model_ = self._model.with_decision(positive=positive, costs=costs, threshold=threshold)
+        return other
 
     def decision_function(self, X: Any) -> Floats:
         """The logits: one for each row if there are two labels, and otherwise one for each class."""

@@ -1,16 +1,25 @@
-"""The one shape of a fitted model: a schema, a target coding, weighted members and a temperature."""
+"""The one shape of a fitted model: a schema, a target coding, weighted members, a temperature and summaries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+import polars as pl
 
 from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
+from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.schema import Features, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.kernels.propagation import Design
+from foldwise.models.arguments import choice, number
+from foldwise.models.decision import Decision, Wishes, decided, default_decision
+from foldwise.models.linear.predictor import LinearPredictor
+from foldwise.models.linear.t_intervals import t_offsets
+from foldwise.models.residuals import Residuals, summarise_residuals
+from foldwise.models.unusual.profile import Profile, quick_profile
 from foldwise.threads import map_blocks, one_blas_thread
 
 # Rows are encoded and predicted this many at a time, which bounds the memory and the wait for Ctrl-C.
@@ -55,6 +64,16 @@ class Model:
     coding: TargetCoding
     members: tuple[Member, ...]
     temperature: float = 1.0
+    decision: Decision | None = None
+    residuals: Residuals | None = None
+    profile: Profile | None = None
+    fingerprint: Fingerprint | None = None
+
+    @classmethod
+    def of_one(cls, member: Member, dataset: Dataset, rows: Rows) -> "Model":
+        """The model of a lone fit to these rows, with the summaries that cost next to nothing."""
+        decision = default_decision(dataset.coding, dataset.facts.strata)
+        return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=quick_profile(dataset, rows))
 
     @property
     def classes_(self) -> Array:
@@ -65,13 +84,83 @@ class Model:
 
     def predict(self, X: Any) -> Array:
         """A label or a value for each row of a frame or an array."""
-        return self.coding.decode(self.outputs(self.schema.features(X)))
+        return self.decode(self.outputs(self.schema.features(X)))
+
+    def decode(self, outputs: Floats) -> Array:
+        """Predictions in the user's own labels or units, by the threshold if there is one."""
+        return self.coding.decode(decided(outputs, self.decision))
 
     def predict_proba(self, X: Any) -> Floats:
         """A probability for each row and each of `classes_`."""
         if self.coding.task == "regression":
             raise InputError("This model predicts quantities, so it has no probabilities. Use predict.")
         return self.coding.probabilities(self.outputs(self.schema.features(X)))
+
+    def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> "Model":
+        """A copy whose `predict` decides in another way. Its probabilities are the same."""
+        return replace(self, decision=Wishes(positive, costs, threshold).settle(self.coding, self.decision))
+
+    def predict_interval(self, X: Any, level: float = 0.95, *, method: str = "auto") -> Floats:
+        """A (low, high) for each row's own value; for several targets, rows × targets × 2.
+
+        `method` is "t", which only an unpenalised polynomial has and which "auto" prefers, or "conformal".
+        """
+        features = self.schema.features(X)
+        return self.around(self.outputs(features), self.interval_offsets(features, level, method))
+
+    def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """The same for the mean at each row's inputs: the confidence band of an unpenalised polynomial."""
+        features = self.schema.features(X)
+        return self.around(self.outputs(features), self._t_offsets(features, level, is_of_mean=True))
+
+    def interval_offsets(self, features: Features, level: float, method: str = "auto") -> Floats:
+        method = choice("method", method, ("auto", "t", "conformal"))
+        if method == "t" or (method == "auto" and self._least_squares is not None):
+            return self._t_offsets(features, level, is_of_mean=False)
+        return self.conformal_offsets(level)
+
+    def conformal_offsets(self, level: float) -> Floats:
+        if self.coding.task != "regression":
+            raise InputError("Intervals are for quantities. For classes, the probabilities say how sure the model is.")
+        if self.residuals is None:
+            raise InputError(
+                "This model has no held-out rows to measure its errors on, so it cannot give intervals. "
+                "Use select, or call calibrate(X, y) with rows that it was not trained on."
+            )
+        return self.residuals.offsets(number("level", level, below=1, may_be_zero=False))
+
+    def _t_offsets(self, features: Features, level: float, is_of_mean: bool) -> Floats:
+        if (predictor := self._least_squares) is None:
+            raise InputError("Only a polynomial with alpha=0 and more rows than coefficients has exact t intervals.")
+        level = number("level", level, below=1, may_be_zero=False)
+        return t_offsets(self.members[0].encoder, predictor, features, level, is_of_mean)
+
+    @property
+    def _least_squares(self) -> LinearPredictor | None:
+        if self.coding.task != "regression" or len(self.members) != 1 or self.members[0].bounds is not None:
+            return None
+        predictor = self.members[0].predictor
+        return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None
+
+    def around(self, outputs: Floats, offsets: Floats) -> Floats:
+        ends = outputs[..., np.newaxis] + offsets
+        return ends[:, 0] if self.coding.outputs == 1 else ends
+
+    def calibrated(self, held_out: Dataset) -> "Model":
+        """A copy that knows its residuals on these rows, if it predicts quantities."""
+        if self.coding.task != "regression":
+            return self
+        errors, weights = held_out.targets - self.outputs(held_out.features), held_out.weights
+        return replace(self, residuals=summarise_residuals(errors, weights, int(np.count_nonzero(weights))))
+
+    def unusual(self, X: Any) -> pl.Series:
+        """Why each row is unlike the training rows, or null where it is like them."""
+        return self.doubts(self.schema.features(X))
+
+    def doubts(self, features: Features) -> pl.Series:
+        if self.profile is None:
+            raise InputError("This model kept no summary of its training rows, so it cannot compare rows with them.")
+        return pl.Series("unusual", self.profile.reasons(self.schema, features), pl.String)
 
     def outputs(self, features: Features, n_jobs: int | None = -1) -> Floats:
         """Logits or values in float64, a row for each row of `features`."""
@@ -92,6 +181,14 @@ class Model:
         """Raise `InputError` unless the parts fit each other. Kernels trust them without looking."""
         if not (self.members and self.temperature > 0):
             raise InputError("A model needs members and a positive temperature.")
+        if self.decision is not None:
+            self.decision.check(self.coding)
+        if self.residuals is not None:
+            self.residuals.check(self.coding.outputs)
+        if self.profile is not None:
+            self.profile.check(self.schema)
+        if self.fingerprint is not None:
+            self.fingerprint.check()
         for member in self.members:
             if member.bounds is not None and member.bounds.shape != (2, self.coding.outputs):
                 raise InputError("A member's bounds do not fit its outputs.")

@@ -10,14 +10,30 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold
 from foldwise.data.problem import Problem
+from foldwise.data.repeats import find_copies
+from foldwise.data.row_hashes import RowValues
 from foldwise.data.target import TargetCoding, code_classes, code_numbers, target_array
 from foldwise.errors import InputError
+from foldwise.models.decision import Decision, Wishes, default_decision
 from foldwise.models.model import Model
 from foldwise.selection.foreign import foreign_outputs, offers
-from foldwise.selection.intervals import Score
+from foldwise.selection.given import GivenModel
+from foldwise.selection.intervals import Score, held_out_score, resampled_score
 from foldwise.selection.marking import Marking
 from foldwise.selection.metrics import Metric, Needs, find_metric, metrics_for
+from foldwise.selection.pooled_metrics import is_positive
 from foldwise.threads import one_blas_thread
+
+# A smaller overlap with the training rows is usual where a few rows repeat, and hardly moves a score.
+_NOTED_OVERLAP = 0.1
+
+
+class Scores(dict[str, Score]):
+    """Each metric's score, by name."""
+
+    decision: dict[str, Any] | None = None
+    """The `positive` class, its `threshold` and `costs`, and the count of `positives` among the scored `rows`."""
+    notes: tuple[str, ...] = ()
 
 
 def own_model(fitted: Any) -> Model | None:
@@ -27,37 +43,99 @@ def own_model(fitted: Any) -> Model | None:
     return model if isinstance(model, Model) else None
 
 
+def summaries_of(fitted: Any) -> Model | None:
+    """What foldwise knows of a fitted model's columns, target and decision, even if the model is a foreign winner."""
+    return fitted.summaries if isinstance(fitted, GivenModel) else own_model(fitted)
+
+
 def model_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> Floats:
     if (model := own_model(fitted)) is None:
         return foreign_outputs(fitted, X, coding, needs)
     return model.outputs(model.schema.features(X))
 
 
-def score_model(fitted: Any, problem: Problem, metric: Any = None, seed: int = 0) -> tuple[dict[str, Score], list[str]]:
-    """Every metric that suits the model and these rows, with `metric` first; and notes for the user."""
-    trained = _training_coding(fitted, problem)
+def score_model(
+    fitted: Any, problem: Problem, metric: Any = None, seed: int = 0, wishes: Wishes | None = None
+) -> Scores:
+    """Every metric that suits the model and these rows, with `metric` first."""
+    trained, known = _training_coding(fitted, problem), summaries_of(fitted)
     coding, notes = _with_new_labels(trained, target_array(problem.target))
-    dataset = problem.dataset(coding)
-    first = [] if metric is None else [find_metric(metric, dataset)]
-    metrics = [*first, *(known for known in metrics_for(coding) if all(known.name != m.name for m in first))]
-    is_own, outputs, scores = own_model(fitted) is not None, {}, {}
-    for measure in metrics:
-        if is_own or offers(fitted, measure.needs, coding):
-            needs: Needs = "probabilities" if is_own else measure.needs
+    dataset = problem.dataset(coding, None if known is None else known.schema)
+    standing = (known and known.decision) or default_decision(trained, dataset.facts.strata)
+    decision = (wishes or Wishes()).settle(trained, standing)
+    require_probabilities(fitted, trained, decision)
+    if known is not None:
+        notes += _overlap_notes(known, dataset)
+    own = own_model(fitted)
+    outputs: dict[Needs, Floats] = {} if own is None else {"probabilities": own.outputs(dataset.features)}
+    rows, scores = dataset if known is None else with_copies_as_groups(dataset), Scores()
+    for measure in _metrics(metric, dataset, decision):
+        if own is not None or offers(fitted, measure.needs, coding):
+            needs: Needs = "probabilities" if own is not None else measure.needs
             if needs not in outputs:
-                outputs[needs] = _widened(model_outputs(fitted, problem.inputs, trained, needs), trained, coding)
-            scores[measure.name] = _score(dataset, outputs[needs], measure, seed)
-    return {name: found for name, found in scores.items() if not np.isnan(found.value)}, notes
+                outputs[needs] = foreign_outputs(fitted, problem.inputs, trained, needs)
+            marking = Marking(rows, [Fold(rows.rows[:0], rows.rows)], measure, seed)
+            if not np.isnan((found := score_outputs(marking, _widened(outputs[needs], trained, coding))).value):
+                scores[measure.name] = found
+    scores.decision = None if decision is None else describe_decision(decision, dataset, dataset.rows)
+    scores.notes = tuple(notes)
+    return scores
 
 
-def _score(dataset: Dataset, outputs: Floats, metric: Metric, seed: int) -> Score:
-    marking = Marking(dataset, [Fold(dataset.rows[:0], dataset.rows)], metric, seed)
+def _metrics(metric: Any, dataset: Dataset, decision: Decision | None) -> list[Metric]:
+    first = [] if metric is None else [find_metric(metric, dataset, decision)]
+    return [*first, *(m for m in metrics_for(dataset.coding, decision) if all(m.name != f.name for f in first))]
+
+
+def score_outputs(marking: Marking, outputs: Floats) -> Score:
+    """The marking's metric for one model, from a row of outputs for each answer."""
+    metric, units, answers = marking.metric, marking.units, marking.answers(np.asfortranarray(outputs))
+    if metric.rests_on is not None:
+        counted = len(np.unique(marking.answer_rows[metric.rests_on(answers) & (answers.weights > 0)]))
+        units = replace(units, effective_rows=max(1, min(counted, len(units.weights))))
     with one_blas_thread:
-        return marking.score(marking.unit_sums(marking.answers(np.asfortranarray(outputs))))
+        score = held_out_score if len(marking.folds) == 1 else resampled_score
+        return score(metric, units, marking.unit_sums(answers))
+
+
+def with_copies_as_groups(dataset: Dataset) -> Dataset:
+    """Unless groups or times already say which rows belong together."""
+    if dataset.groups is not None or dataset.times is not None:
+        return dataset
+    copies = find_copies(RowValues.of(dataset.features), dataset.targets)
+    return dataset if copies is None else replace(dataset, groups=copies)
+
+
+def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:
+    rows, costs = rows[dataset.weights[rows] > 0], decision.costs
+    return {
+        "positive": dataset.coding.classes.tolist()[decision.positive],
+        "threshold": decision.threshold,
+        "costs": costs and {"miss": costs.miss, "false_alarm": costs.false_alarm},
+        "positives": int(is_positive(dataset.coding, dataset.targets[rows], decision).sum()),
+        "rows": len(rows),
+    }
+
+
+def require_probabilities(estimator: Any, coding: TargetCoding, decision: Decision | None) -> None:
+    if decision is not None and decision.threshold is not None and not offers(estimator, "probabilities", coding):
+        raise InputError(f"costs and threshold need probabilities, and {type(estimator).__name__} gives none.")
+
+
+def _overlap_notes(model: Model, dataset: Dataset) -> list[str]:
+    if model.fingerprint is None:
+        return []
+    share = model.fingerprint.share_of(RowValues.of(dataset.features, dataset.targets))
+    if share < _NOTED_OVERLAP:
+        return []
+    return [
+        f"About {round(share, 1):.0%} of the scored rows are rows of the training file that the model was trained "
+        "on, so these scores flatter it. Score it on new rows, or use the held-out predictions from its fit."
+    ]
 
 
 def _training_coding(fitted: Any, problem: Problem) -> TargetCoding:
-    if (model := own_model(fitted)) is not None:
+    if (model := summaries_of(fitted)) is not None:
         return model.coding
     if not hasattr(fitted, "predict") or (is_classifier(fitted) and not hasattr(fitted, "classes_")):
         raise InputError(f"Only a fitted model can be scored, and this {type(fitted).__name__} is not one.")

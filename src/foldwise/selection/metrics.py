@@ -1,7 +1,8 @@
 """The metrics. Each is held as a loss for every row, lower being better, and reported as people say it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
+from foldwise.models.decision import Decision, decided
 from foldwise.selection import pooled_metrics as pooled
 from foldwise.selection.pooled_metrics import Answers, UsersMetric
 
@@ -42,6 +44,16 @@ def _mistakes(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
         wrong = coding.class_numbers(targets) != outputs.argmax(axis=2).T
         return np.asarray(wrong.T, np.float64)
     return np.asarray(((outputs > 0) != (targets[:, np.newaxis] > 0.5)).any(axis=2), np.float64)
+
+
+def _decided_mistakes(decision: Decision, coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    return _mistakes(coding, targets, decided(outputs, decision))
+
+
+def _costs(decision: Decision, coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    assert decision.costs is not None
+    actual = pooled.is_positive(coding, targets, decision)[:, np.newaxis]
+    return decision.costs.of(actual, pooled.is_called(outputs, decision))
 
 
 def _brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
@@ -84,6 +96,14 @@ class Metric:
     """The loss of a plain mistake, which an interval allows for even if no row shows one."""
     most_units: int = 1024
     """Rows are resampled in at most this many bundles."""
+    rests_on: Callable[[Answers], Array] | None = None
+    """The answers that a share is a share of, if they are not all."""
+    has_threshold: bool = False
+    """Whether it scores labels that a threshold makes of the probabilities."""
+
+    @property
+    def is_of_decisions(self) -> bool:
+        return self.has_threshold or self.needs == "labels"
 
     @property
     def is_training_loss(self) -> bool:
@@ -124,26 +144,65 @@ _FOR_NUMBERS = (
 _UNITS_FOR_USERS_METRICS = 40
 
 
-def metrics_for(coding: TargetCoding) -> tuple[Metric, ...]:
-    """Every metric that suits a target, the default first."""
-    return _FOR_NUMBERS if coding.task == "regression" else _FOR_CLASSES
+def metrics_for(coding: TargetCoding, decision: Decision | None = None) -> tuple[Metric, ...]:
+    """Every metric that suits a target, the default first. Those of labels score what `decision` makes them."""
+    if coding.task == "regression":
+        return _FOR_NUMBERS
+    if decision is None:
+        return _FOR_CLASSES
+    return (*(_following(decision, metric, coding) for metric in _FOR_CLASSES), *decision_metrics(decision))
 
 
-def find_metric(metric: Any, dataset: Dataset) -> Metric:
+def _following(decision: Decision, metric: Metric, coding: TargetCoding) -> Metric:
+    if metric.needs != "labels":
+        return metric
+    if metric.pooled is None:
+        return _at_threshold(decision, replace(metric, rows=partial(_decided_mistakes, decision)))
+    shortfall = partial(pooled.when_decided, decision, metric.pooled)
+    if metric.name == "f1" and coding.task == "binary":
+        shortfall = partial(pooled.positive_f1_shortfall, decision)
+    return _at_threshold(decision, replace(metric, pooled=shortfall))
+
+
+def _at_threshold(decision: Decision | None, metric: Metric) -> Metric:
+    if metric.needs != "labels" or decision is None or decision.threshold is None:
+        return metric
+    return replace(metric, needs="probabilities", has_threshold=True)
+
+
+def decision_metrics(decision: Decision) -> list[Metric]:
+    """The metrics of the positive class. `cost` is the mean for a row."""
+    shares: list[tuple[str, Needs, Any, Any]] = [
+        ("precision", "labels", pooled.precision_shortfall, pooled.alarms),
+        ("recall", "labels", pooled.recall_shortfall, pooled.positives),
+        ("average_precision", "scores", pooled.average_precision_shortfall, pooled.positives),
+    ]
+    metrics = [
+        Metric(name, needs, None, partial(shortfall, decision), _from_one, "share", rests_on=partial(rows, decision))
+        for name, needs, shortfall, rows in shares
+    ]
+    if (costs := decision.costs) is not None:
+        metrics.append(Metric("cost", "labels", partial(_costs, decision), miss=max(costs.miss, costs.false_alarm)))
+    return [_at_threshold(decision, metric) for metric in metrics]
+
+
+def find_metric(metric: Any, dataset: Dataset, decision: Decision | None = None) -> Metric:
     """The metric that a name, a function or `None` stands for."""
-    suitable = {known.name: known for known in metrics_for(dataset.coding)}
     if metric is None:
         return metrics_for(dataset.coding)[0]
     if callable(metric):
-        return _users_metric(metric, dataset)
+        return _at_threshold(decision, _users_metric(metric, dataset, decision))
+    suitable = {known.name: known for known in metrics_for(dataset.coding, decision)}
     if metric in suitable:
         return suitable[metric]
+    if metric in ("precision", "recall", "average_precision", "cost") and dataset.coding.task != "regression":
+        raise InputError(f'"{metric}" needs {"costs=" if metric == "cost" else "positive="}, in select or evaluate.')
     if any(metric == known.name for known in (*_FOR_CLASSES, *_FOR_NUMBERS)):
         raise InputError(f'"{metric}" does not suit a {dataset.coding.task} target. Use {", ".join(suitable)}.')
     raise unknown_name("metric", metric, suitable)
 
 
-def _users_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
+def _users_metric(function: Callable[..., float], dataset: Dataset, decision: Decision | None) -> Metric:
     """Find which way is better by scoring the true answers, and the same answers given for the wrong rows."""
     if hasattr(function, "_score_func"):
         raise InputError("metric takes a function (y_true, y_pred), not a scorer. Pass the function itself.")
@@ -155,7 +214,7 @@ def _users_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
     )
     if not abs(gain := 2 * right - shuffled - reversed_) > 0:
         raise InputError("The metric scores right and shuffled answers alike, so it cannot tell which model is better.")
-    measure, report = (UsersMetric(function, -1), np.negative) if gain > 0 else (UsersMetric(function), np.positive)
+    measure, report = UsersMetric(function, -1 if gain > 0 else 1, decision), np.negative if gain > 0 else np.positive
     needs: Needs = "probabilities" if measure.takes_probabilities else "labels"
     name = getattr(function, "__name__", "metric").strip("<>")
     return Metric(name, needs, pooled=measure, report=report, bounds="none", most_units=_UNITS_FOR_USERS_METRICS)

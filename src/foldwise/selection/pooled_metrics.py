@@ -7,7 +7,7 @@ paired differences and intervals treat every metric alike.
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
+from foldwise.models.decision import Decision, decided
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,63 @@ def f1_shortfall(answers: Answers) -> Floats:
     return _mean_of_ratios(answers, actual ^ predicted, actual.astype(np.int8) + predicted)
 
 
+def when_decided(decision: Decision, shortfall: Callable[[Answers], Floats], answers: Answers) -> Floats:
+    return shortfall(replace(answers, outputs=decided(answers.outputs, decision)))
+
+
+def is_positive(coding: TargetCoding, targets: Floats, decision: Decision) -> Array:
+    return np.asarray(coding.class_numbers(targets) == decision.positive)
+
+
+def is_called(outputs: Floats, decision: Decision) -> Array:
+    """Whether the positive class is predicted, from logits along the last axis."""
+    leads = decided(outputs, decision)
+    return np.asarray((leads[..., 0] > 0 if leads.shape[-1] == 1 else leads.argmax(axis=-1)) == decision.positive)
+
+
+def positives(decision: Decision, answers: Answers) -> Array:
+    return is_positive(answers.coding, answers.targets, decision)
+
+
+def alarms(decision: Decision, answers: Answers) -> Array:
+    return is_called(answers.outputs, decision)
+
+
+def precision_shortfall(decision: Decision, answers: Answers) -> Floats:
+    actual, called = positives(decision, answers)[:, np.newaxis], alarms(decision, answers)[:, np.newaxis]
+    # With no alarm at all, precision is undefined.
+    return _mean_of_ratios(answers, called & ~actual, called)
+
+
+def recall_shortfall(decision: Decision, answers: Answers) -> Floats:
+    actual, called = positives(decision, answers)[:, np.newaxis], alarms(decision, answers)[:, np.newaxis]
+    return _mean_of_ratios(answers, actual & ~called, actual)
+
+
+def positive_f1_shortfall(decision: Decision, answers: Answers) -> Floats:
+    actual, called = positives(decision, answers)[:, np.newaxis], alarms(decision, answers)[:, np.newaxis]
+    return _mean_of_ratios(answers, actual ^ called, actual.astype(np.int8) + called)
+
+
+def average_precision_shortfall(decision: Decision, answers: Answers) -> Floats:
+    """The mean, over the positive rows, of the precision among the rows that rank as high or higher."""
+    actual, weights, outputs = positives(decision, answers), answers.weights, answers.outputs
+    # Logits still tell rows apart where their probabilities have rounded to 1.
+    scores = decision.chances(outputs) if outputs.shape[1] > 1 else outputs[:, 0] * (1 if decision.positive else -1)
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    hits, reached = np.bincount(ranks, weights * actual), np.cumsum(np.bincount(ranks, weights))
+    if not hits.any():
+        return np.full(len(actual), np.nan)
+    reached[reached == 0] = np.inf
+    precisions = np.cumsum(hits) / reached
+    mean = hits @ precisions / hits.sum()
+    # A row moves the precision at every positive row that ranks no higher.
+    gains, losses = (np.cumsum((hits * part / reached)[::-1])[::-1][ranks] for part in (1, precisions))
+    effects = actual * (precisions[ranks] - mean + gains) - losses
+    shortfalls: Floats = 1 - mean - effects * weights.sum() / hits.sum()
+    return shortfalls
+
+
 def auc_shortfall(answers: Answers) -> Floats:
     """Each class against the rest, within each fold: models from different folds do not share a scale."""
     is_multiclass = answers.coding.task == "multiclass"
@@ -118,6 +176,7 @@ class UsersMetric:
 
     function: Callable[..., float]
     sign: int = 1
+    decision: Decision | None = None
 
     @property
     def takes_probabilities(self) -> bool:
@@ -132,7 +191,7 @@ class UsersMetric:
         else:
             numbers = coding.class_numbers(answers.targets)
             truth = answers.targets.astype(np.int64) if numbers is None else coding.classes[numbers]
-        guesses = coding.decode(answers.outputs)
+        guesses = coding.decode(decided(answers.outputs, self.decision))
         if self.takes_probabilities and coding.task != "regression":
             probabilities = coding.probabilities(answers.outputs)
             guesses = probabilities[:, 1] if coding.task == "binary" else probabilities

@@ -11,10 +11,12 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.data.column import Column, Spelling
 from foldwise.data.encoder import Encoder, Recipe
+from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
+from foldwise.models.decision import Costs, Decision
 from foldwise.models.linear.basis import Basis
 from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
@@ -22,11 +24,24 @@ from foldwise.models.model import Member, Model
 from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
 from foldwise.models.network.optimizers import SGD, Adam
 from foldwise.models.network.predictor import NetworkPredictor
+from foldwise.models.residuals import Residuals
+from foldwise.models.unusual.ellipsoid import Ellipsoid
+from foldwise.models.unusual.pairs import Pairs
+from foldwise.models.unusual.profile import Profile
+from foldwise.models.unusual.ranges import Ranges
 
 # These names and the fields of their types are the file format. A field may be added, with a default.
 _TYPES: dict[str, type] = {
     "Model": Model,
     "Member": Member,
+    "Decision": Decision,
+    "Costs": Costs,
+    "Residuals": Residuals,
+    "Profile": Profile,
+    "Ranges": Ranges,
+    "Ellipsoid": Ellipsoid,
+    "Pairs": Pairs,
+    "Fingerprint": Fingerprint,
     "Schema": Schema,
     "Column": Column,
     "Spelling": Spelling,

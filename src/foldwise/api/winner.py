@@ -1,0 +1,110 @@
+"""What the winner is given besides its weights: its decision, its held-out residuals and summaries of its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.fingerprint import take_fingerprint
+from foldwise.data.row_hashes import RowValues
+from foldwise.models.decision import Decision, Wishes
+from foldwise.models.estimator import Estimator
+from foldwise.models.model import Model
+from foldwise.models.residuals import Residuals, summarise_residuals
+from foldwise.models.unusual.profile import full_profile
+from foldwise.selection.evaluation import Scores, describe_decision, own_model, score_outputs
+from foldwise.selection.given import GivenModel
+from foldwise.selection.judging import Judge
+from foldwise.selection.metrics import decision_metrics
+from foldwise.selection.thresholds import tuned
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """What the held-out folds teach about the winner. A refit on more rows keeps them."""
+
+    decision: Decision | None
+    residuals: Residuals | None
+
+    @classmethod
+    def of(cls, judge: Judge, decision: Decision | None, wishes: Wishes) -> "Lessons":
+        marking = judge.marking
+        if marking.dataset.coding.task == "regression":
+            answers, rows = marking.answers(judge.outputs()), int(np.count_nonzero(marking.weights))
+            return cls(None, summarise_residuals(answers.targets - answers.outputs, answers.weights, rows))
+        # A threshold that the models were compared at stays, or the estimate would describe another.
+        if decision and decision.costs and wishes.threshold is None and not marking.metric.is_of_decisions:
+            decision = tuned(decision, marking, judge.outputs())
+        return cls(decision, None)
+
+    def for_classes(self, old: Dataset, new: Dataset) -> "Lessons":
+        """More rows may bring a new class, which renumbers the others."""
+        if self.decision is None:
+            return self
+        place = new.coding.classes.tolist().index(old.coding.classes.tolist()[self.decision.positive])
+        return replace(self, decision=replace(self.decision, positive=place))
+
+    def given_to(self, fitted: Any, dataset: Dataset, rows: Rows) -> Any:
+        """The model that `fitted` becomes, having been trained on these rows."""
+        own = own_model(fitted)
+        model = replace(
+            own or Model(dataset.schema, dataset.coding, ()),
+            decision=self.decision,
+            residuals=self.residuals,
+            profile=full_profile(dataset, rows),
+            fingerprint=take_fingerprint(RowValues.of(dataset.features, dataset.targets)),
+        )
+        if own is None:
+            return GivenModel(fitted, model)
+        if own is fitted:
+            return model
+        getattr(fitted, "best_estimator_", fitted).model_ = model
+        return fitted
+
+
+def decision_summary(
+    judge: Judge, decision: Decision | None, wishes: Wishes, test: Scores | None
+) -> dict[str, Any] | None:
+    """For `Result.decision`. Without a test set, the counts and scores are those of the held-out folds."""
+    if decision is None:
+        return None
+    marking, dataset = judge.marking, judge.marking.dataset
+    metrics = decision_metrics(decision)
+    if test is not None:
+        counts, scores = test.decision, {metric.name: test[metric.name] for metric in metrics if metric.name in test}
+    else:
+        counts = describe_decision(decision, dataset, np.flatnonzero(marking.times_held_out))
+        # For a metric of labels, another library's model was asked for nothing that ranks the rows.
+        has_ranks = marking.metric.needs != "labels" or judge.verdict.is_blend or _is_own(judge)
+        usable = [metric for metric in metrics if has_ranks or metric.is_of_decisions]
+        scores = {metric.name: score_outputs(replace(marking, metric=metric), judge.outputs()) for metric in usable}
+    return {
+        **(counts or {}),
+        "reason": _reason(decision, wishes, dataset),
+        "scored_on": "folds" if test is None else "test",
+        "scores": {name: score._asdict() for name, score in scores.items() if not np.isnan(score.value)},
+    }
+
+
+def _is_own(judge: Judge) -> bool:
+    return isinstance(judge.entrants[judge.verdict.winner].estimator, Estimator)
+
+
+def _reason(decision: Decision, wishes: Wishes, dataset: Dataset) -> str:
+    label, costs = dataset.coding.classes.tolist()[decision.positive], decision.costs
+    why = "as asked"
+    if wishes.positive is None:
+        is_level = 2 * np.count_nonzero(np.asarray(dataset.facts.strata)) == len(dataset)
+        why = "the second of two equal classes" if is_level else "the rarer of the two"
+    reason = f'The positive class is "{label}", {why}.'
+    if decision.threshold is None:
+        return f"{reason} Each row gets its likeliest class."
+    if costs is None or wishes.threshold is not None:
+        how = "as asked"
+    else:
+        how = f"which suits a cost of {costs.miss:g} for a miss and {costs.false_alarm:g} for a false alarm"
+        if decision.threshold != costs.break_even:
+            how += f" better than {costs.break_even:.4g} did on the held-out folds"
+    return f"{reason} A row gets it from a probability of {decision.threshold:.4g} up, {how}."

@@ -1,0 +1,76 @@
+"""Rows that are copies of each other, and rows that are one specimen measured several times.
+
+Few discrete inputs repeat by nature, and new rows will repeat them too. So rows count as copies only where they
+agree far more often than their columns would by chance, and only in sets that are a small part of the table.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.dataset import Dataset
+from foldwise.data.row_hashes import RowValues, pair_count, set_sizes
+
+# Correlated columns alone make rows agree two or three times as often as independent ones.
+_TIMES_CHANCE = 4
+_LARGEST_SHARE = 0.04
+# Specimens are worth a note when this share of the distinct rows belongs to one, and there are this many.
+_SPECIMEN_SHARE, _FEWEST_SPECIMENS = 0.3, 10
+
+
+def find_copies(inputs: RowValues, targets: Floats) -> Array | None:
+    """A number from 0 for each row, which its copies share; or `None` if there are no copies.
+
+    Equal inputs are enough. Where those repeat by nature, the targets must be equal too.
+    """
+    if set_sizes(inputs.hashes).max() == 1:
+        return None
+    for values in (inputs, RowValues((*inputs.parts, targets))):
+        _, firsts, sets, sizes = np.unique(values.hashes, return_index=True, return_inverse=True, return_counts=True)
+        is_small = sizes <= max(2, _LARGEST_SHARE * len(values))
+        rows = np.flatnonzero(is_small[sets])
+        rest = values if is_small.all() else values.take(rows)
+        if len(rows) and _exceeds_chance(sizes[is_small], rest.match_chances()):
+            leaders = np.where(is_small[sets], firsts[sets], np.arange(len(values)))
+            return np.asarray(np.cumsum(leaders == np.arange(len(values)))[leaders] - 1)
+    return None
+
+
+def _exceeds_chance(sizes: Array, chances: Floats) -> bool:
+    return bool(pair_count(sizes) > _TIMES_CHANCE * pair_count(sizes.sum(keepdims=True)) * chances.prod())
+
+
+@dataclass(frozen=True)
+class Specimens:
+    varying: str
+    """The one input in which a specimen's rows differ."""
+    count: int
+    share: float
+    """The share of the distinct rows that match another in every other input."""
+
+
+def find_specimens(dataset: Dataset, inputs: RowValues) -> Specimens | None:
+    columns = (*dataset.schema.numbers, *dataset.schema.categories)
+    if len(columns) < 3 or not _may_match(inputs):
+        return None
+    distinct = inputs.take(np.sort(np.unique(inputs.hashes, return_index=True)[1]))
+    chances, best = distinct.match_chances(), None
+    for place, own in enumerate(distinct.column_hashes()):
+        sizes = set_sizes(distinct.hashes - own)
+        share = float(sizes[sizes > 1].sum() / len(distinct))
+        is_plain = share >= _SPECIMEN_SHARE and np.count_nonzero(sizes > 1) >= _FEWEST_SPECIMENS
+        if is_plain and (best is None or share > best.share) and _exceeds_chance(sizes, np.delete(chances, place)):
+            best = Specimens(columns[place].name, len(sizes), share)
+    return best
+
+
+def _may_match(inputs: RowValues) -> bool:
+    """Two columns that hardly repeat settle it, since leaving out one leaves the other."""
+    unrepeated = 0
+    for column in inputs.column_hashes():
+        sizes = set_sizes(column)
+        unrepeated += sizes[sizes > 1].sum() < _SPECIMEN_SHARE * len(sizes)
+        if unrepeated == 2:
+            return False
+    return True

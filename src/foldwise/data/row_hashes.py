@@ -1,0 +1,78 @@
+"""Telling equal rows from different ones in linear time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.schema import Features
+
+# Saved fingerprints rest on these two, so they are part of the model file's format.
+_STRIDE, _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_BLOCK_CELLS = 2**15
+_SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class RowValues:
+    """Matrices side by side. A row's hash is the sum of its cells', so a column can be taken out again."""
+
+    parts: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, features: Features, *targets: Floats) -> "RowValues":
+        """The numbers, then the categories, then any targets."""
+        return cls((features.numbers, features.codes, *targets))
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def take(self, rows: Rows) -> "RowValues":
+        return RowValues(tuple(part[rows] for part in self.parts))
+
+    @cached_property
+    def hashes(self) -> Array:
+        sums, first = np.zeros(len(self), np.uint64), 0
+        for part in self.parts:
+            size = max(1, _BLOCK_CELLS // max(1, part.shape[1]))
+            for start in range(0, len(part), size):
+                sums[start : start + size] += np.einsum("rc->r", _hashed(part[start : start + size], first))
+            first += part.shape[1]
+        return sums
+
+    def column_hashes(self) -> Iterator[Array]:
+        columns = (column for part in self.parts for column in part.T)
+        return (_hashed(column[:, np.newaxis], place)[:, 0] for place, column in enumerate(columns))
+
+    def match_chances(self) -> Floats:
+        """For each column, the chance that two rows drawn at random agree in it."""
+        if len(self) > _SAMPLE_ROWS:
+            return self.take(np.random.default_rng(0).choice(len(self), _SAMPLE_ROWS, replace=False)).match_chances()
+        pairs = max(1, pair_count(np.array([len(self)])))
+        return np.array([pair_count(set_sizes(column)) / pairs for column in self.column_hashes()])
+
+
+def _hashed(values: Array, first_column: int) -> Array:
+    """Equal values hash alike whatever their type, the sign of their zero or the bits of their NaN."""
+    numbers = np.add(values, 0.0, dtype=np.float64)
+    numbers[np.isnan(numbers)] = np.inf
+    bits = numbers.view(np.uint64)
+    bits += np.arange(first_column + 1, first_column + 1 + values.shape[1], dtype=np.uint64) * _STRIDE
+    for _ in range(2):
+        bits ^= bits >> np.uint64(32)
+        bits *= _MULTIPLIER
+    bits ^= bits >> np.uint64(32)
+    return bits
+
+
+def set_sizes(hashes: Array) -> Array:
+    """How often each distinct hash occurs."""
+    ordered = np.sort(hashes)
+    return np.diff(np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])))
+
+
+def pair_count(sizes: Array) -> int:
+    """How many pairs of rows share a set."""
+    return int(sizes @ (sizes - 1)) // 2

@@ -1,0 +1,1 @@
+"""Summaries of the training rows, by which a row unlike them is recognised."""

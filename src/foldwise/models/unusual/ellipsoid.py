@@ -1,0 +1,89 @@
+"""Numbers that are each ordinary, but break a linear relation that held in training (Mahalanobis distance)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.schema import Schema
+from foldwise.errors import InputError
+from foldwise.models.unusual.ranges import MARKED_SHARE
+
+_MOST_COLUMNS, _ROWS_A_COLUMN = 128, 5
+# As a share of a column's variance. It keeps an exact relation from turning rounding into distance.
+_RIDGE = 1e-4
+_HEADROOM = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipsoid:
+    columns: Array
+    """The numbers that it watches."""
+    centres: Floats
+    scales: Floats
+    precision: Floats
+    """The inverse of their correlations, scaled so that a squared distance above 1 is unusual."""
+
+    def shares(self, numbers: Floats) -> Floats:
+        """Each watched column's part of each row's squared distance. A missing number takes its likeliest value."""
+        scaled = np.clip((numbers[:, self.columns] - self.centres) / self.scales, -1e100, 1e100)
+        _fill_gaps(scaled, self.precision)
+        shares: Floats = (scaled @ self.precision) * scaled
+        return shares
+
+    def check(self, schema: Schema) -> None:
+        count = self.columns.size
+        if not (
+            self.columns.dtype == np.int64
+            and self.columns.shape == self.centres.shape == self.scales.shape == (count,)
+            and self.precision.shape == (count, count)
+            and ((self.columns >= 0) & (self.columns < len(schema.numbers))).all()
+        ):
+            raise InputError("The summary of the training numbers does not match the columns.")
+
+
+def _fill_gaps(scaled: Floats, precision: Floats) -> None:
+    gaps = np.isnan(scaled)
+    scaled[gaps] = 0
+    counts = gaps.sum(axis=1)
+    for count in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == count)
+        for rows in np.array_split(alike, 1 + len(alike) * count**2 // 2**20):
+            places = np.nonzero(gaps[rows])[1].reshape(len(rows), count)
+            pulls = np.take_along_axis(scaled[rows] @ precision, places, axis=1)
+            among = precision[places[:, :, np.newaxis], places[:, np.newaxis]]
+            scaled[rows[:, np.newaxis], places] = -np.linalg.solve(among, pulls[..., np.newaxis])[..., 0]
+
+
+def fit_ellipsoid(numbers: Floats, seen: Floats) -> Ellipsoid | None:
+    """Learnt from the complete rows, in the columns with fewest gaps, as many as the rows can bear."""
+    columns, rows = _complete_part(numbers, np.flatnonzero(seen[1] > seen[0]))
+    if len(columns) < 2:
+        return None
+    values = (numbers[:, columns] if rows.all() else numbers[rows][:, columns]) / abs(seen[:, columns]).max(axis=0)
+    centres = values.mean(axis=0)
+    values -= centres
+    gram, count = values.T @ values, len(values)
+    scales = np.sqrt(np.maximum(gram.diagonal() / count, 1e-24))
+    precision = np.linalg.inv(gram / count / np.outer(scales, scales) + _RIDGE * np.eye(len(columns)))
+    values /= scales
+    leverages = np.einsum("rc,rc->r", values @ precision, values) / count
+    # The distance that each row would have had if it had been left out.
+    distances = np.sort(count * leverages / np.maximum(1 - leverages - 1 / count, 1e-3))
+    # One or two wild rows must not blind the check, so a small table's limit is reached from further in.
+    spared = int(MARKED_SHARE * (count + 1))
+    limit = _HEADROOM * distances[-spared] if spared > 2 else min(_HEADROOM * distances[-1], 3 * distances[-3])
+    sizes = abs(seen[:, columns]).max(axis=0)
+    return Ellipsoid(columns.astype(np.int64), centres * sizes, scales * sizes, precision / max(limit, len(columns)))
+
+
+def _complete_part(numbers: Floats, varying: Array) -> tuple[Array, Array]:
+    """Columns, and whether each row is complete in them. At least half the rows are."""
+    gaps = np.isnan(numbers)
+    most = min(_MOST_COLUMNS, len(numbers) // _ROWS_A_COLUMN)
+    if not gaps.any():
+        return varying[:most], np.ones(len(numbers), bool)
+    columns = varying[np.argsort(gaps[:, varying].sum(axis=0), kind="stable")][:most]
+    are_whole = ~np.logical_or.accumulate(gaps[:, columns], axis=1)
+    columns = np.sort(columns[2 * are_whole.sum(axis=0) >= len(numbers)])
+    return columns, np.logical_not(gaps[:, columns].any(axis=1))
