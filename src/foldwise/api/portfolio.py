@@ -13,7 +13,8 @@ from foldwise.errors import InputError, unknown_name
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor
 from foldwise.models.estimator import Estimator
 from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
-from foldwise.models.network.estimators import MLP, MLPClassifier, MLPRegressor
+from foldwise.models.network.estimators import MLP
+from foldwise.models.network.recipes import networks_for
 from foldwise.selection.foreign import require_estimator
 from foldwise.selection.judging import Entrant
 
@@ -32,13 +33,13 @@ def portfolio(models: Any, dataset: Dataset, seed: int) -> list[Entrant]:
             raise unknown_name("model family", family, FAMILIES)
     is_regression = dataset.coding.task == "regression"
     baseline = BaselineRegressor() if is_regression else BaselineClassifier()
-    entrants = [Entrant("baseline", "baseline", baseline, simplicity=0, may_win="baseline" in families)]
+    entrants = [Entrant("baseline", "baseline", baseline, simplicity=0, may_win="baseline" in families, blends=False)]
     if "linear" in families:
         entrants.append(_linear(dataset))
     if "polynomial" in families and is_regression:
         entrants += _polynomials(dataset, first_degree=2 if "linear" in families else 1)
     if "network" in families:
-        entrants += _networks(dataset, seed)
+        entrants += [Entrant(name, "network", network) for name, network in networks_for(dataset, seed).items()]
     entrants += [_users_entrant(name, model, dataset) for name, model in named.items() if not isinstance(model, str)]
     if not any(entrant.may_win for entrant in entrants):
         raise InputError(f"None of the models {list(named)} suits a {dataset.coding.task} target with these columns.")
@@ -73,15 +74,6 @@ def _polynomial(degree: int) -> Entrant:
     name, family = ("linear", "linear") if degree == 1 else (f"polynomial of degree {degree}", "polynomial")
     estimator = PolynomialRegressor(degree, max_levels=MAX_LEVELS)
     return Entrant(name, family, estimator, [{"alpha": alpha} for alpha in _RIDGE_PENALTIES], simplicity=degree)
-
-
-def _networks(dataset: Dataset, seed: int) -> list[Entrant]:
-    kind = MLPRegressor if dataset.coding.task == "regression" else MLPClassifier
-    recipes: dict[str, dict[str, Any]] = {
-        "binned network": {"preprocess": "binned"},
-        "plain network": {"preprocess": "robust"},
-    }
-    return [Entrant(name, "network", kind(random_state=seed, **settings)) for name, settings in recipes.items()]
 
 
 def _users_entrant(name: str, model: Any, dataset: Dataset) -> Entrant:

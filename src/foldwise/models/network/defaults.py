@@ -1,5 +1,6 @@
 """What a network's "auto" settings become on a given table."""
 
+from math import sqrt
 from numbers import Integral
 from typing import Any
 
@@ -11,43 +12,72 @@ from foldwise.models.network.initial import INITS
 from foldwise.models.network.optimizers import Adam, Optimizer
 from foldwise.models.network.training import Sample, Setup
 
-_RECIPES = {
-    "auto": Recipe("robust", 16, MAX_LEVELS, calendar=True),
-    "binned": Recipe("robust", 16, MAX_LEVELS, calendar=True),
-    "robust": Recipe("robust", 0, MAX_LEVELS, calendar=True),
-    "standard": Recipe("standard"),
-}
+# Recipes are stated for a table of up to this many training rows, and scaled from there.
+_ORDINARY_ROWS = 4000
+_FEWEST_EPOCHS = 3
+_FEWEST_STEPS = 400
 
 
-def default_optimizer() -> Adam:
-    return Adam(0.005, 0.9, 0.95, weight_decay=0.5, schedule="cosine", warmup=0.1)
+def shrinkage(rows: int) -> float:
+    """What a large table's epochs and weight decay are multiplied by.
+
+    Its steps then grow only as √rows, and the decay that they add up to stays the same.
+    """
+    return min(1, sqrt(_ORDINARY_ROWS / rows))
+
+
+def epochs_for(rows: int, ordinary: int) -> int:
+    return max(_FEWEST_EPOCHS, round(ordinary * shrinkage(rows)))
+
+
+def batch_for(rows: int, ordinary: int = 128) -> int:
+    """At least 32 steps an epoch, so that a small table still takes enough of them."""
+    return min(ordinary if rows < 8 * _ORDINARY_ROWS else 2 * ordinary, max(16, rows // 32))
+
+
+def scheduled_adam(rate: float, decay: float, rows: int) -> Adam:
+    return Adam(rate, 0.9, 0.97, weight_decay=decay * shrinkage(rows), schedule="cosine", warmup=0.1)
+
+
+def default_optimizer(rows: int = _ORDINARY_ROWS) -> Adam:
+    """A lone network has no held-out rows to stop it or to temper it, so its decay is strong."""
+    return scheduled_adam(0.005, 2.0, rows)
 
 
 def settle(network: Any, train: Sample) -> Setup:
     """Check an MLP's arguments, and work out those left to "auto" from the shape of `train`."""
-    rows = len(train.rows)
-    optimizer = default_optimizer() if network.optimizer is None else network.optimizer
+    rows, recipe = len(train.rows), _recipe(network)
+    optimizer = default_optimizer(rows) if network.optimizer is None else network.optimizer
     if not isinstance(optimizer, Optimizer):
         raise InputError(f"optimizer must be a foldwise SGD(...) or Adam(...), not {optimizer!r}.")
-    hidden = _widths(_or_auto(network.hidden, (128, 128)))
+    hidden = _widths(_or_auto(network.hidden, (128,) if rows < 2 * _ORDINARY_ROWS else (256, 128)))
     if hidden and network.init == "zeros":
         raise InputError('Hidden layers that start from init="zeros" never learn. Use it with hidden=() only.')
-    preprocess = network.preprocess
-    recipe = Recipe() if preprocess is None else _RECIPES[choice("preprocess", preprocess, _RECIPES)]
-    batch = _or_auto(network.batch_size, min(128, max(16, rows // 16)))
+    asked = _or_auto(network.batch_size, batch_for(rows))
+    batch = rows if asked is None else min(rows, whole_number("batch_size", asked, 1))
+    epochs = max(epochs_for(rows, 32), -(-_FEWEST_STEPS * batch // rows))
     return Setup(
         recipe=recipe,
         hidden=hidden,
         activation=choice("activation", network.activation, ACTIVATIONS),
         init=choice("init", network.init, INITS),
-        dropout=number("dropout", _or_auto(network.dropout, 0.15 if recipe.scaling == "robust" else 0), below=1),
+        dropout=number("dropout", _or_auto(network.dropout, 0.2 if recipe.scaling == "robust" else 0), below=1),
         optimizer=optimizer,
-        epochs=whole_number("epochs", _or_auto(network.epochs, 64), 1),
-        batch=rows if batch is None else min(rows, whole_number("batch_size", batch, 1)),
+        epochs=whole_number("epochs", _or_auto(network.epochs, epochs), 1),
+        batch=batch,
         patience=0 if network.patience is None else whole_number("patience", network.patience, 1),
         keeps_best=choice("keep", network.keep, ("best", "last")) == "best",
         seed=seed_from(network.random_state),
     )
+
+
+def _recipe(network: Any) -> Recipe:
+    if network.preprocess is None:
+        return Recipe()
+    name = choice("preprocess", network.preprocess, ("auto", "binned", "robust", "standard"))
+    if name == "standard":
+        return Recipe("standard")
+    return Recipe("robust", 0 if name == "robust" else whole_number("bins", network.bins, 2), MAX_LEVELS, calendar=True)
 
 
 def _or_auto(value: Any, automatic: Any) -> Any:

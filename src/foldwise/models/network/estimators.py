@@ -35,6 +35,7 @@ class MLP(Estimator):
         batch_size: Rows in a step. `None` is all of them.
         preprocess: "auto" is "binned": robust scaling, piecewise-linear features and a learnt input scale.
             "robust" leaves out the features, "standard" only standardises, and `None` does nothing.
+        bins: How many quantile bins "binned" gives each number.
         keep: "best" keeps the epoch with the lowest validation loss, if there are validation rows, or "last".
         patience: Stop after this many epochs without a lower validation loss.
         validation_size: The share of rows that `patience` holds out when `fit` gets no `validation_data`.
@@ -53,6 +54,7 @@ class MLP(Estimator):
         epochs: int | Literal["auto"] = "auto",
         batch_size: int | Literal["auto"] | None = "auto",
         preprocess: str | None = "auto",
+        bins: int = 16,
         keep: str = "best",
         patience: int | None = None,
         validation_size: float = 0.1,
@@ -67,6 +69,7 @@ class MLP(Estimator):
         self.epochs = epochs
         self.batch_size = batch_size
         self.preprocess = preprocess
+        self.bins = bins
         self.keep = keep
         self.patience = patience
         self.validation_size = validation_size
@@ -194,6 +197,7 @@ class MLPClassifier(MLP, Classifier):
         epochs: int | Literal["auto"] = "auto",
         batch_size: int | Literal["auto"] | None = "auto",
         preprocess: str | None = "auto",
+        bins: int = 16,
         keep: str = "best",
         patience: int | None = None,
         validation_size: float = 0.1,
@@ -210,6 +214,7 @@ class MLPClassifier(MLP, Classifier):
             epochs=epochs,
             batch_size=batch_size,
             preprocess=preprocess,
+            bins=bins,
             keep=keep,
             patience=patience,
             validation_size=validation_size,

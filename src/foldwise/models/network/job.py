@@ -10,7 +10,7 @@ from foldwise.models.network.defaults import settle
 from foldwise.models.network.training import Training
 
 # The shares of the epochs after which a model is offered. The early ones serve tables that overfit quickly.
-_STAGES = (0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+_STAGES = (0.1, 0.2, 0.33, 0.5, 0.75, 1.0)
 CHECKPOINTS = len(_STAGES)
 
 

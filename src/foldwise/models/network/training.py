@@ -31,9 +31,9 @@ _COPIES_OF_PARAMETERS = 7
 # A fit that ends this many times worse than it began has diverged, even if its numbers are still finite.
 _BLOW_UP = 100
 # The input scales learn this many times faster than the weights.
-_SCALE_GAIN = 20.0
+_SCALE_GAIN = 30.0
 # The first layer learns as fast as a layer with this many inputs would, however many it has.
-_REFERENCE_FAN_IN = 128
+_REFERENCE_FAN_IN = 16
 
 
 @dataclass(frozen=True)
