@@ -1,5 +1,6 @@
 from . import info as info
 from . import losses as losses
+from . import plot as plot
 from .api.evaluating import evaluate as evaluate
 from .api.result import Result as Result
 from .api.selecting import select as select

@@ -35,6 +35,18 @@ def evaluate(
     which widens the intervals. `positive`, `costs` and `threshold` stand in for the model's own.
     """
     roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
+    problem = labelled_rows(model, data, y, target, read, **roles)
+    scores = score_model(model, problem, metric, wishes=Wishes(positive, costs, threshold))
+    scores.notes = (*problem.notes, *scores.notes)
+    for note in scores.notes:
+        warnings.warn(note, stacklevel=2)
+    return scores
+
+
+def labelled_rows(
+    model: Any, data: Any, y: Any, target: ColumnNames | None = None, read: ReadOptions | None = None, **roles: Any
+) -> Problem:
+    """The rows, read as the model's training rows were."""
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
     own = summaries_of(model)
@@ -44,13 +56,5 @@ def evaluate(
         # Another library's model gets its inputs untouched, whatever they are.
         rows = len(as_array(y))
         given = {role: one_per_row(values, role, rows) for role, values in roles.items() if values is not None}
-        problem = Problem(data, y, np.arange(rows), rows, roles=given)
-    else:
-        problem = pose_problem(
-            data, y, target, read, None if own is None else with_targets(own.schema, own.coding), **roles
-        )
-    scores = score_model(model, problem, metric, wishes=Wishes(positive, costs, threshold))
-    scores.notes = (*problem.notes, *scores.notes)
-    for note in scores.notes:
-        warnings.warn(note, stacklevel=2)
-    return scores
+        return Problem(data, y, np.arange(rows), rows, roles=given)
+    return pose_problem(data, y, target, read, None if own is None else with_targets(own.schema, own.coding), **roles)

@@ -7,7 +7,9 @@ from typing import Any
 
 from foldwise.api.bits import bits_explained
 from foldwise.api.columns import describe_columns
+from foldwise.api.evidence import Tested, gather_evidence
 from foldwise.api.notes import column_notes, contest_notes, copy_notes, specimen_notes
+from foldwise.api.origin import origin_of
 from foldwise.api.partition import Partition, may_bind, partition
 from foldwise.api.portfolio import portfolio
 from foldwise.api.result import Result
@@ -24,7 +26,7 @@ from foldwise.models.arguments import number, seed_from
 from foldwise.models.decision import Decision, Wishes, default_decision
 from foldwise.selection.assembly import assemble
 from foldwise.selection.contest import Budget, hold_contest
-from foldwise.selection.evaluation import require_probabilities, score_model
+from foldwise.selection.evaluation import model_outputs, require_probabilities, score_model
 from foldwise.selection.judging import Entrant, Judge
 from foldwise.selection.marking import Marking
 from foldwise.selection.metrics import Metric, find_metric
@@ -83,6 +85,7 @@ def select(
         refit: Train the winner again on all the rows, once it has been tested.
         read: How to read the file, where the reader's own findings are not wanted.
     """
+    arguments = dict(locals())
     start, seconds = time.time(), inf if time_limit is None else number("time_limit", time_limit, may_be_zero=False)
     problem = pose_problem(data, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
     seed, guess, wishes = seed_from(random_state), settle_task(problem.target, task), Wishes(positive, costs, threshold)
@@ -103,8 +106,15 @@ def select(
         estimate = judge.estimate(n_jobs, start + _ESTIMATE_SHARE * seconds)
 
     scores = None if test is None else score_model(model, test, metric, seed)
-    predictions = held_out_predictions(judge, problem, parts, model)
-    notes = [*problem.notes, *parts.notes, *column_notes(dataset.schema), *repeats, *contest_notes(contest)]
+    tested = None
+    if test is not None:
+        outputs = model_outputs(model, test.inputs, dataset.coding, marking.metric.needs)
+        tested = Tested(test, outputs, is_separate=test_data is not None)
+    predictions = held_out_predictions(judge, problem, parts, model, tested)
+    origin = origin_of(arguments, select.__kwdefaults__ or {}, seed)
+    evidence = gather_evidence(judge, model, rows, parts.development, tested, origin)
+    reading_notes = [*problem.notes, *column_notes(dataset.schema)]
+    notes = [*reading_notes, *parts.notes, *map(str, evidence.findings), *repeats, *contest_notes(contest)]
     notes += [] if scores is None else scores.notes
     if refit:
         everything = _dataset(problem if test_data is None or test is None else problem.joined(test), guess, task)
@@ -129,6 +139,7 @@ def select(
         columns=describe_columns(problem.inputs if problem.table is None else problem.table.frame, dataset.schema),
         bits=bits_explained(judge, scores, estimate),
         notes=notes,
+        evidence=replace(evidence, reading_notes=reading_notes),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.api.evidence import Tested
 from foldwise.api.partition import Partition
 from foldwise.arrays import Floats, Rows
 from foldwise.data.frames import as_array, column_names
@@ -14,7 +15,7 @@ from foldwise.data.problem import Problem
 from foldwise.data.schema import Schema
 from foldwise.models.model import Model
 from foldwise.selection.contest import Contest
-from foldwise.selection.evaluation import model_outputs, summaries_of
+from foldwise.selection.evaluation import summaries_of
 from foldwise.selection.judging import Judge
 
 _NAMES_A_ROW = re.compile("identifier|numbers the rows|index|on request")
@@ -67,16 +68,17 @@ def _settings(judge: Judge, index: int) -> str:
     )
 
 
-def held_out_predictions(judge: Judge, problem: Problem, parts: Partition, model: Any) -> pl.DataFrame:
+def held_out_predictions(
+    judge: Judge, problem: Problem, parts: Partition, model: Any, tested: Tested | None
+) -> pl.DataFrame:
     """`row` counts the table's rows from 0. `fold` is the first that held the row out, from 1, or "test"."""
     marking, known = judge.marking, summaries_of(model)
     assert known is not None
     rows, first = np.unique(marking.answer_rows, return_index=True)
     folds = pl.Series(marking.answer_folds[first] + 1).cast(pl.String)
     frames = [_rows_frame(parts.development.positions[rows], folds, known, marking.by_row(judge.outputs())[rows])]
-    if parts.test is not None:
-        outputs = model_outputs(model, parts.test.inputs, known.coding, marking.metric.needs)
-        frames.append(_rows_frame(parts.test.positions, pl.lit("test"), known, outputs))
+    if tested is not None and not tested.is_separate:
+        frames.append(_rows_frame(tested.problem.positions, pl.lit("test"), known, tested.outputs))
     everyone = pl.DataFrame({"row": np.arange(problem.source_rows)})
     if problem.table is not None:
         everyone = everyone.with_columns(problem.table.lines.alias("line"))

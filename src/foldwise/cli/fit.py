@@ -1,5 +1,8 @@
 """`foldwise fit`."""
 
+import shlex
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,7 +58,7 @@ def fit(
     from foldwise.data.predictions import csv_bytes
     from foldwise.storage.model_file import model_bytes
 
-    paths = [out / name for name in ("model.foldwise", "result.json", "predictions.csv")]
+    paths = [out / name for name in ("model.foldwise", "result.json", "predictions.csv", "report.html")]
     refuse_to_overwrite(paths, [file, *filter(None, [test_data])])
     if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
         raise InputError(f'--out must be a folder, but "{blocker}" is a file.')
@@ -82,13 +85,18 @@ def fit(
     )
     summary = terminal.as_json(result.to_dict())
     out.mkdir(parents=True, exist_ok=True)
-    contents = [model_bytes(result.model), f"{summary}\n".encode(), csv_bytes(result.predictions)]
+    contents = [model_bytes(result.model), f"{summary}\n".encode(), csv_bytes(result.predictions), _report(result)]
     write_files(dict(zip(paths, contents, strict=True)))
     if as_json:
         print(summary)
     else:
         _show(result)
     terminal.say(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
+
+
+def _report(result: "Result") -> bytes:
+    origin = replace(result.evidence.origin, command=shlex.join(["foldwise", *sys.argv[1:]]))
+    return replace(result, evidence=replace(result.evidence, origin=origin)).to_html().encode()
 
 
 def _show(result: "Result") -> None:

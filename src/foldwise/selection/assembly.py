@@ -26,10 +26,10 @@ def assemble(judge: Judge, dataset: Dataset, rows: Rows, n_jobs: int | None, *, 
     """
     verdict = judge.verdict
     if not verdict.is_blend or verdict.blend is None:
-        return fit_estimator(_chosen_estimator(judge, verdict.winner), dataset, rows)
+        return fit_estimator(chosen_estimator(judge, verdict.winner), dataset, rows)
     members: list[Member] = []
     for index in np.flatnonzero(verdict.blend).tolist():
-        card, column, estimator = judge.cards[index], verdict.columns[index], _chosen_estimator(judge, index)
+        card, column, estimator = judge.cards[index], verdict.columns[index], chosen_estimator(judge, index)
         if judge.entrants[index].family != "network":
             parts: Sequence[Member] = fit_estimator(estimator, dataset, rows).model_.members
         elif reuses_folds:
@@ -42,7 +42,7 @@ def assemble(judge: Judge, dataset: Dataset, rows: Rows, n_jobs: int | None, *, 
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
 
 
-def _chosen_estimator(judge: Judge, index: int) -> Any:
+def chosen_estimator(judge: Judge, index: int) -> Any:
     card = judge.cards[index]
     return configured(card.estimator, card.candidates[judge.verdict.columns[index] // card.checkpoints])
 

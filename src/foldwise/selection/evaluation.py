@@ -58,7 +58,7 @@ def score_model(
     fitted: Any, problem: Problem, metric: Any = None, seed: int = 0, wishes: Wishes | None = None
 ) -> Scores:
     """Every metric that suits the model and these rows, with `metric` first."""
-    trained, known = _training_coding(fitted, problem), summaries_of(fitted)
+    trained, known = training_coding(fitted, problem), summaries_of(fitted)
     coding, notes = _with_new_labels(trained, target_array(problem.target))
     dataset = problem.dataset(coding, None if known is None else known.schema)
     standing = (known and known.decision) or default_decision(trained, dataset.facts.strata)
@@ -134,7 +134,7 @@ def _overlap_notes(model: Model, dataset: Dataset) -> list[str]:
     ]
 
 
-def _training_coding(fitted: Any, problem: Problem) -> TargetCoding:
+def training_coding(fitted: Any, problem: Problem) -> TargetCoding:
     if (model := summaries_of(fitted)) is not None:
         return model.coding
     if not hasattr(fitted, "predict") or (is_classifier(fitted) and not hasattr(fitted, "classes_")):

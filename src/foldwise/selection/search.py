@@ -15,6 +15,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
 from foldwise.models.jobs import LeaveOneOut, Settings
+from foldwise.selection.edges import edges_reached
 from foldwise.selection.foreign import dataset_for
 from foldwise.selection.intervals import Score
 from foldwise.selection.marking import Marking
@@ -86,8 +87,9 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self._ranking = Ranking(marking.metric, marking.units, sums, order, seed)
         self._candidate_list, self._training_losses = candidates, card.training_losses()
         self._remarks = dropped | {number: f"failed: {error}" for number, error in sorted(card.errors.items())}
-        self.notes_ = rare_class_notes(dataset, folds) + _failure_notes(card)
-        self.best_index_ = self._ranking.winner
+        self.best_index_, self.metric_ = self._ranking.winner, marking.metric.name
+        self.edges_ = list(edges_reached(candidates, sums, self.best_index_, marking.units))
+        self.notes_ = rare_class_notes(dataset, folds) + _failure_notes(card) + [edge.note for edge in self.edges_]
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(marking.metric.report(self._ranking.means[self.best_index_]))
         rows = folds[0].train if isinstance(self.cv, Split) else dataset.rows

@@ -1,0 +1,121 @@
+"""Gathering what a result keeps for its report, and no more."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.api.findings import findings_of
+from foldwise.api.findings.review import gives_probabilities
+from foldwise.api.trials import trial_on_test_rows, trials_on_folds
+from foldwise.arrays import Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.frames import as_array
+from foldwise.data.problem import Problem
+from foldwise.data.schema import Schema
+from foldwise.errors import InputError
+from foldwise.report.evidence import Evidence, Origin, Surprises
+from foldwise.report.figures.theme import sample_rows
+from foldwise.report.outcomes import Outcomes
+from foldwise.selection.evaluation import summaries_of
+from foldwise.selection.judging import Judge
+from foldwise.selection.metrics import Metric, find_metric
+
+_MOST_ROWS, _MOST_OUTPUTS = 50_000, 500_000
+_SURPRISES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """The test rows, and the winner's outputs on them."""
+
+    problem: Problem
+    outputs: Floats
+    is_separate: bool
+    """Whether they came as `test_data`, and so have lines of their own."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """The development or the test rows: `outcomes` has a row for each of `rows`."""
+
+    problem: Problem
+    rows: Rows
+    outcomes: Outcomes
+    where: str = ""
+
+
+def gather_evidence(
+    judge: Judge, model: Any, fitted_rows: Rows, development: Problem, tested: Tested | None, origin: Origin
+) -> Evidence:
+    """`model` is the winner before any refit."""
+    marking, dataset, known = judge.marking, judge.marking.dataset, summaries_of(model)
+    assert known is not None
+    rows = np.flatnonzero(marking.weights)
+    outputs, traits = marking.by_row(judge.outputs())[rows], (gives_probabilities(judge, model), known.decision)
+    held_out = Outcomes(dataset.coding, dataset.targets[rows], outputs, dataset.weights[rows], "validation", *traits)
+    sides = [_Side(development, rows, held_out)]
+    if tested is None or (test := _scorable(tested, dataset)) is None:
+        trials = trials_on_folds(judge)
+    else:
+        rows, labelled = test
+        outcomes = replace(held_out, targets=labelled.targets, outputs=tested.outputs[rows], weights=labelled.weights)
+        sides.append(_Side(tested.problem, rows, replace(outcomes, role="test"), "test " * tested.is_separate))
+        trials = [trial_on_test_rows(model, labelled, labelled.rows, marking.seed)]
+    shown = sides[-1].outcomes
+    baseline = next(entrant.estimator for entrant in judge.entrants if entrant.family == "baseline")
+    return Evidence(
+        outcomes=shown.take(sample_rows(len(shown), min(_MOST_ROWS, max(1000, _MOST_OUTPUTS // outputs.shape[1])))),
+        scored_rows=len(shown),
+        constant=baseline.fit_member(dataset, fitted_rows).outputs(dataset.features, slice(1)),
+        surprises=_surprises(sides, find_metric(None if traits[0] else "accuracy", dataset), dataset.schema),
+        model=model,
+        needs=marking.metric.needs,
+        trials=trials,
+        training_rows=len(fitted_rows),
+        findings=findings_of(judge, model, fitted_rows),
+        origin=origin,
+    )
+
+
+def _scorable(tested: Tested, trained: Dataset) -> tuple[Rows, Dataset] | None:
+    """The test rows that have a weight, and a label that training saw."""
+    problem, coding = tested.problem, trained.coding
+    is_kept = problem.roles.get("sample_weight", np.ones(len(problem))) > 0
+    with suppress(InputError):
+        return (rows := np.flatnonzero(is_kept)), problem.take(rows).dataset(coding, trained.schema)
+    known = set(coding.classes.tolist())
+    rows = np.flatnonzero(is_kept & [label in known for label in as_array(problem.target).ravel().tolist()])
+    return (rows, problem.take(rows).dataset(coding, trained.schema)) if len(rows) else None
+
+
+def _surprises(sides: list[_Side], loss: Metric, schema: Schema) -> Surprises:
+    losses = np.concatenate([side.outcomes.losses(loss) for side in sides])
+    worst = np.argpartition(-losses, min(_SURPRISES, len(losses)) - 1)[:_SURPRISES]
+    worst = worst[np.lexsort((worst, -losses[worst]))]
+    first = len(sides[0].rows)
+    picks = [(sides[0], n) if n < first else (sides[1], n - first) for n in worst[losses[worst] > 0].tolist()]
+    outcomes = sides[0].outcomes.take(worst[:0])
+    if picks:
+        names = ("targets", "outputs", "weights")
+        parts: dict[str, Any] = {
+            name: np.stack([getattr(side.outcomes, name)[n] for side, n in picks]) for name in names
+        }
+        outcomes = replace(outcomes, **parts)
+    cells = [_cells(side.problem.inputs, int(side.rows[n]), schema) for side, n in picks]
+    return Surprises(outcomes, [side.where + _place(side.problem, side.rows[n]) for side, n in picks], cells)
+
+
+def _place(problem: Problem, row: int) -> str:
+    """A frame's or an array's rows count from 1."""
+    position, table = int(problem.positions[row]), problem.table
+    return f"row {position + 1}" if table is None else f"{table.place} {table.lines[position]}"
+
+
+def _cells(inputs: Any, row: int, schema: Schema) -> dict[str, Any]:
+    if isinstance(inputs, pl.DataFrame) and schema.named:
+        return inputs.row(row, named=True)
+    values = inputs.row(row) if isinstance(inputs, pl.DataFrame) else inputs[row].tolist()
+    return {column.name: value for column, value in zip(schema.columns, values, strict=False)}

@@ -1,0 +1,97 @@
+"""What the checks share: the winner's held-out losses, beside those of a constant guess."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.schema import Features
+from foldwise.report.probing import columns_by_name
+from foldwise.selection.evaluation import own_model
+from foldwise.selection.judging import Judge
+from foldwise.selection.metrics import Metric, find_metric
+from foldwise.selection.pooled_metrics import Answers
+
+_SAMPLE, _SAMPLE_VALUES = 2000, 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    judge: Judge
+    model: Any
+    fitted_rows: Rows
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.judge.marking.dataset
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.judge.marking.seed)
+
+    @property
+    def baseline(self) -> int:
+        return next(index for index, entrant in enumerate(self.judge.entrants) if entrant.family == "baseline")
+
+    @cached_property
+    def has_probabilities(self) -> bool:
+        return gives_probabilities(self.judge, self.model)
+
+    @cached_property
+    def loss(self) -> Metric:
+        return find_metric(None if self.has_probabilities else "accuracy", self.dataset)
+
+    @cached_property
+    def _sample(self) -> Rows:
+        """Answers in random order, one a row."""
+        marking = self.judge.marking
+        weighty = np.flatnonzero(marking.weights[marking.answer_rows])
+        most = int(np.clip(_SAMPLE_VALUES // self.dataset.coding.outputs, 100, _SAMPLE))
+        drawn = self.random.choice(weighty, min(most, len(weighty)), replace=False)
+        return drawn[np.sort(np.unique(marking.answer_rows[drawn], return_index=True)[1])]
+
+    @property
+    def rows(self) -> Rows:
+        """The rows of `held_out`."""
+        return self.judge.marking.answer_rows[self._sample]
+
+    @cached_property
+    def held_out(self) -> Answers:
+        return Answers.of_one_model(self.dataset, self.rows, self.judge.outputs()[self._sample])
+
+    @cached_property
+    def constant_loss(self) -> float:
+        outputs = self.judge.cards[self.baseline].outputs(0)[self._sample]
+        return self.loss.mean_loss(Answers.of_one_model(self.dataset, self.rows, outputs))
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The winner's held-out loss, as a share of a constant guess's."""
+        return self.loss.mean_loss(self.held_out) / self.constant_loss if self.constant_loss > 0 else 1.0
+
+    @cached_property
+    def beats_baseline(self) -> bool:
+        verdict = self.judge.verdict
+        return not self.judge.marking.units.is_tied(verdict.sums[:, self.baseline], verdict.sums[:, verdict.winner])
+
+    def features(self, rows: Rows) -> Features:
+        whole = self.dataset.features
+        return Features(whole.numbers[rows], whole.codes[rows], whole.is_complete)
+
+    def columns(self, rows: Rows) -> dict[str, Array]:
+        return columns_by_name(self.dataset.schema, self.features(rows))
+
+    def truth(self, rows: Rows) -> Floats:
+        """The targets, with a column for each output."""
+        coding, targets = self.dataset.coding, self.dataset.targets[rows]
+        is_numbered = coding.has_labels and coding.task == "multiclass"
+        return (targets == np.arange(coding.outputs)).astype(np.float64) if is_numbered else targets
+
+
+def gives_probabilities(judge: Judge, model: Any) -> bool:
+    """Another library's classifier is asked only for what the metric needs, which may be labels."""
+    is_regression = judge.marking.dataset.coding.task == "regression"
+    return is_regression or own_model(model) is not None or judge.marking.metric.needs == "probabilities"

@@ -1,0 +1,34 @@
+"""A figure as a file for a paper."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from foldwise.errors import FoldwiseError, InputError
+from foldwise.storage.atomic import write_files
+
+_FORMATS = ("svg", "pdf", "png")
+
+
+def save(
+    figure: Any, path: str | os.PathLike[str], *, width: int = 800, height: int | None = None, scale: float = 3
+) -> None:
+    """Write a figure as SVG, PDF or PNG, by the path's ending. A PNG has `scale` dots for each pixel of `width`.
+
+    It needs the `export` extra, and Chrome or Chromium.
+    """
+    destination = Path(path).expanduser()
+    if (kind := destination.suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise InputError(f'A figure is saved as .svg, .pdf or .png, not as "{destination.name}".')
+    try:
+        import kaleido
+        from kaleido.errors import ChromeNotFoundError
+    except ImportError:
+        raise FoldwiseError('Saving a figure needs the "export" extra, which is `pip install kaleido`.') from None
+    size = {"width": width, "height": height or figure.layout.height or 500, "scale": scale if kind == "png" else 1}
+    try:
+        # MathJax would be fetched from the internet.
+        content = kaleido.calc_fig_sync(figure, {"format": kind, **size}, kopts={"mathjax": False})
+    except ChromeNotFoundError:
+        raise FoldwiseError("Saving a figure needs Chrome or Chromium. Install one, or set BROWSER_PATH.") from None
+    write_files({destination: content})

@@ -1,0 +1,119 @@
+"""The figures that suit a run, each with the words that say how to read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldwise.report.dependence import partial_dependence
+from foldwise.report.evidence import Evidence
+from foldwise.report.figures import classification, fits, regression, run
+from foldwise.report.figures.theme import Spec
+from foldwise.report.importance import Importance
+from foldwise.report.outcomes import Outcomes, output_names
+from foldwise.report.sentences import Summary
+from foldwise.selection.evaluation import own_model
+
+_MOST_TARGETS, _MOST_DEPENDENCES = 4, 4
+# Rows beyond this many make a confusion matrix too large for half of the page.
+_ROOMY_MATRIX = 12
+_TITLE_HEIGHT = 60
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    title: str
+    caption: str
+    figure: Spec
+    is_wide: bool = False
+
+
+def _exhibit(figure: Spec, caption: str, title: str | None = None, is_wide: bool = False) -> Exhibit:
+    """The page sets the title, which can then wrap on a phone. A drag scrolls the page and does not zoom."""
+    layout = dict(figure["layout"])
+    own_title = layout.pop("title")["text"]
+    layout |= {"margin": {"l": 10, "r": 14, "t": 10, "b": 10}, "dragmode": False}
+    layout["height"] -= _TITLE_HEIGHT
+    return Exhibit(title or own_title, caption, figure | {"layout": layout}, is_wide)
+
+
+def leaderboard_exhibit(summary: Summary) -> Exhibit:
+    caption = (
+        "Bars are 95% intervals. A tie is judged row by row, so models whose bars overlap may still differ. "
+        "The winner was picked for this score, which therefore flatters it."
+    )
+    return _exhibit(run.leaderboard(summary["leaderboard"], summary["metric"]), caption, is_wide=True)
+
+
+def quality_exhibits(evidence: Evidence) -> list[Exhibit]:
+    if evidence.outcomes.coding.task != "regression":
+        return _for_classes(evidence.outcomes)
+    return [*_for_one_input(evidence), *_for_quantities(evidence.outcomes)]
+
+
+def _for_one_input(evidence: Evidence) -> list[Exhibit]:
+    schema, coding = evidence.trials[0].rows.schema, evidence.outcomes.coding
+    is_plain = len(schema.columns) == 1 or (schema.named and own_model(evidence.model) is not None)
+    if [column.kind for column in schema.inputs] != ["number"] or coding.outputs > 1 or not is_plain:
+        return []
+    x = np.concatenate([trial.rows.features.numbers for trial in evidence.trials])
+    y = pl.Series(output_names(coding)[0], np.concatenate([trial.rows.targets[:, 0] for trial in evidence.trials]))
+    if np.isnan(x).all():
+        return []
+    inputs = pl.Series(schema.inputs[0].name, x[:, 0], nan_to_null=True) if schema.named else x
+    caption = "The prediction band should hold 95% of new rows. A confidence band, if there is one, is for the curve."
+    return [_exhibit(fits.fitted_curve(evidence.model, inputs, y), caption, is_wide=True)]
+
+
+def _for_quantities(outcomes: Outcomes) -> list[Exhibit]:
+    exhibits = []
+    for target in range(min(_MOST_TARGETS, outcomes.coding.outputs)):
+        which = f": {output_names(outcomes.coding)[target]}" if outcomes.coding.outputs > 1 else ""
+        scatter, errors = regression.predicted_against_actual(outcomes, target), regression.residuals(outcomes, target)
+        exhibits += [
+            _exhibit(scatter, "A perfect model's rows lie on the line.", f"Predicted against actual{which}"),
+            _exhibit(errors, "A curve is a missed pattern; a funnel is uneven error.", f"Residuals{which}"),
+        ]
+    return exhibits
+
+
+def _for_classes(outcomes: Outcomes) -> list[Exhibit]:
+    task, count = outcomes.coding.task, len(outcomes.coding.classes)
+    caption = "Each label's hits and misses." if task == "multilabel" else "Rows off the diagonal are mistakes."
+    is_wide = count > _ROOMY_MATRIX and task != "multilabel"
+    exhibits = [_exhibit(classification.confusion_matrix(outcomes), caption, is_wide=is_wide)]
+    if not outcomes.has_probabilities:
+        return exhibits
+    each = "" if task == "binary" else " Each line is one class against the rest."
+    if len(classification.classes_with_curves(outcomes)):
+        exhibits += [
+            _exhibit(classification.roc(outcomes), f"The nearer the top left corner, the better.{each}"),
+            _exhibit(classification.precision_recall(outcomes), f"What finding more costs in false alarms.{each}"),
+        ]
+    if outcomes.decision is not None and outcomes.decision.threshold is not None:
+        caption = f"The threshold was fixed {'without these rows' if outcomes.role == 'test' else 'on these folds'}."
+        exhibits.append(_exhibit(classification.cost_curve(outcomes), caption))
+    caption = "On the line, a probability can be taken at its word. Bars are 95% intervals."
+    return [*exhibits, _exhibit(classification.calibration(outcomes), caption)]
+
+
+def top_columns(measured: Importance) -> list[str]:
+    """Those that clearly matter, or else the first."""
+    clear = [name for name, value, error in measured.table.head(_MOST_DEPENDENCES).rows() if value > error]
+    return clear or measured.table["column"].head(1).to_list()
+
+
+def column_exhibits(evidence: Evidence, measured: Importance, columns: Sequence[str]) -> list[Exhibit]:
+    caption = (
+        f"How much worse the model does on {measured.rows:,} held-out rows when a column is shuffled, with 95% "
+        "intervals. Columns that say the same thing share the credit."
+    )
+    if measured.is_screened:
+        caption += " There were so many columns that they were first screened in blocks."
+    exhibits = [_exhibit(run.importance(measured, evidence.outcomes.colour), caption, "Importance", is_wide=True)]
+    for name in columns:
+        if (found := partial_dependence(evidence, name)).curves:
+            figure = run.dependence(found, evidence.outcomes.coding.task != "regression")
+            exhibits.append(_exhibit(figure, "", f"The mean prediction, by {name}"))
+    return exhibits

@@ -1,0 +1,74 @@
+"""Running the example notebooks. As a program, this writes their pages and pictures under docs/."""
+
+import ast
+import io
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jupytext
+
+import foldwise as fw
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted((ROOT / "examples").glob("*.py"))
+
+
+class Cell(NamedTuple):
+    source: str
+    is_code: bool
+    printed: str = ""
+    figure: Any = None
+
+
+def run(notebook):
+    """As Jupyter would: a cell that ends in an expression shows its value."""
+    namespace, cells = {"__name__": "__main__"}, []
+    for cell in jupytext.read(notebook).cells:
+        if cell.cell_type != "code":
+            cells.append(Cell(cell.source, is_code=False))
+            continue
+        tree = ast.parse(cell.source)
+        last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.parse("None", mode="eval").body
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(compile(tree, notebook.name, "exec"), namespace)
+            value = eval(compile(ast.Expression(last), notebook.name, "eval"), namespace)
+        cells.append(Cell(cell.source, True, printed.getvalue(), value))
+    return cells
+
+
+def page_of(notebook):
+    return ROOT / "docs" / "examples" / f"{notebook.stem}.md"
+
+
+def pictures(notebook, cells):
+    figures = [cell.figure for cell in cells if cell.figure is not None]
+    return {f"{notebook.stem}_{number}.png": figure for number, figure in enumerate(figures, 1)}
+
+
+def markdown(notebook, cells):
+    parts, names = [], iter(pictures(notebook, cells))
+    for cell in cells:
+        parts.append(f"```py\n{cell.source}\n```" if cell.is_code else cell.source)
+        if cell.printed:
+            parts.append(f"```text\n{cell.printed}```")
+        if cell.figure is not None:
+            parts.append(f"![{cell.figure.layout.title.text}](../pictures/{next(names)})")
+    parts.append(f"This page is the output of [examples/{notebook.name}](../../examples/{notebook.name}).")
+    return "\n\n".join(parts) + "\n"
+
+
+def shrink(picture):
+    """A palette makes a figure's file a third of the size."""
+    from PIL import Image
+
+    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+
+
+if __name__ == "__main__":
+    for notebook in NOTEBOOKS:
+        cells = run(notebook)
+        page_of(notebook).write_text(markdown(notebook, cells), "utf-8")
+        for name, figure in pictures(notebook, cells).items():
+            fw.plot.save(figure, ROOT / "docs" / "pictures" / name, scale=1.25)
+            shrink(ROOT / "docs" / "pictures" / name)
