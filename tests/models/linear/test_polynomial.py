@@ -116,7 +116,8 @@ def test_weights_are_repeats_and_targets_are_independent(columns, degree, alpha)
 @pytest.mark.parametrize(
     ("X", "settings", "message"),
     [
-        (problem(10, 3)[0], {"degree": 3}, "has 20 coefficients, and the training rows are only 10"),
+        (problem(10, 3)[0], {"degree": 3}, "has 20 coefficients, and the training rows determine only 10"),
+        (problem(10, 30)[0], {"degree": 3}, "has 5,456 coefficients, and the training rows are only 10"),
         (np.arange(50)[:, None] % 4, {"degree": 4}, "has 5 coefficients, and the training rows determine only 4"),
         (problem(5, 2)[0].repeat(9, 0), {"degree": 2}, "has 6 coefficients, and the training rows determine only 5"),
         (problem(10, 100)[0], {"degree": 6, "alpha": 1}, "makes 1,705,904,746 terms"),

@@ -167,14 +167,14 @@ def test_folds_share_one_pass(monkeypatch):
 
 
 @pytest.mark.parametrize("alpha", [0, 1])
-@pytest.mark.parametrize("size", [1e3, 1e9, 1e30])
+@pytest.mark.parametrize("size", [100, 300, 1e3, 1e9, 1e30, 1e200])
 def test_a_held_out_outlier_leaves_its_fold_alone(size, alpha):
-    (X, y), estimator, folds = make_table("plain"), fw.PolynomialRegressor(3, alpha), make_folds("k-fold")
+    (X, y), estimator, folds = make_table("plain"), fw.PolynomialRegressor(4, alpha), make_folds("k-fold")
     before = by_shortcut(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
-    X[folds[0].test[0], 0] = y[folds[0].test[0]] = size
+    X[folds[0].test[0], 0], y[folds[0].test[0]] = size, min(size, 1e30)
     after = by_shortcut(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
     for row in folds[0].test[1:]:
-        np.testing.assert_allclose(after[0, 0, row], before[0, 0, row], rtol=1e-9)
+        np.testing.assert_allclose(after[0, 0, row], before[0, 0, row], rtol=1e-8)
 
 
 def class_target(kind):

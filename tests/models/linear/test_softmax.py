@@ -109,6 +109,23 @@ def test_a_class_without_training_rows(absent):
         np.testing.assert_allclose(np.delete(chances, absent, axis=1), expected, atol=1e-6)
 
 
+def test_groups_of_classes_that_never_meet():
+    X, y = pl.DataFrame({"kind": list("ppqpqq")}), np.array([0, 1, 3, 4, 1, 2])
+    for row in range(6):
+        rows = np.delete(np.arange(6), row)
+        chances = fw.SoftmaxClassifier(1e-6).fit(X[rows], y[rows]).predict_proba(X[rows])
+        shares = 1 / X[rows].select(pl.len().over("kind")).to_numpy().ravel()
+        np.testing.assert_allclose(chances.max(axis=1), shares, atol=1e-4)
+
+
+def test_very_many_classes():
+    random = np.random.default_rng(0)
+    y = np.arange(1200) % 300
+    X = StandardScaler().fit_transform(random.normal(size=(300, 4))[y] + random.normal(size=(1200, 4)))
+    model = fw.SoftmaxClassifier().fit(X, y)
+    np.testing.assert_allclose((np.eye(300)[y] - model.predict_proba(X)).T @ X, model.coef_, atol=1e-4)
+
+
 def with_a_pure_level(rows):
     X, y = problem(rows, 8, 2)
     return pl.DataFrame(X).with_columns(kind=pl.Series(["rare"] + ["usual"] * (rows - 1))), y

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dtpqrt
 
 from foldwise.arrays import Array, Floats, Rows
@@ -19,10 +20,13 @@ from foldwise.models.linear.sample import Columns
 from foldwise.models.linear.steps import Steps
 
 # The share of a column's square that the earlier columns leave unexplained. A Gram matrix cannot tell less
-# than the first from none, and gives eleven digits or more above the second.
+# than the first from none, and gives about ten digits or more above the second.
 _LOST_SHARE = 1e-13
-_SAFE_SHARE = 1e-5
+_SAFE_SHARE = 1e-6
+_PROBES = 8
 _PANEL_ROWS = 64
+BLOCKED_WIDTH = 192
+"""From this many columns, LAPACK's blocked routines beat the kernels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +60,15 @@ class Factors:
 
     def are_safe(self, basis: Basis, degree: int) -> Array:
         """Whether each fold's Gram matrix has told all there is to know about the terms up to `degree`."""
-        shares = self.shares[:, : basis.width_at(degree)]
+        first, end = 1 + basis.indicators, basis.width_at(degree)
+        # Small pivots compound, so the inverse is probed too. Its rows' squares are the variance inflations.
+        probes = np.zeros((self.width, _PROBES))
+        probes[:end] = np.sin(np.square(np.arange(1.0, end * _PROBES + 1))).reshape(end, -1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            answers = solved(self.matrices, probes)[:, first:end] * self.norms[:, first:end, None]
+            inflations = np.square(answers).sum(axis=2) * (2 / _PROBES)
         # Indicators depend on each other exactly or not at all, so their zeros need no second look.
-        return np.asarray((shares[:, 1 + basis.indicators :] > _SAFE_SHARE).all(axis=1))
+        return np.asarray(((self.shares[:, first:end] > _SAFE_SHARE) & (inflations < 1 / _SAFE_SHARE)).all(axis=1))
 
     def take(self, folds: Array) -> "Factors":
         return Factors(self.matrices[folds], self.leftovers[folds])
@@ -118,5 +128,12 @@ def solved(matrices: Floats, sides: Floats) -> Floats:
     out = np.array(np.broadcast_to(sides, (*matrices.shape[:-1], sides.shape[-1])), order="C")
     count = matrices.size // (matrices.shape[-2] * matrices.shape[-1])
     stack = np.ascontiguousarray(matrices).reshape(count, *matrices.shape[-2:])
-    back_substitute(stack, out.reshape(count, *out.shape[-2:]))
+    answers, width = out.reshape(count, *out.shape[-2:]), matrices.shape[-2]
+    if width < BLOCKED_WIDTH:
+        back_substitute(stack, answers)
+        return out
+    for matrix, answer in zip(stack, answers, strict=True):
+        triangle, dependent = matrix[:, :width].copy(), np.flatnonzero(matrix.diagonal() == 0)
+        triangle[dependent, dependent], answer[dependent] = 1, 0
+        answer[:] = solve_triangular(triangle, answer, check_finite=False)
     return out

@@ -8,6 +8,8 @@ from foldwise.kernels.processor import aligned_zeros
 from foldwise.kernels.propagation import Design
 from foldwise.models.linear.basis import aligned_matrix
 
+_BLAS_WIDTH = 512
+
 
 class Gram:
     """Sums over blocks of rows. An indicator costs only the rows that have it."""
@@ -21,7 +23,10 @@ class Gram:
 
     def add(self, dense: Floats, design: Design, rows: Rows) -> None:
         """`dense` starts with the constant, and is multiplied by the roots of the weights of the design's `rows`."""
-        add_dense_products(dense, self._dense, self._panels)
+        if len(self._dense) < _BLAS_WIDTH:
+            add_dense_products(dense, self._dense, self._panels)
+        else:
+            self._dense[:, : len(self._dense)] += dense.T @ dense
         if len(self._pairs):
             add_pair_products(design, rows, dense, self._pairs, self._mixed)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Recipe
+from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.limits import MAX_POLYNOMIAL_DEGREE, MAX_POLYNOMIAL_TERMS, require_memory
 from foldwise.errors import FitError, InputError
 from foldwise.models.linear.factor import solved
@@ -42,17 +42,11 @@ def check_size(inputs: int, indicators: int, degree: int, rows: int) -> None:
         require_memory(size, f"{task}, beside {indicators:,} indicators. Fitting them", hint)
 
 
-def check_rows(dataset: Dataset, rows: Rows, degree: int, indicators: int) -> None:
-    """Refuse an unpenalised degree above 1 that has more coefficients than there are rows."""
-    numbers = dataset.features.numbers
-    terms = comb(numbers.shape[1] + degree, degree)
-    if degree == 1 or (terms <= len(rows) and not is_wide(terms + indicators, len(rows))):
-        return
-    if is_wide(terms + indicators, len(rows)):
-        raise too_few_rows(degree, terms + indicators, f"are only {len(rows):,}")
-    varying = int(np.count_nonzero(np.fmax.reduce(numbers[rows]) > np.fmin.reduce(numbers[rows])))
-    if comb(varying + degree, degree) > len(rows):
-        raise too_few_rows(degree, terms, f"are only {len(rows):,}")
+def check_rows(encoder: Encoder, degree: int, rows: int) -> None:
+    """Refuse a wide, unpenalised degree above 1. A narrow one is quickly factored, and is judged by its rank."""
+    width = comb(encoder.dense_width + degree, degree) + encoder.sparse_width
+    if degree > 1 and encoder.dense_width and is_wide(width, rows):
+        raise too_few_rows(degree, width, f"are only {rows:,}")
 
 
 def fit_polynomial(
@@ -62,7 +56,7 @@ def fit_polynomial(
     encoder = dataset.encoder(recipe, rows)
     check_size(encoder.dense_width, encoder.sparse_width, degree, len(rows))
     if alpha == 0:
-        check_rows(dataset, rows, degree, encoder.sparse_width)
+        check_rows(encoder, degree, len(rows))
     columns, alphas = Columns.suited_to(dataset, rows, encoder, degree), np.array([alpha])
     if is_wide(columns.basis.width, len(rows)):
         weights = WideRidge.of_rows(columns, dataset, rows).weights(alphas)[:, 0]

@@ -67,7 +67,10 @@ class PolynomialFolds:
         if not sums[:, 0, 0].all():
             return {}
         ridge, numbers = Ridge(columns.basis, factor_grams(sums, columns.basis)), np.array(team.folds)
-        if not (accurate := ridge.are_accurate(self.grid.least_alphas)).any():
+        # Scaled to a vast held-out value, an input's squares underflow, and it would pass for a constant.
+        is_faint = ridge.factors.norms[:, 1 + columns.basis.indicators : columns.basis.width_at(1)] < 1e-100
+        accurate = ridge.are_accurate(self.grid.least_alphas) & ~(is_faint & ~is_faint.all(axis=0)).any(axis=1)
+        if not accurate.any():
             return {}
         if not accurate.all():
             ridge, numbers = Ridge(columns.basis, ridge.factors.take(accurate)), numbers[accurate]
@@ -110,7 +113,7 @@ def fit_grid(dataset: Dataset, rows: Rows, recipe: Recipe, grid: Grid, n_jobs: i
     encoder, fits = dataset.encoder(recipe, rows), []
     for degree in grid.unpenalised_degrees:
         try:
-            check_rows(dataset, rows, degree, encoder.sparse_width)
+            check_rows(encoder, degree, len(rows))
         except FitError as error:
             refused, grid = grid.without(degree, 0)
             yield Failed(refused.candidates, error)

@@ -11,7 +11,7 @@ from foldwise.arrays import Floats
 from foldwise.errors import FitError
 from foldwise.models.linear.steps import Steps
 
-_MEMORY = 32
+_MOST_REMEMBERED, _MEMORY_CELLS = 32, 2**23
 _MOST_STEPS = 20_000
 _MOST_CUTS = 60
 # Two values of the objective that differ by less than this share are equal but for rounding.
@@ -41,15 +41,16 @@ class Memory:
     """The latest steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel."""
 
     def __init__(self, size: int) -> None:
-        self._steps, self._changes, self._preconditioned = np.empty((3, _MEMORY, size))
-        self._inverse, self._curvatures = np.zeros((_MEMORY, _MEMORY)), np.zeros(_MEMORY)
+        self._room = min(max(_MEMORY_CELLS // size, 4), _MOST_REMEMBERED)
+        self._steps, self._changes, self._preconditioned = np.empty((3, self._room, size))
+        self._inverse, self._curvatures = np.zeros((self._room, self._room)), np.zeros(self._room)
         self.count, self._scale = 0, 1.0
 
     def add(self, step: Floats, change: Floats, preconditioned: Floats) -> None:
         curvature, length = float(step @ change), float(change @ preconditioned)
         if not (curvature > 0 and length > 0):
             return
-        slot, held = self.count % _MEMORY, min(self.count + 1, _MEMORY)
+        slot, held = self.count % self._room, min(self.count + 1, self._room)
         self._steps[slot], self._changes[slot], self._preconditioned[slot] = step, change, preconditioned
         inverse = self._inverse[:held, :held]
         inverse[slot] = inverse[:, slot] = 0
@@ -59,7 +60,8 @@ class Memory:
 
     def shifted(self, curvature: float, precondition: Callable[[Floats], Floats]) -> "Memory":
         """The same steps, for a function with this much more curvature everywhere and another preconditioner."""
-        memory, slots = Memory(self._steps.shape[1]), np.arange(max(self.count - _MEMORY, 0), self.count) % _MEMORY
+        memory, ages = Memory(self._steps.shape[1]), np.arange(max(self.count - self._room, 0), self.count)
+        slots = ages % self._room
         steps = self._steps[slots]
         changes = self._changes[slots] + curvature * steps
         products, held = steps @ changes.T, len(slots)
@@ -71,7 +73,7 @@ class Memory:
         return memory
 
     def descent(self, gradient: Floats, preconditioned: Floats) -> Floats:
-        if not (held := min(self.count, _MEMORY)):
+        if not (held := min(self.count, self._room)):
             return -preconditioned
         steps, inverse = self._steps[:held], self._inverse[:held, :held]
         along = inverse @ (steps @ gradient)

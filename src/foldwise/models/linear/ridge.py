@@ -11,13 +11,11 @@ from foldwise.data.dataset import Dataset
 from foldwise.errors import FitError
 from foldwise.kernels.triangular import add_penalties
 from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.factor import Factors, absorb, factor_grams, factor_rows, solved
+from foldwise.models.linear.factor import BLOCKED_WIDTH, Factors, absorb, factor_grams, factor_rows, solved
 from foldwise.models.linear.penalty import Monomials
 from foldwise.models.linear.sample import Columns
 from foldwise.models.linear.steps import Steps
 
-# From this many columns, LAPACK's blocked reflections beat the kernel's.
-_BLOCKED_WIDTH = 192
 # A penalty of this share of the rows' weight swamps what a Gram matrix loses about nearly dependent columns.
 _SWAMPING_PENALTY = 1e-9
 _STACK_CELLS = 2**20
@@ -94,7 +92,7 @@ class Ridge:
         diagonals = np.sqrt(alphas)[:, None] * spreads[:, None]
         diagonals[:, :, 0] = 0
         out = np.empty((folds, len(alphas), width, size))
-        if width < _BLOCKED_WIDTH:
+        if width < BLOCKED_WIDTH:
             add_penalties(np.ascontiguousarray(matrices), diagonals, out, np.empty((width + 1, size)))
             return out
         for fold, penalty in np.ndindex(folds, len(alphas)):

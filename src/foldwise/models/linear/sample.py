@@ -18,7 +18,7 @@ from foldwise.models.linear.steps import Steps
 from foldwise.threads import map_blocks
 
 # A thread's share of a pass over the rows, and how many such shares are in memory between two pauses.
-_SHARE_CELLS = 2**20
+_SHARE_CELLS = 2**19
 _WAVE_CELLS = 2**24
 
 
@@ -67,8 +67,9 @@ class Columns:
 
         def of_share(share: Rows) -> Floats:
             gram = Gram(dense_width, self.basis.indicators)
+            # Blocks that fit the nearest caches would have the threads queue for the interpreter.
             with np.errstate(over="ignore", invalid="ignore"):
-                for block in blocks(len(share), dense_width, least=min(2 * dense_width, 2048)):
+                for block in blocks(len(share), dense_width // 4, least=min(2 * dense_width, 2048)):
                     design, dense = self.weighted(dataset, share[block])
                     gram.add(dense, design, np.arange(len(dense)))
             return gram.matrix()

@@ -78,14 +78,10 @@ class CrossEntropy:
         losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
         return Evaluation(sum(losses), sum(hits), np.sum(gradients, axis=0))
 
-    def class_covariance(self, weights: Floats) -> Floats:
-        """Units × units: the curvature of a row's loss in its logits, averaged over a sample of the rows."""
+    def sampled_chances(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The probabilities of some evenly spaced rows, as classes × rows, and each row's share of their weight."""
         step = 1 + len(self.inputs.weights) // _SAMPLE_ROWS
-        chances, shares = self._chances(weights, step), self.inputs.weights[::step]
-        products = (chances * (shares / shares.sum())) @ chances.T
-        np.fill_diagonal(products, 0)
-        covariance: Floats = np.diag(products.sum(axis=0)) - products
-        return covariance[: self.units, : self.units]
+        return self._chances(weights, step), self.inputs.weights[::step] / self.inputs.weights[::step].sum()
 
     def _chances(self, weights: Floats, step: int = 1) -> Floats:
         """Classes × rows."""
@@ -100,11 +96,10 @@ class CrossEntropy:
         """
         inputs, units = self.inputs, self.units
         chances = self._chances(weights)
-        floors = neglect / units * ((chances * (1 - chances)) @ inputs.weights) / len(inputs.weights)
         hessian = np.zeros((units, inputs.width) * 2)
         for first, second in combinations(range(len(chances)), 2):
             curvatures = inputs.weights * chances[first] * chances[second]
-            rows = np.flatnonzero(curvatures > min(floors[first], floors[second]))
+            rows = np.flatnonzero(curvatures > neglect * curvatures.mean())
             block = inputs.gram(rows, curvatures[rows])
             hessian[first, :, first] += block
             if units > 1:

@@ -19,7 +19,7 @@ from foldwise.models.linear.softmax_inputs import Axes
 from foldwise.models.linear.softmax_loss import CrossEntropy
 from foldwise.models.linear.steps import Steps
 
-_MOST_HESSIAN_ROWS = 4096
+_MOST_HESSIAN_ROWS, _MOST_CLASS_AXES = 4096, 256
 # Costs are counted in multiplications, so that no choice depends on a clock. These are Python's overheads.
 _STEP_OVERHEAD = 1e6
 _GRAM_OVERHEAD = 6e5
@@ -39,21 +39,27 @@ class Separable:
     """
 
     axes: Axes
-    class_axes: Floats
+    class_axes: Floats | None
+    """The principal axes of the classes' covariance, or `None` for the classes themselves."""
     gains: Floats
 
     @classmethod
     def of(cls, loss: CrossEntropy, axes: Axes, alpha: float, weights: Floats) -> "Separable":
-        curvatures, class_axes = np.linalg.eigh(loss.class_covariance(weights))
-        if loss.units > 1:
-            curvatures, class_axes = curvatures[1:], class_axes[:, 1:]
+        chances, shares = loss.sampled_chances(weights)
+        curvatures, class_axes = (chances * (1 - chances) @ shares)[: loss.units], None
+        if 1 < loss.units <= _MOST_CLASS_AXES:
+            covariance = -(chances * shares) @ chances.T
+            np.fill_diagonal(covariance, curvatures)
+            # The least of the axes raises every logit alike, which changes nothing.
+            curvatures, class_axes = (part[..., 1:] for part in np.linalg.eigh(covariance))
         totals = axes.squares[:, None] * np.maximum(curvatures, 1e-15)
         totals[1:] += alpha
         return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
 
     def __call__(self, gradient: Floats) -> Floats:
-        coordinates = self.axes.from_gradient(gradient) @ self.class_axes * self.gains
-        return self.axes.to_weights(coordinates @ self.class_axes.T)
+        coordinates, turn = self.axes.from_gradient(gradient), self.class_axes
+        scaled = coordinates * self.gains if turn is None else coordinates @ turn * self.gains @ turn.T
+        return self.axes.to_weights(scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +81,7 @@ class Penalised:
         self.preconditioner: Preconditioner | None = None
         self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
         self.mean_loss = self._spent = self._unpaused = 0.0
+        self._neglect = 0.03
         size, inputs = loss.inputs.width * loss.units, loss.inputs
         pairs, rows = max(1, loss.units * (loss.units - 1) // 2), len(inputs.weights)
         self._step_cost = _STEP_OVERHEAD + loss.work
@@ -114,7 +121,9 @@ class Penalised:
         if saving < self._hessian_cost:
             return False
         self._spent = 0
-        hessian = yield from self.loss.hessian(position.reshape(self._shape), neglect=0.02)
+        hessian = yield from self.loss.hessian(position.reshape(self._shape), self._neglect)
+        # If this one has to be renewed as well, the rows that it left out may be why.
+        self._neglect /= 10
         try:
             self.preconditioner = Newton(np.linalg.cholesky(self._made_definite(hessian)).T)
         except np.linalg.LinAlgError:
