@@ -36,7 +36,7 @@ def require_classes(count: int) -> None:
 def require_unpacked(size: int, packed: int) -> None:
     if size > (limit := max(UNPACKED_BYTES, UNPACKED_RATIO * packed)):
         raise InputError(
-            f"A file of {_in_units(packed)} may unpack to {_in_units(limit)}, but this one holds more. "
+            f"Packed data of {_in_units(packed)} may unpack to {_in_units(limit)}, but this holds more. "
             "If it really is a table, unpack it or save it as CSV."
         )
 

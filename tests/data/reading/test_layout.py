@@ -102,6 +102,10 @@ def test_a_late_cell_unlike_the_first_ones(late, value, load):
     assert load(f"a,b,c\n{MANY}1.5,{late},x\n").frame["b"].to_list() == [*(row % 7 for row in range(400)), value]
 
 
+def test_a_first_row_of_words_that_recur_is_not_units(load):
+    assert len(load("a,b\nND,ND\n1,2\nND,ND\n3,4\n5,6\n7,8\n", missing="ND").frame) == 6
+
+
 def test_a_gap_in_a_lone_column_is_a_row(load):
     assert load("x\n1\n\n3\n4\n\n").frame["x"].to_list() == [1, None, 3, 4]
 

@@ -126,7 +126,7 @@ def test_a_sheet_with_a_far_cell(load):
 
 
 @pytest.mark.parametrize(
-    "content", [lambda: "a,b\n" + "1,2\n" * 10**6, lambda: parquet(pl.select(a=pl.repeat(1, 3 * 10**6)))]
+    "content", [lambda: "a,b\n" + "1,2\n" * 2 * 10**6, lambda: parquet(pl.select(a=pl.repeat(1, 3 * 10**6)))]
 )
 def test_a_table_that_cannot_fit_in_memory(content, load, monkeypatch):
     monkeypatch.setattr(limits, "memory_limit", lambda: 2**25)

@@ -105,6 +105,11 @@ def test_dates_in_the_other_order_are_not_swapped_in_silence(table, later):
         later(train(table), "Pay,day,zone,size\n1,01/25/2024,EU,01\n1,01/02/2024,EU,01\n")
 
 
+def test_a_later_file_with_points_does_not_overrule_trained_commas_in_silence(table, later):
+    with pytest.raises(InputError, match="line 3 could be"):
+        later(train(table), "Pay,day,zone,size\n12.5,,EU,01\n1.234,,EU,01\n")
+
+
 def test_options_given_in_training_hold_later(load):
     text = "x,z,y\n1.5,1,a\n-999,2,b\n2.5,low,a\n"
     schema = train(load(text, missing=[-999], types={"z": "number"}))
@@ -138,3 +143,16 @@ def test_scoring_a_file_that_spells_its_target_otherwise(trained, scored, write)
 
     model = fw.select(labelled(trained, "a.csv"), target="y", models=["baseline"]).model
     assert fw.evaluate(model, labelled(scored, "b.csv"))["accuracy"].value == pytest.approx(2 / 3)
+
+
+def test_a_lone_estimator_scores_a_file_by_its_own_labels(write):
+    model = fw.SoftmaxClassifier().fit(pl.DataFrame({"x": [0, 1, 8, 9]}), pl.Series("y", ["1", "1", "2", "2"]))
+    assert fw.evaluate(model, write("x,y\n0,1\n9,2\n8,1\n1,1\n"))["accuracy"].value == 0.75
+
+
+def test_rows_without_a_target_are_named_and_test_rows_join_a_refit(write):
+    lines = [f"{row + 1},{row % 7}.5,{row % 5}.25\n" for row in range(60)]
+    training, test = write("id,x,y\n0,1.5,\n" + "".join(lines[:40]), "a.csv"), write("id,x,y\n" + "".join(lines[40:]))
+    result = fw.select(training, target="y", test_data=test, refit=True, models=["baseline"])
+    assert "Left out 1 row that has no target (line 2)." in result.notes
+    assert [column.name for column in result.model.model_.schema.inputs] == ["x"]

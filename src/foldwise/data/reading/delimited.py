@@ -19,7 +19,7 @@ from foldwise.data.reading.rows import ragged_error, table_cells
 from foldwise.data.reading.separator import declared_separator, find_separator
 
 _BATCH_CELLS = 200_000
-_BYTES_PER_CELL = 24
+_TEXT_CELL_BYTES, _NUMBER_BYTES = 24, 8
 # More lines than this with a single cell are not titles.
 _LONE_LINES = 1000
 
@@ -32,12 +32,11 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     head = list(first_records(read_records(text, separator, skip)))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
     sample = [record.cells for record in head if record.line >= layout.first_line]
-    sample_bytes = sum(len(cell) + 1 for cells in sample for cell in cells)
-    cell_count = len(text) * sum(map(len, sample)) / sample_bytes
-    require_memory(len(text) + _BYTES_PER_CELL * cell_count, "Reading this table")
-
     keeps_text = trained or read.types or read.missing or read.decimal == ","
     types = _plain_types([] if keeps_text else sample, layout.width)
+    rows = len(text) * len(sample) / sum(len(cell) + 1 for cells in sample for cell in cells)
+    row_bytes = sum(_TEXT_CELL_BYTES if dtype == pl.String else _NUMBER_BYTES for dtype in types)
+    require_memory(len(text) + rows * row_bytes, "Reading this table")
     if (body := _regular_body(text, separator, layout, types)) is not None:
         cells = table_cells(body, _lines(body, layout.first_line, b'"' in text), layout)
     else:

@@ -189,6 +189,9 @@ class _Top:
         if suit or not clash or len(record.cells) != self.width:
             return False
         filled = [(index, cell) for index, cell in enumerate(record.cells) if cell_kind(cell) != "missing"]
+        others = [row.cells for row in self.rows if row.line > record.line and len(row.cells) == self.width]
+        if any(row[index] == cell for row in others[:_TYPED_ROWS] for index, cell in filled):
+            return False  # A word that recurs, such as "ND", stands for a value.
         return self.width > 1 and all(
             _UNIT.fullmatch(cell) and (index in self.typed or cell[0] in "([" or cell.lower() in ("unit", "units"))
             for index, cell in filled

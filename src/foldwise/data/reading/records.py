@@ -48,6 +48,8 @@ def read_records(text: bytes, separator: str, skip_lines: int = 0) -> Iterator[R
         bare = line.strip(PADDING)
         if not bare or (bare[0] in "`-=+|:" and len(bare) < 2000 and bare != "---" and _DECORATION.fullmatch(bare)):
             continue
+        if len(line) > MAX_CELL_CHARACTERS and separator not in (WHITESPACE, GAPS) and '"' not in line:
+            require_columns(line.count(separator) + 1)
         if separator == GAPS:
             cells = _GAP.split(bare)
         elif '"' not in line or (bare[0] == "#" and line.count('"') % 2):

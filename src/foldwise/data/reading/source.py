@@ -62,19 +62,20 @@ def _file_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def _unpacked(data: bytes) -> bytes:
+    packed = io.BytesIO(data)
     try:
-        return _drained(gzip.GzipFile(fileobj=io.BytesIO(data)), len(data))
+        return _drained(gzip.GzipFile(fileobj=packed), packed)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"It is damaged gzip ({error}).") from None
 
 
-def _drained(stream: IO[bytes] | gzip.GzipFile, packed: int | None = None) -> bytes:
+def _drained(stream: IO[bytes] | gzip.GzipFile, packed: IO[bytes] | None = None) -> bytes:
     """All of a stream whose size is not known beforehand, unless it passes a limit."""
     whole = io.BytesIO()
     while block := stream.read(_BLOCK):
         size = whole.tell() + len(block)
         if packed is not None:
-            require_unpacked(size, packed)
+            require_unpacked(size, packed.tell())
         require_memory(_LEAST_COPIES * size, "Reading this table")
         whole.write(block)
     return whole.getvalue()
