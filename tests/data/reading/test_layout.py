@@ -65,6 +65,9 @@ def test_the_table_is_found(text, load):
         ("full name\nAnn Lee\nBo Kim\n", ["full name"], 2),
         ("*,^a$\n1,2\n", ["[*]", "[^a$]"], 1),
         ("name,a,b\nAnn,NA,NA\nBo,1,2\nCy,,\n", ["name", "a", "b"], 3),
+        ("text,y\n# first,1\nplain,0\n# again,1\nmore,0\nlast,1\n", ["text", "y"], 5),
+        ("x,NA,NA\ny,1,2\nx,3,4\ny,5,6\n", ["column_1", "column_2", "column_3"], 4),
+        ("a b,c d\nNew York,1 2\nLa Paz,3 4\n", ["a b", "c d"], 2),
         ("team,n\nRed,1\nBlue,2\nTotal,9\n", ["team", "n"], 3),
         ('size,n\n5" disk,1\n3" disk,2\ntape,3\n', ["size", "n"], 3),
     ],
@@ -90,6 +93,16 @@ def test_a_faulty_line_is_named(before, fault, message, after, load):
     line = 6 + before.count("\n")
     with pytest.raises(InputError, match=f"(?i)line {line} {message}|{message} line {line}"):
         load("a,b,c\n" + BODY + before + fault + after)
+
+
+def test_decimal_commas_between_commas_do_not_shift_the_columns(load):
+    with pytest.raises(InputError, match="Line 2 has 3 cells"):
+        load("id,x\n1,2,5\n2,3,25\n3,1,5\n")
+
+
+def test_the_first_of_two_tables_is_not_taken_for_a_description(load):
+    with pytest.raises(InputError, match='"c" in line 5'):
+        load("a,b\n1,2\n3,4\n\nc,d\n5,6\n7,8\n9,9\n")
 
 
 def test_a_short_first_row_is_not_taken_for_a_title(load):

@@ -59,10 +59,21 @@ def test_a_workbook_keeps_every_digit_and_its_own_numbers(load):
     assert load(workbook(Data=[list("abcd"), *rows])).frame.rows() == expected
 
 
+def test_numbers_typed_into_a_workbook_as_text_follow_the_other_text(load):
+    book = workbook(Data=[list("abc"), [1.234, "1.433", "1.888,6"], [2.345, "12", "7,5"]])
+    with pytest.raises(InputError, match=r'"b", "1\.433" in row 2 could be'):
+        load(book)
+    assert load(book, ignore="a").frame["b"].to_list() == [1433, 12]
+
+
 def test_json_with_nested_missing_and_mixed_fields(load):
     table = load('{"a": 1, "b": {"c": "x"}}\n\n{"a": "2.5", "d": true}\n')
     assert table.frame.to_dicts() == [{"a": 1, "b.c": "x", "d": None}, {"a": 2.5, "b.c": None, "d": True}]
     assert table.lines.to_list() == [1, 3]
+
+
+def test_json_with_remarks_and_pythons_nan(load):
+    assert load('// exported\n{"a": 1.5}\n{"a": NaN}\n').frame["a"].to_list() == [1.5, None]
 
 
 @pytest.mark.parametrize(
@@ -132,3 +143,9 @@ def test_a_table_that_cannot_fit_in_memory(content, load, monkeypatch):
     monkeypatch.setattr(limits, "memory_limit", lambda: 2**25)
     with pytest.raises(InputError, match=r"of memory, but there is 32\.0 MB"):
         load(content())
+
+
+def test_too_many_classes():
+    labels = pl.int_range(limits.MAX_CLASSES + 1, eager=True)
+    with pytest.raises(InputError, match="may have 100,000 classes"):
+        fw.SoftmaxClassifier().fit(labels.to_frame(), labels)

@@ -69,10 +69,8 @@ class Conventions:
     @cached_property
     def _shown(self) -> dict[str, bool | None]:
         proofs: dict[str, set[bool]] = {"number": set(), "date": set()}
-        for readings in self.readings.values():
-            # A column that is mostly something else proves nothing.
-            if (other := readings.proven) is not None and readings.strays(other).sum() <= 0.1 * len(readings.text):
-                proofs[readings.kind].add(other)
+        for readings in self._credible:
+            proofs[readings.kind].add(bool(readings.proven))
         if self.cells.separator and any(dtype.is_float() for dtype in self.cells.frame.dtypes):
             proofs["number"].add(False)
         return {kind: found.pop() if len(found) == 1 else None for kind, found in proofs.items()}
@@ -86,11 +84,18 @@ class Conventions:
             return None
         if readings.kind == "date":
             return True if doubtful.str.contains(r"^[0-9]+\.").all() else None
-        # Semicolons part the cells where commas are decimal marks, and commas where they are not.
-        if self.cells.separator == ";":
+        # Semicolons part the cells where commas are decimal marks, and commas where they are not. If any column has
+        # a decimal comma by now, the table has both marks.
+        if self.cells.separator == ";" or any(found.kind == "number" and found.proven for found in self._credible):
             return None
         has_commas = doubtful.str.contains(",", literal=True).any()
         return False if self.cells.separator == "," or not has_commas or readings.unit in ("$", "£") else None
+
+    @cached_property
+    def _credible(self) -> list[Readings]:
+        """A column that is mostly something else proves nothing."""
+        proving = (found for found in self.readings.values() if found.proven is not None)
+        return [found for found in proving if found.strays(bool(found.proven)).sum() <= 0.1 * len(found.text)]
 
     @cached_property
     def _grouped(self) -> set[str]:

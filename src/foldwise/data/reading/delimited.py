@@ -31,6 +31,9 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     separator = read.separator or declared or find_separator(text, skip)
     head = list(first_records(read_records(text, separator, skip)))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
+    # R quotes its row labels. Without quotes, the extra cell is likelier the end of a number with a decimal comma.
+    if layout.has_row_labels and separator == "," and b'"' not in text:
+        raise ragged_error(layout.first_line, layout.width, layout.width - 1)
     sample = [record.cells for record in head if record.line >= layout.first_line]
     keeps_text = trained or read.types or read.missing or read.decimal == ","
     types = _plain_types([] if keeps_text else sample, layout.width)

@@ -26,6 +26,8 @@ class Layout:
     first_line: int
     """The line of the first row of data."""
     notes: tuple[str, ...] = ()
+    has_row_labels: bool = False
+    """Whether each row has one cell more than the header, before the others."""
 
 
 def find_layout(head: list[Record], has_header: bool | None, at_top: bool, trained: Collection[str]) -> Layout:
@@ -48,7 +50,7 @@ def find_layout(head: list[Record], has_header: bool | None, at_top: bool, train
     if not below:
         raise InputError(f"It has a header, {listed(map(quoted, header.cells))}, but no rows.")
     names = top.aligned(header)
-    return Layout(names, len(names), below[0].line, tuple(notes))
+    return Layout(names, len(names), below[0].line, tuple(notes), len(header.cells) < len(names) and not names[0])
 
 
 def _skipped(head: list[Record], start: int) -> list[str]:
@@ -65,7 +67,7 @@ class _Top:
 
     @cached_property
     def rows(self) -> list[Record]:
-        return [record for record in self.head if not record.is_comment(self.width)] or self.head
+        return [record for record in self.head if not record.may_be_comment(self.width)] or self.head
 
     @cached_property
     def body(self) -> list[list[str]]:
@@ -102,7 +104,7 @@ class _Top:
         cells = list(record.cells)
         if len(cells) == self.width + 1 and (cells[0] == "#" or cells[0].endswith(":")):
             return cells[1:]
-        if record.is_comment(self.width) or (cells[0].startswith("#") and cells[0][1:2].isalpha()):
+        if record.may_be_comment(self.width) or (cells[0].startswith("#") and cells[0][1:2].isalpha()):
             cells[0] = _COMMENT_MARK.sub("", cells[0])
         while len(cells) > self.width and not cells[-1]:
             cells.pop()
@@ -123,7 +125,7 @@ class _Top:
         if len(record.cells) != self.width:
             return False
         suit, clash = self.tally(record)
-        return suit >= max(1, clash) if self.typed else self.is_full(record)
+        return suit >= max(1, clash) or (not clash and self.is_full(record))
 
     def below_description(self) -> "_Top":
         """The same without a description above the table, some of whose lines could pass for rows."""
@@ -139,7 +141,9 @@ class _Top:
     def _opens_table(self, record: Record, above: list[Record]) -> bool:
         is_names = len(self.aligned(record)) == self.width and self.tally(record) == (0, len(self.typed))
         is_new = all(earlier.cells != record.cells for earlier in above)
-        is_prose = any(len(earlier.cells) != self.width or earlier.filled <= 2 for earlier in above)
+        is_prose = any(
+            len(earlier.cells) != self.width or "" in earlier.cells or all(self.tally(earlier)) for earlier in above
+        )
         return bool(self.typed) and is_names and is_new and is_prose
 
     def naming(self, trained: Collection[str]) -> Record | None:
@@ -158,7 +162,9 @@ class _Top:
             return found
         if is_certain:
             return first
-        comment = next((record for record in self.head if record.line == first.line - 1), None)
+        comment = next(
+            (record for record in self.head if record.line == first.line - 1 and record.cells[0][:1] == "#"), None
+        )
         if self._is_header(first, bool(trained) and all(map(is_numbered_name, trained))):
             return first
         if comment and len(names := self.aligned(comment)) == self.width and all(names[1:]) and self.width > 1:

@@ -101,8 +101,8 @@ def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = 
         return text
     spelling, trained = column.spelling, [_Label.of(level) for level in column.levels]
     keeps_short = spelling.keep_case is None and len({label.key for label in trained}) < len(trained)
-    usual_marks = VALUE_MARKS if spelling.boolean else LABEL_MARKS
-    marks = {mark.lower() for mark in ("", *(spelling.missing or usual_marks), *more_marks)}
+    own_marks = {mark.lower() for mark in ("", *spelling.missing, *more_marks)}
+    marks = VALUE_MARKS if spelling.boolean else frozenset() if spelling.missing else LABEL_MARKS
 
     def identities(label: _Label) -> list[object]:
         """What a label may be known by, from the strictest to the loosest."""
@@ -122,7 +122,8 @@ def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = 
     changes: dict[str, str | None] = {}
     for label in map(_Label.of, unknown.unique().to_list()):
         matches = (owners[identity][0] for identity in identities(label) if len(owners.get(identity, ())) == 1)
-        changes[label.raw] = next(matches, None if label.is_among(marks) else label.tidy)
+        otherwise = None if label.is_among(marks) else label.tidy
+        changes[label.raw] = None if label.is_among(own_marks) else next(matches, otherwise)
     return _replaced(text, changes)
 
 

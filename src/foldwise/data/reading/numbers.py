@@ -16,7 +16,7 @@ _SPELLED = (
 )
 _PLAIN = re.compile(r"-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.A)
 _PLAIN_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})", re.A)
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})")
+COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})")
 # Two digits are months and hours. Longer ones are postcodes and part numbers.
 _ZERO_PADDED = r"^0[0-9]{2,}$"
 _LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
@@ -77,7 +77,7 @@ def plain_type(cells: Sequence[str]) -> pl.DataType:
 
 
 def _shows_decimal_point(plain_cells: Sequence[str]) -> bool:
-    return any("." in cell and not _COULD_BE_THOUSANDS.fullmatch(cell) for cell in plain_cells)
+    return any("." in cell and not COULD_BE_THOUSANDS.fullmatch(cell) for cell in plain_cells)
 
 
 def are_codes(text: pl.Series) -> bool:

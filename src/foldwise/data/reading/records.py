@@ -31,11 +31,13 @@ class Record(NamedTuple):
         return sum(1 for cell in self.cells if cell.strip(PADDING))
 
     def is_comment(self, width: int) -> bool:
-        """A row may open with a colour or "#N/A", so a full one is a comment only with a space after the mark."""
-        first = self.cells[0]
-        if not first.startswith("#") or cell_kind(first) == "missing":
-            return False
-        return len(self.cells) != width or first[1:2] in ("", " ", "#") or (self.filled == 1 and width > 1)
+        """A row may open with a colour, a hashtag or "#N/A", so one that has its other cells is no comment."""
+        is_ragged = len(self.cells) != width and self.cells[0].startswith("#") and cell_kind(self.cells[0]) != "missing"
+        return is_ragged or (self.cells[0][:2] in ("#", "# ", "##") and self.filled == 1)
+
+    def may_be_comment(self, width: int) -> bool:
+        """Above a table, a comment may have as many separators in it as a row."""
+        return self.cells[0].startswith(("# ", "##")) or self.is_comment(width)
 
 
 def read_records(text: bytes, separator: str, skip_lines: int = 0) -> Iterator[Record]:

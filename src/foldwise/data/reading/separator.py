@@ -31,7 +31,11 @@ def find_separator(text: bytes, skip_lines: int) -> str:
     best = max(trials, key=lambda trial: trial.share, default=_Trial(NO_SEPARATOR, 0))
     if b" " in start and (best.share < 0.8 or best.hides_columns):
         spaced = [_try(text, mark, skip_lines) for mark in (WHITESPACE, GAPS)]
-        best = max([*spaced, best] if best.hides_columns else [best, *spaced], key=lambda trial: trial.share)
+        # Aligned text often has a tab among its spaces.
+        best = max(
+            [*spaced, best] if best.separator == "\t" and best.hides_columns else [best, *spaced],
+            key=lambda trial: trial.share,
+        )
     return best.separator if best.share else NO_SEPARATOR
 
 

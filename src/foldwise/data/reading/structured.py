@@ -4,6 +4,8 @@ import io
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +14,8 @@ from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.names import usable_names
 from foldwise.errors import InputError
 
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
+_JSON_START = re.compile(rb'(?:(?:#|//|```)[^\n]*\n){0,100}\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
+_REMARKS = (b"#", b"//", b"```")
 _BYTES_PER_CELL = 16
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -38,25 +41,32 @@ def read_json(text: bytes) -> Cells:
         lines, place = [json.dumps(item).encode() for item in objects], "row"
     else:
         lines, place = text.splitlines(), "line"
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip() and not line.startswith(_REMARKS)]
+    objects = [lines[number - 1] for number in numbers]
+    with suppress(*_FAULTS):
+        return _cells(_json_frame(objects), numbers, place)
+    # Python's parser names a faulty line, and takes the NaN that Python writes and Polars refuses.
+    parsed = [_parsed(line, number) for line, number in zip(objects, numbers, strict=True)]
+    if odd := [number for item, number in zip(parsed, numbers, strict=True) if not isinstance(item, dict)]:
+        raise InputError(f"{place.capitalize()} {odd[0]} is not a JSON object.")
     try:
-        table = pl.scan_ndjson(b"\n".join(lines[number - 1] for number in numbers), infer_schema_length=None)
-        _require_room(len(numbers), len(table.collect_schema()))
-        return _cells(table.collect(), numbers, place)
+        return _cells(_json_frame([json.dumps(item).encode() for item in parsed]), numbers, place)
     except _FAULTS as error:
-        for number in numbers:
-            if not isinstance(_parsed(lines[number - 1], number), dict):
-                raise InputError(f"{place.capitalize()} {number} is not a JSON object.") from None
         raise InputError(f"Its objects do not make one table ({str(error).partition(chr(10))[0]}).") from None
 
 
-def _parsed(text: bytes, first_line: int) -> list[object]:
+def _json_frame(objects: list[bytes]) -> pl.DataFrame:
+    table = pl.scan_ndjson(b"\n".join(objects), infer_schema_length=None)
+    _require_room(len(objects), len(table.collect_schema()))
+    return table.collect()
+
+
+def _parsed(text: bytes, first_line: int) -> Any:
     try:
-        parsed: list[object] = json.loads(text)
+        return json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         raise InputError(f"Line {line} is not valid JSON ({getattr(error, 'msg', error)}).") from None
-    return parsed
 
 
 def _require_room(rows: int, columns: int) -> None:

@@ -14,6 +14,7 @@ from foldwise.data.limits import require_columns, require_memory, require_unpack
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.header import find_layout
 from foldwise.data.reading.names import find_name
+from foldwise.data.reading.numbers import COULD_BE_THOUSANDS
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.records import Record, first_records
 from foldwise.data.reading.rows import table_cells
@@ -30,7 +31,7 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
             _require_room(data)
         book = fastexcel.read_excel(data)
         name, notes = _choose_sheet(book, read.sheet)
-        text = _sheet_text(book, name)
+        text, point_is_decimal = _sheet_text(book, name)
     except InputError:
         raise
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
@@ -40,7 +41,7 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
     head = list(first_records(Record(line, list(cells)) for line, cells in rows))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
     cells = table_cells(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1), layout)
-    return replace(cells, place="row", point_is_decimal=True, notes=(*notes, *cells.notes))
+    return replace(cells, place="row", point_is_decimal=point_is_decimal, notes=(*notes, *cells.notes))
 
 
 def _require_room(data: bytes) -> None:
@@ -78,14 +79,26 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> tupl
     return name, [f"Sheet {quoted(name)} was read. To read another ({others}), use --sheet."] * bool(others)
 
 
-def _sheet_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """Every cell as text, from the sheet's first row. fastexcel rounds numbers in text, so those are written anew."""
-    text, numbers = (
-        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)) for dtype in ("string", "float")
-    )
+def _sheet_text(book: fastexcel.ExcelReader, name: str) -> tuple[pl.DataFrame, bool]:
+    """Every cell as text, from the sheet's first row, and whether each cell such as 1.234 is a number in the sheet."""
+
+    def loaded(dtype: fastexcel.DType) -> pl.DataFrame:
+        return pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
+
+    text = loaded("string")
     require_columns(text.width)
     columns = []
-    for written, exact in zip(text, numbers, strict=True):
+    for written, exact in zip(text, loaded("float"), strict=True):
+        # fastexcel rounds numbers in text, so those are written anew.
         is_rounded = (written.cast(pl.Float64, strict=False) != exact).fill_null(False)
         columns.append(exact.cast(pl.String).zip_with(is_rounded, written) if is_rounded.any() else written)
-    return pl.DataFrame(columns)
+    doubtful = [column.str.contains(rf"^\s*{COULD_BE_THOUSANDS.pattern}\s*$").fill_null(False) for column in columns]
+    if not any(marked.any() for marked in doubtful):
+        return pl.DataFrame(columns), True
+    # Only a number converts to a boolean. Where typed text is in doubt too, a fourth decimal sets the numbers apart.
+    numeric = [marked & truths.is_not_null() for marked, truths in zip(doubtful, loaded("boolean"), strict=True)]
+    if all(map(pl.Series.equals, doubtful, numeric)):
+        return pl.DataFrame(columns), True
+    return pl.DataFrame(
+        [(cells + "0").zip_with(mark, cells) for cells, mark in zip(columns, numeric, strict=True)]
+    ), False
