@@ -40,7 +40,7 @@ def compare(title, search, X, y, peers):
     ours = best_time(lambda: search.fit(X, y).results_["validation"].to_numpy(), repeats=20, budget=2)
     name, theirs = quickest(peers)
     gap = np.abs(ours.result / theirs.result - 1).max()
-    print_row(title, ours.seconds, name, theirs.seconds, f"{theirs.seconds / ours.seconds:.0f}×", f"{gap:.0e}")
+    print_row(title, ours.seconds, name, theirs.seconds, f"{theirs.seconds / ours.seconds:.3g}×", f"{gap:.0e}")
 
 
 def polynomial_grid():

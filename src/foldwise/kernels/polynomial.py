@@ -44,8 +44,8 @@ def choose_nodes(values: Array, nodes: Array, products: Array) -> float:
 
 
 @kernel
-def expand_terms(recurrence: Recurrence, numbers: Array, roots: Array, out: Array) -> None:
-    """Start each row of `out` with its terms, the constant first, multiplied by the row's entry of `roots`."""
+def expand_terms(recurrence: Recurrence, numbers: Array, extra: Array, roots: Array, out: Array) -> None:
+    """Each row of `out` becomes its root times the constant, its other terms and its row of `extra`."""
     parents, inputs, nodes, scales = recurrence
     count = numbers.shape[1]
     for row in range(len(numbers)):
@@ -56,6 +56,8 @@ def expand_terms(recurrence: Recurrence, numbers: Array, roots: Array, out: Arra
             terms[term] = (x[term] - nodes[term]) * scales[term] * root
         for term in range(count, len(parents)):
             terms[term] = (x[inputs[term]] - nodes[term]) * scales[term] * terms[parents[term] - 1]
+        for column in range(extra.shape[1]):
+            terms[len(parents) + column] = extra[row, column] * root
 
 
 class Sweep(NamedTuple):

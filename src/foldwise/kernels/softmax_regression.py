@@ -7,11 +7,11 @@ from foldwise.kernels.compilation import inlined, kernel
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.objective import replace_logits_by_gradient
 from foldwise.kernels.propagation import Design
-from foldwise.kernels.streaming import prefetch
+from foldwise.kernels.streaming import load_some, prefetch
 from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
-from foldwise.kernels.vector import fma, splat
+from foldwise.kernels.vector import fma, splat, total
 
-BATCH = 64
+BATCH = 32
 
 
 class Batches(NamedTuple):
@@ -36,27 +36,40 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def _pair_logits(design: Design, start: int, rows: int, weights: Pointer, out: Matrix) -> None:
+def _start_logits(design: Design, start: int, rows: int, weights: Pointer, by_row: Matrix, by_unit: Matrix, units: int) -> None:
+    """The share of the constant and the pairs. A pair reads a row of weights, so those are summed by row."""
+    if len(design.indices) == 0:
+        for unit in range(units):
+            for at in range(0, BATCH, lanes(weights)):
+                store(by_unit.start + (unit * BATCH + at), weights[unit])
+        return
     for row in range(rows):
-        for at in range(0, out.stride, lanes(weights)):
+        for at in range(0, by_row.stride, lanes(weights)):
             logits = load(weights + at)
             for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                place = weights + ((1 + design.indices[pair]) * out.stride + at)
+                place = weights + ((1 + design.indices[pair]) * by_row.stride + at)
                 logits = fma(load(place), design.values[pair], logits)
-            store(out.start + (row * out.stride + at), logits)
+            store(by_row.start + (row * by_row.stride + at), logits)
+    transpose(by_unit, by_row, rows, units)
+
+
+@inlined
+def _add_constant_gradient(slopes: Matrix, units: int, rows: int, gradient: Pointer) -> None:
+    for unit in range(units):
+        sums = splat(0, gradient)
+        for at in range(0, rows, lanes(gradient)):
+            sums += load_some(slopes.start + (unit * BATCH + at), rows - at, gradient)
+        gradient[unit] += total(sums)
 
 
 @inlined
 def _add_pair_gradient(design: Design, start: int, rows: int, slopes: Matrix, gradient: Pointer) -> None:
     for at in range(0, slopes.stride, lanes(gradient)):
-        total = splat(0, gradient)
         for row in range(rows):
             slope = load(slopes.start + (row * slopes.stride + at))
-            total += slope
             for pair in range(design.starts[start + row], design.starts[start + row + 1]):
                 place = gradient + ((1 + design.indices[pair]) * slopes.stride + at)
                 store(place, fma(slope, design.values[pair], load(place)))
-        store(gradient + at, load(gradient + at) + total)
 
 
 @inlined
@@ -95,8 +108,7 @@ def add_loss_gradient(
         start = batch * BATCH
         rows = min(BATCH, len(design.dense) - start)
         dense = _dense_rows(design.dense, start, rows, by_input.start + BATCH * room)
-        _pair_logits(design, start, rows, address(weights), by_row)
-        transpose(by_unit, by_row, rows, units)
+        _start_logits(design, start, rows, address(weights), by_row, by_unit, units)
         transpose(by_input, dense, rows, inputs)
         _fetch_quarter(design.dense, batch + 1, 0)
         multiply(by_unit, by_unit, slopes, by_input, (units, rows, inputs))
@@ -109,6 +121,8 @@ def add_loss_gradient(
         _fetch_quarter(design.dense, batch + 1, 2)
         multiply(gradient, gradient, Strided(by_unit.start, BATCH, 1), dense, (units, inputs, rows))
         _fetch_quarter(design.dense, batch + 1, 3)
-        transpose(by_row, by_unit, units, rows)
-        _add_pair_gradient(design, start, rows, by_row, address(work.pair_gradient))
+        _add_constant_gradient(by_unit, units, rows, address(work.pair_gradient))
+        if len(design.indices):
+            transpose(by_row, by_unit, units, rows)
+            _add_pair_gradient(design, start, rows, by_row, address(work.pair_gradient))
     return losses, hits

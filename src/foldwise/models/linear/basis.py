@@ -56,10 +56,11 @@ class Basis:
         parents, inputs, node_numbers = self.terms.growth
         return Recurrence(parents, inputs, self.nodes[node_numbers, inputs], self.scales[inputs])
 
-    def expand(self, design: Design, roots: Floats, spare: int = 0) -> Floats:
-        """The terms of each row, times its root, and then `spare` columns for the caller to fill."""
-        out = np.empty((len(roots), self.width - self.indicators + spare))
-        expand_terms(self.recurrence, design.dense, roots, out)
+    def expand(self, design: Design, roots: Floats, extra: Floats | None = None) -> Floats:
+        """The terms of each row and then its `extra` values, all times its root."""
+        extra = np.empty((len(roots), 0)) if extra is None else np.ascontiguousarray(extra)
+        out = np.empty((len(roots), self.width - self.indicators + extra.shape[1]))
+        expand_terms(self.recurrence, design.dense, extra, roots, out)
         return out
 
     def with_indicators(self, design: Design, terms: Floats) -> Floats:

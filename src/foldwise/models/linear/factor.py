@@ -5,7 +5,7 @@ top left corner of a higher one's.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -62,8 +62,7 @@ class Factors:
         """Whether each fold's Gram matrix has told all there is to know about the terms up to `degree`."""
         first, end = 1 + basis.indicators, basis.width_at(degree)
         # Small pivots compound, so the inverse is probed too. Its rows' squares are the variance inflations.
-        probes = np.zeros((self.width, _PROBES))
-        probes[:end] = np.sin(np.square(np.arange(1.0, end * _PROBES + 1))).reshape(end, -1)
+        probes = _probes(self.width, end)
         with np.errstate(over="ignore", invalid="ignore"):
             answers = solved(self.matrices, probes)[:, first:end] * self.norms[:, first:end, None]
             inflations = np.square(answers).sum(axis=2) * (2 / _PROBES)
@@ -72,6 +71,14 @@ class Factors:
 
     def take(self, folds: Array) -> "Factors":
         return Factors(self.matrices[folds], self.leftovers[folds])
+
+
+@lru_cache(maxsize=32)
+def _probes(width: int, end: int) -> Floats:
+    """Irregular columns with a mean square of a half, and zeros from row `end`."""
+    probes = np.zeros((width, _PROBES))
+    probes[:end] = np.sin(np.square(np.arange(1.0, end * _PROBES + 1))).reshape(end, -1)
+    return probes
 
 
 def factor_grams(grams: Floats, basis: Basis) -> Factors:

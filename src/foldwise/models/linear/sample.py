@@ -55,10 +55,9 @@ class Columns:
 
     def weighted(self, dataset: Dataset, rows: Rows) -> tuple[Design, Floats]:
         """The rows' design, and their terms and targets multiplied by the roots of their weights."""
-        design, roots = read_rows(self.encoder, dataset, rows), np.sqrt(dataset.weights[rows])
-        dense = self.basis.expand(design, roots, spare=len(self.origins))
-        dense[:, -len(self.origins) :] = (dataset.targets[rows] - self.origins) * roots[:, None]
-        return design, dense
+        place = as_slice(rows)
+        design, roots = self.encoder.transform(dataset.features, place, np.float64), np.sqrt(dataset.weights[place])
+        return design, self.basis.expand(design, roots, dataset.targets[place] - self.origins)
 
     def gram(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Steps[Floats]:
         """The weighted products of the columns and then the targets."""

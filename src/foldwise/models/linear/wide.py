@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.blas import dger
 from scipy.linalg.lapack import dposv
 
 from foldwise.arrays import Floats, Rows
@@ -31,7 +32,7 @@ class WideRidge:
         mirror = table[:, 0].copy()
         mirror[0] += np.linalg.norm(mirror)
         mirror *= np.sqrt(2 / (mirror @ mirror))
-        table -= mirror[:, None] * (mirror @ table)
+        table = dger(-1.0, mirror @ table, mirror, a=table.T, overwrite_a=True).T
         monomials = Monomials.of(columns.basis, table[None])
         inverse = 1 / np.where(monomials.spreads[0] > 0, monomials.spreads[0], np.inf)
         inverse[0] = 0
@@ -48,7 +49,7 @@ class WideRidge:
             slopes = np.tensordot(images, gains[:, :, None] * (vectors.T @ self.targets[1:])[:, None], 1)
         slopes *= self.inverse_spreads[:, None, None]
         means = self.monomials.columns[0, :, 0]
-        slopes[0] = (self.targets[0] - np.tensordot(means, slopes, 1)) / means[0]
+        slopes[0] = (self.targets[0] - np.einsum("c,cat->at", means, slopes)) / means[0]
         weights: Floats = self.monomials.to_basis(slopes[None])[0]
         return weights
 
@@ -64,7 +65,7 @@ class WideRidge:
 
     def _solve_directly(self, alpha: float) -> Floats | None:
         products = self.standardised.T @ self.standardised
-        products[np.diag_indices_from(products)] += alpha
+        products.flat[:: len(products) + 1] += alpha
         if not len(products):
             return None
         factor, duals, failed = dposv(products, self.targets[1:])
