@@ -36,7 +36,9 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def _start_logits(design: Design, start: int, rows: int, weights: Pointer, by_row: Matrix, by_unit: Matrix, units: int) -> None:
+def _start_logits(
+    design: Design, start: int, rows: int, weights: Pointer, by_row: Matrix, by_unit: Matrix, units: int
+) -> None:
     """The share of the constant and the pairs. A pair reads a row of weights, so those are summed by row."""
     if len(design.indices) == 0:
         for unit in range(units):

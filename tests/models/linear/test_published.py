@@ -53,7 +53,9 @@ def test_certified_coefficients_and_errors(public_data, name, degree):
     table = np.loadtxt(lines[60:])
     model = fw.PolynomialRegressor(degree).fit(table[:, 1:], table[:, 0])
     np.testing.assert_allclose([model.intercept_, *model.coef_], certified[:, 0], rtol=1e-13)
-    np.testing.assert_allclose(model.summary()["se"], certified[:, 1], rtol=1e-10, atol=0 if certified[:, 1].any() else 1e-12)
+    np.testing.assert_allclose(
+        model.summary()["se"], certified[:, 1], rtol=1e-10, atol=0 if certified[:, 1].any() else 1e-12
+    )
 
 
 def test_coefficients_are_exact_beside_huge_residuals():
