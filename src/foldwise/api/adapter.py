@@ -11,7 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import MAX_LEVELS, Recipe, fit_encoder
+from foldwise.data.encoder import MAX_LEVELS, Recipe
+from foldwise.data.encoder_fit import fit_encoder
 from foldwise.data.frames import as_frame
 from foldwise.data.schema import Schema
 

@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Floats, Rows
-from foldwise.data.encoder import Encoder, Recipe, fit_encoder
+from foldwise.data.encoder import Encoder, Recipe
+from foldwise.data.encoder_fit import fit_encoder
 from foldwise.data.frames import as_array
 from foldwise.data.holdout import RowFacts
 from foldwise.data.schema import Features, Schema, infer_schema

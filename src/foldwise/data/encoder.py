@@ -1,4 +1,4 @@
-"""The one encoder: what a fold's training rows teach about how to present any row to a model."""
+"""The one encoder: how any row is presented to a model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
 from foldwise.errors import InputError
-from foldwise.kernels.pairs import Slots, write_pairs
+from foldwise.kernels.pairs import Slots, encode_rows
 from foldwise.kernels.propagation import Design
 
 MAX_LEVELS = 256
@@ -19,6 +19,7 @@ MAX_LEVELS = 256
 _SQUASH_LIMIT = 3.0
 # Months in a year, days in a week and hours in a day.
 _CALENDAR = (12, 7, 24)
+_NO_DENSE, _NO_INDICES, _NO_VALUES = np.empty((0, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -59,34 +60,48 @@ class Encoder:
         return max(len(self.knots), int(highest) + 1)
 
     def transform(self, features: Features, rows: Rows | slice = slice(None), dtype: Any = np.float32) -> Design:
-        """The design of `rows`. Its dense part has type `dtype`, and may share memory with `features`."""
-        numbers = features.numbers[rows]
-        codes = _with_calendar(features.codes[rows], numbers, self.dates)
-        with np.errstate(over="ignore"):
-            dense = np.require(self._dense(numbers, features.is_complete), dtype, ["C", "A", "W"])
-        room = len(numbers) * (2 * self.dense_width + codes.shape[1]) if self.sparse_width else 0
+        """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
+        numbers, is_scaled = features.numbers[rows], self.recipe.scaling != "none"
+        if is_scaled:
+            dense = np.empty(numbers.shape, np.float32)
+        else:
+            dense = _for_kernel(
+                numbers if features.is_complete else np.where(numbers == numbers, numbers, self.centres), dtype
+            )
         starts = np.zeros(len(numbers) + 1, np.int64)
+        if not (is_scaled or self.sparse_width):
+            return Design(dense, starts, _NO_INDICES, _NO_VALUES)
+        room = len(numbers) * self._most_pairs
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        if room:
-            cells = np.require(numbers, np.float64, ["C", "A", "W"]), np.require(codes, np.int32, ["C", "W"])
-            write_pairs(self._slots, *cells, starts, indices, values)
-        return Design(dense, starts, indices[: starts[-1]], values[: starts[-1]])
+        codes = _for_kernel(with_calendar(features.codes[rows], numbers, self.dates), np.int32)
+        out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
+        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out)
+        return Design(dense, starts, indices[:count], values[:count])
 
-    def _dense(self, numbers: Floats, is_complete: bool) -> Floats:
-        filled = numbers if is_complete else np.where(np.isnan(numbers), self.centres, numbers)
-        if self.recipe.scaling == "none":
-            return filled
-        scaled = (filled - self.centres) / self.scales
-        if self.recipe.scaling == "robust":
-            np.clip(scaled, -1e9, 1e9, out=scaled)
-            scaled /= np.sqrt(1 + np.square(scaled / _SQUASH_LIMIT))
-        return scaled
+    @cached_property
+    def _most_pairs(self) -> int:
+        return int(np.maximum(2 * (self.knot_counts > 0), self.missing_slots >= 0).sum()) + len(self.code_counts)
+
+    def pairs_a_row(self, features: Features) -> float:
+        return self._most_pairs
+
+    def bytes_a_row(self, features: Features) -> int:
+        """The memory that `transform` takes for a float32 design, beyond what it shares with `features`."""
+        is_shared = self.recipe.scaling == "none" and features.is_complete and features.numbers.dtype == np.float32
+        return (0 if is_shared else 4 * self.dense_width) + 8 * self._most_pairs
 
     @cached_property
     def _slots(self) -> Slots:
-        knot_starts, level_starts = (np.cumsum([0, *counts]) for counts in (self.knot_counts, self.code_counts))
-        missing, levels = self.missing_slots.astype(np.int64), self.level_slots.astype(np.int64)
-        return Slots(self.knots.astype(np.float64), knot_starts, missing, levels, level_starts)
+        return Slots(
+            centres=self.centres.astype(np.float64),
+            inverse_scales=1 / self.scales.astype(np.float64),
+            bend=_SQUASH_LIMIT**-2 if self.recipe.scaling == "robust" else 0.0,
+            knots=self.knots.astype(np.float64),
+            knot_starts=np.cumsum([0, *self.knot_counts]),
+            missing=self.missing_slots.astype(np.int64),
+            levels=self.level_slots.astype(np.int64),
+            level_starts=np.cumsum([0, *self.code_counts]),
+        )
 
     def check(self, schema: Schema) -> None:
         """Refuse arrays that would send a kernel out of bounds on rows of this schema."""
@@ -95,8 +110,8 @@ class Encoder:
         if not (
             all(array.shape == (len(schema.numbers),) for array in per_number)
             and all(array.dtype == np.int64 for array in whole)
-            and self.dates.tolist() == _dates(self.recipe, schema).tolist()
-            and self.code_counts.tolist() == _code_counts(schema, self.dates).tolist()
+            and self.dates.tolist() == calendar_dates(self.recipe, schema).tolist()
+            and self.code_counts.tolist() == count_codes(schema, self.dates).tolist()
             and self.level_slots.shape == (self.code_counts.sum(),)
             and all(0 <= count <= len(self.knots) for count in self.knot_counts)
             and self.knots.shape == (self.knot_counts.sum(),)
@@ -104,45 +119,25 @@ class Encoder:
             raise InputError("The encoder does not match the columns.")
 
 
-def fit_encoder(recipe: Recipe, schema: Schema, features: Features, rows: Rows, weights: Floats) -> Encoder:
-    """Learn from `rows` alone. A row with no weight teaches nothing."""
-    rows = rows[weights[rows] > 0]
-    is_whole = len(rows) == len(features) and bool((rows == np.arange(len(rows))).all())
-    numbers, weights = features.numbers if is_whole else features.numbers[rows], weights[rows]
-    gaps = None if features.is_complete else np.isnan(numbers)
-    ordered = _sorted_columns(numbers) if recipe.bins or recipe.scaling == "robust" else []
-    if recipe.scaling == "robust":
-        centres, scales = np.array([_median_and_spread(column) for column in ordered]).reshape(-1, 2).T.copy()
-    else:
-        centres, scales = _mean_and_spread(numbers, gaps, weights, recipe.scaling == "standard")
-
-    knots = [_knots(column, recipe.bins) for column in ordered] if recipe.bins else []
-    knot_counts = np.array([len(column) for column in knots] or [0] * len(centres), np.int64)
-    has_gaps = np.zeros(len(centres), bool) if gaps is None else gaps.any(axis=0)
-    missing_slots = np.where(has_gaps, knot_counts.sum() + np.cumsum(has_gaps) - 1, -1)
-
-    taken, level_slots = int(knot_counts.sum() + has_gaps.sum()), [np.empty(0, np.int64)]
-    dates = _dates(recipe, schema)
-    code_counts = _code_counts(schema, dates)
-    for codes, size in zip(_with_calendar(features.codes[rows], numbers, dates).T, code_counts, strict=True):
-        slots = _level_slots(np.bincount(codes, minlength=size), recipe.max_levels)
-        level_slots.append(np.where(slots < 0, -1, taken + slots))
-        taken += slots.max() + 1
-    all_knots, all_levels = np.concatenate([np.empty(0), *knots]), np.concatenate(level_slots)
-    return Encoder(recipe, centres, scales, all_knots, knot_counts, missing_slots, all_levels, code_counts, dates)
+def _for_kernel(values: Array, dtype: Any) -> Array:
+    """The one layout that the kernels are compiled for. A number too large for it becomes infinite."""
+    if values.dtype == dtype and values.flags.carray:
+        return values
+    with np.errstate(over="ignore"):
+        return np.array(values, dtype, order="C")
 
 
-def _dates(recipe: Recipe, schema: Schema) -> Array:
+def calendar_dates(recipe: Recipe, schema: Schema) -> Array:
     columns = schema.numbers if recipe.calendar else ()
     return np.array([index for index, column in enumerate(columns) if column.kind == "date"], np.int64)
 
 
-def _code_counts(schema: Schema, dates: Array) -> Array:
+def count_codes(schema: Schema, dates: Array) -> Array:
     levels = [len(column.levels) for column in schema.categories] + np.repeat(_CALENDAR, len(dates)).tolist()
     return FIRST_LEVEL + np.array(levels, np.int64)
 
 
-def _with_calendar(codes: Array, numbers: Floats, dates: Array) -> Array:
+def with_calendar(codes: Array, numbers: Floats, dates: Array) -> Array:
     if len(dates) == 0:
         return codes
     days = numbers[:, dates]
@@ -150,64 +145,3 @@ def _with_calendar(codes: Array, numbers: Floats, dates: Array) -> Array:
     months = seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     cycles = zip((months, seconds // 86_400, seconds // 3_600), _CALENDAR, strict=True)
     return np.hstack([codes, *(np.where(np.isnan(days), MISSING, FIRST_LEVEL + n % size) for n, size in cycles)])
-
-
-def _mean_and_spread(numbers: Floats, gaps: Array | None, weights: Floats, scales: bool) -> tuple[Floats, Floats]:
-    if gaps is None:
-        means = np.einsum("r,rc->c", weights, numbers) / weights.sum()
-    else:
-        present = np.einsum("r,rc->c", weights, ~gaps)
-        means = np.einsum("r,rc->c", weights, np.where(gaps, 0, numbers)) / np.where(present > 0, present, 1)
-    if not scales:
-        return means, np.ones(len(means))
-    deviations = np.nan_to_num(numbers - means, copy=False)
-    spreads = np.sqrt(np.einsum("r,rc,rc->c", weights, deviations, deviations) / weights.sum())
-    # A constant column's spread is only the rounding of its mean.
-    return means, np.where(spreads > 1e-13 * abs(means), spreads, np.inf)
-
-
-def _sorted_columns(numbers: Floats) -> list[Floats]:
-    """Each column's values in order, without the missing ones."""
-    columns = np.array(numbers.T, np.float64, order="C")
-    columns.sort(axis=1)
-    return [column[: np.searchsorted(column, np.inf)] for column in columns]
-
-
-def _quantiles(ordered: Floats, count: int) -> Floats:
-    """`count` evenly spaced order statistics, from the least to the greatest."""
-    return ordered[(np.arange(count) * (len(ordered) - 1) + (count - 1) // 2) // (count - 1)]
-
-
-def _median_and_spread(ordered: Floats) -> tuple[float, float]:
-    """The spread is the interquartile range, or half the range where the quartiles meet.
-
-    A column that was constant in training gets an infinite spread, so it stays 0 whatever it holds later.
-    """
-    if len(ordered) == 0:
-        return 0.0, np.inf
-    least, lower, median, upper, greatest = _quantiles(ordered, 5).tolist()
-    return median, upper - lower or (greatest - least) / 2 or np.inf
-
-
-def _knots(ordered: Floats, bins: int) -> Floats:
-    """Quantiles in which a value counts as the square root of its repeats.
-
-    So a column that is mostly zero still spends its bins on the rest. One bin would only repeat the number
-    itself, so a column with two distinct values gets none.
-    """
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
-    if len(firsts) > bins + 1:
-        shares = np.sqrt(np.diff(firsts, append=len(ordered)))
-        reached = np.cumsum(shares)
-        firsts = firsts[np.unique(np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1)))]
-    knots = ordered[firsts]
-    return knots if len(knots) > 2 else knots[:0]
-
-
-def _level_slots(counts: Array, max_levels: int | None) -> Array:
-    """Number the codes that training saw. Past `max_levels`, rare and unseen codes share the last number."""
-    kept = counts > 0
-    if max_levels is None or kept.sum() <= max_levels:
-        return np.where(kept, np.cumsum(kept) - 1, -1)
-    kept = counts > np.sort(counts)[-max_levels - 1]
-    return np.where(kept, np.cumsum(kept) - 1, int(kept.sum()))

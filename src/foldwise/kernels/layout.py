@@ -29,7 +29,10 @@ class Network(NamedTuple):
     activation: int
     chunk: int
     """The most rows that pass through at once."""
+    positions: Array
+    """Room for a chunk's row numbers."""
     scratch: Array
+    """A row for each shard. The fields below are offsets into it."""
     inputs: int
     flipped: int
     """The last hidden layer's values, as units by rows."""
@@ -94,7 +97,7 @@ class Layout:
     def biases(self, parameters: Array) -> list[Array]:
         return [parameters[start : start + units] for _, units, _, _, start, *_ in self._layers.tolist()]
 
-    def network(self, activation: int, batch: int, dense: int, salts: Array | None = None) -> Network:
+    def network(self, activation: int, batch: int, dense: int, salts: Array | None = None, shards: int = 1) -> Network:
         """Working memory for batches of up to `batch` rows of `dense` values. Without `salts`, it can only predict."""
         learns = salts is not None
         padded_salts = np.zeros(sum(self.widths) + LANES, np.int32)
@@ -121,9 +124,11 @@ class Layout:
             "zeros": shelf.take(max(self.widths)),
             "one": shelf.take(1),
         }
-        scratch = aligned_zeros(shelf.size)
-        scratch[offsets["one"]] = 1
-        return Network(layers, padded_salts, activation, chunk, scratch, logit_stride=logit_stride, **offsets)
+        scratch, positions = aligned_zeros(shards * shelf.size).reshape(shards, -1), np.zeros(chunk, np.intp)
+        scratch[:, offsets["one"]] = 1
+        return Network(
+            layers, padded_salts, activation, chunk, positions, scratch, logit_stride=logit_stride, **offsets
+        )
 
     def _rows_in_cache(self) -> int:
         """Narrow networks keep a chunk in the first cache; wide ones spread each weight over more rows."""

@@ -11,6 +11,9 @@ from foldwise.kernels.processor import LANES
 from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
 from foldwise.kernels.vector import first_lanes, fma, splat, total
 
+# So many units of a chunk's logits stay in the first cache while they are copied out row by row.
+_UNITS_COPIED_AT_ONCE = 64
+
 
 class Design(NamedTuple):
     """Encoded rows: dense values, and (index, value) pairs for the inputs that are mostly zero.
@@ -28,6 +31,7 @@ class Design(NamedTuple):
 class Chunk(NamedTuple):
     rows: Pointer
     size: int
+    scratch: Pointer
     dropout_rate: float
     counter: int
     """Numbers the first row among all the visits of a fit, which decides its dropout."""
@@ -84,7 +88,7 @@ def _scatter_lookups(design: Design, chunk: Chunk, table: Matrix, errors: Pointe
 @subroutine
 def forward(network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk) -> None:
     """Leave the chunk's logits in the scratch memory. `first` is the first layer's weights."""
-    scratch, rows, last = address(network.scratch), chunk.size, len(network.layers) - 1
+    scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
     _gather_dense(design, chunk, scratch + network.inputs)
     depth = design.dense.shape[1]
     below = Matrix(scratch + network.inputs, depth)
@@ -117,7 +121,7 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
 @subroutine
 def backward(network: Network, parameters: Pointer, gradient: Pointer, design: Design, chunk: Chunk) -> None:
     """Add the chunk's part to `gradient`, once its logits have been replaced by their own gradient."""
-    scratch, rows, last = address(network.scratch), chunk.size, len(network.layers) - 1
+    scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
     logits = Matrix(scratch + network.logits, network.logit_stride)
     zeros, ones = Matrix(scratch + network.zeros, 0), Strided(scratch + network.one, 0, 0)
     output, top = network.layers[last], network.layers[max(0, last - 1)]
@@ -165,21 +169,25 @@ def _sum(values: Pointer, count: int) -> float:
 
 
 @inlined
-def transpose_inner_weights(network: Network, parameters: Pointer) -> None:
+def transpose_inner_weights(network: Network, scratch: Pointer, parameters: Pointer) -> None:
     """Refresh the copies of the weights that `backward` reads the other way round."""
     for index in range(1, len(network.layers) - 1):
         layer = network.layers[index]
-        turned = Matrix(address(network.scratch) + layer.transposed, network.layers[index - 1].stride)
+        turned = Matrix(scratch + layer.transposed, network.layers[index - 1].stride)
         transpose(turned, Matrix(parameters + layer.weights, layer.stride), layer.inputs, layer.units)
 
 
 @kernel
-def compute_outputs(network: Network, parameters: Array, design: Design, rows: Array, out: Array) -> None:
-    """Fill `out` with the logits of `rows`, one row of it for each."""
-    weights, logits = address(parameters), address(network.scratch) + network.logits
-    for done in range(0, len(rows), network.chunk):
-        size = min(network.chunk, len(rows) - done)
-        forward(network, weights, weights, design, Chunk(address(rows) + done, size, 0.0, 0))
+def compute_outputs(network: Network, parameters: Array, design: Design, scaling: Array, out: Array) -> None:
+    """Fill `out` with each row's outputs, times the first row of `scaling` and plus its second."""
+    weights, scratch, rows = address(parameters), address(network.scratch), address(network.positions)
+    for done in range(0, len(out), network.chunk):
+        size = min(network.chunk, len(out) - done)
         for row in range(size):
-            for unit in range(out.shape[1]):
-                out[done + row, unit] = logits[unit * network.logit_stride + row]
+            rows[row] = done + row
+        forward(network, weights, weights, design, Chunk(rows, size, scratch, 0.0, 0))
+        for first in range(0, out.shape[1], _UNITS_COPIED_AT_ONCE):
+            for row in range(size):
+                for unit in range(first, min(first + _UNITS_COPIED_AT_ONCE, out.shape[1])):
+                    logit = scratch[network.logits + unit * network.logit_stride + row]
+                    out[done + row, unit] = logit * scaling[0, unit] + scaling[1, unit]

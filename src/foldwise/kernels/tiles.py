@@ -3,6 +3,7 @@
 from itertools import product
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -15,6 +16,8 @@ from foldwise.kernels.vector import VectorType, emit_fma, emit_shuffle, emit_spl
 TILE_HEIGHTS = (6, 4, 2, 1)
 TILE_WIDTHS = (4, 2, 1) if REGISTERS == 32 else (2, 1)
 _TALLEST, _WIDEST = TILE_HEIGHTS[0], TILE_WIDTHS[0]
+# A longer sum is taken in parts, so that the panel that every tile reads stays in the cache.
+_DEEPEST = 512
 
 
 class Matrix(NamedTuple):
@@ -39,6 +42,15 @@ def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
     return builder.gep(builder.gep(start, [builder.mul(row, down)]), [along])
 
 
+def _keep_rolled(builder: Any, back_edge: Any) -> None:
+    """A tile is unrolled enough. LLVM would copy it until its addresses no longer fitted in registers."""
+    module = builder.module
+    rule = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [rule], name=str(len(module.metadata)))
+    loop.operands = (loop, rule)
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def _emit_tile(builder: Any, vector: Any, height: int, width: int, operands: Any) -> None:
     out, addend, left, right, depth, top, edge = operands
     rows = [builder.add(top, top.type(row)) for row in range(height)]
@@ -50,12 +62,14 @@ def _emit_tile(builder: Any, vector: Any, height: int, width: int, operands: Any
         for row, column in product(rows, columns)
     }
     with cgutils.for_range(builder, depth) as step:
+        body = builder.block
         loaded = [emit_load(builder, _element(builder, right, step.index, at), vector) for at in columns]
         for row in rows:
             factor = emit_splat(builder, builder.load(_element(builder, left, row, step.index)), vector.count)
             for column, values in zip(columns, loaded, strict=True):
                 slot = sums[row, column]
                 builder.store(emit_fma(builder, factor, values, builder.load(slot)), slot)
+    _keep_rolled(builder, body.terminator)
     for (row, column), slot in sums.items():
         emit_store(builder, _element(builder, out, row, column), builder.load(slot))
 
@@ -97,18 +111,22 @@ def multiply(out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: t
     """
     rows, columns, depth = shape
     step = lanes(out.start)
-    column = 0
-    while column < columns:
-        width = _WIDEST
-        while column + (width - 1) * step >= columns:
-            width >>= 1
-        row = 0
-        while row < rows:
-            remaining = rows - row
-            height = _TALLEST if remaining >= _TALLEST else 1 if remaining == 1 else remaining & ~1
-            _tile(height, width, out, addend, left, right, depth, (row, column))
-            row += height
-        column += width * step
+    for done in range(0, max(1, depth), _DEEPEST):
+        so_far = addend if done == 0 else out
+        factors = Strided(left.start + done * left.across, left.down, left.across)
+        panel = Matrix(right.start + done * right.stride, right.stride)
+        column = 0
+        while column < columns:
+            width = _WIDEST
+            while column + (width - 1) * step >= columns:
+                width >>= 1
+            row = 0
+            while row < rows:
+                remaining = rows - row
+                height = _TALLEST if remaining >= _TALLEST else 1 if remaining == 1 else remaining & ~1
+                _tile(height, width, out, so_far, factors, panel, min(_DEEPEST, depth - done), (row, column))
+                row += height
+            column += width * step
 
 
 @intrinsic

@@ -35,16 +35,19 @@ def _scheduled_rate(rule: Rule, step: int) -> float:
 
 
 @subroutine
-def update(rule: Rule, step: int, parameters: Array, gradient: Array, moments: Array) -> None:
-    """Take step number `step`, counted from 0, and clear the gradient for the next."""
+def update(rule: Rule, step: int, parameters: Array, gradients: Array, moments: Array, span: tuple[int, int]) -> None:
+    """Take step number `step`, from 0, on a `span` of the parameters. The rows of `gradients` are added and cleared."""
     rate = _scheduled_rate(rule, step)
     decay = -rate * rule.weight_decay
     if rule.method == ADAM:
         rate *= math.sqrt(1 - rule.beta2 ** (step + 1.0)) / (1 - rule.momentum ** (step + 1.0))
-    values, slopes, means = address(parameters), address(gradient), address(moments)
+    values, slopes, means = address(parameters), address(gradients), address(moments)
     squares = means + len(parameters)
-    for at in range(0, len(parameters), LANES):
+    for at in range(span[0], span[1], LANES):
         value, slope, mean = load(values + at), load(slopes + at), load(means + at)
+        for other in range(at + len(parameters), gradients.size, len(parameters)):
+            slope += load(slopes + other)
+            store(slopes + other, 0)
         if rule.method == ADAM:
             mean = fma(slope - mean, 1 - rule.momentum, mean)
             square = load(squares + at)

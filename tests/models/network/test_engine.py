@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 import foldwise as fw
 from foldwise.data.dataset import Dataset
+from foldwise.models.network import feed
 from foldwise.models.network import training as training_module
 from foldwise.models.network.defaults import settle
 from foldwise.models.network.training import Training
@@ -98,12 +99,10 @@ def test_gradient_agrees_with_finite_differences(kind, activation, shape):
 
 
 def run_oracle(training, network, kind, X, targets, weights):
-    parameters, plan, order, history = parameters_of(training), training._plan, np.arange(len(X)), []
+    parameters, plan, order, history = parameters_of(training), training._plan, training._state.order.copy(), []
     stepper = oracle.Stepper(network.optimizer, network.epochs * -(-len(X) // plan.batch))
     for epoch in range(network.epochs):
         counter, total = plan.seed + epoch * len(X), 0
-        if plan.batch < len(X):
-            oracle.shuffle(order, counter)
         for first in range(0, len(X), plan.batch):
             rows = order[first : first + plan.batch]
             visits = range(counter + first, counter + first + len(rows))
@@ -113,6 +112,8 @@ def run_oracle(training, network, kind, X, targets, weights):
             stepper.step(parameters, gradient)
             total += loss * len(rows)
         history.append(total / len(X))
+        if plan.batch < len(X):
+            oracle.shuffle(order, counter)
     return parameters, history
 
 
@@ -122,7 +123,7 @@ def run_oracle(training, network, kind, X, targets, weights):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_whole_fit_agrees_with_the_oracle(kind, activation, optimizer, shape):
     rows, inputs, hidden, outputs, batch = shape
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(5)
     X, weights = random.normal(size=(rows, inputs)), random.uniform(0.5, 2, rows)
     y, targets = make_target(kind, rows, outputs, random)
     settings = {"hidden": hidden, "activation": activation, "init": "glorot_uniform", "preprocess": None}
@@ -158,7 +159,7 @@ def test_look_ups_and_the_input_scale_equal_dense_ramps(hidden):
         ramp = np.clip((values[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
         ramps += [np.zeros((rows, 1)), np.nan_to_num(ramp - np.nanmean(ramp, axis=0))]
     features = np.hstack([design.dense, *ramps, sparse[:, len(encoder.knots) :]])
-    gain, parameters = training._attached[1].gain, parameters_of(training)
+    gain, parameters = training._fit.inputs.gain, parameters_of(training)
     scales = training._state.parameters[training._layout.size :][: features.shape[1]].astype(float)
     stepper = oracle.Stepper(network.optimizer, 4)
     for _ in range(4):
@@ -172,10 +173,10 @@ def test_look_ups_and_the_input_scale_equal_dense_ramps(hidden):
 
 def test_a_fit_cut_into_pieces_and_pickled_between_them_has_the_same_bits(monkeypatch):
     random = np.random.default_rng(3)
-    X, y = random.normal(size=(400, 4)), random.integers(3, size=400)
-    network, training, samples = start("sparse", X, y, hidden=(20, 20), epochs=3, batch_size=200, patience=9)
-    expected = network.fit(X, y).weights_
+    X, y = random.normal(size=(1200, 4)), random.integers(3, size=1200)
     monkeypatch.setattr(training_module, "_WORK_A_CALL", 1)
+    network, training, samples = start("sparse", X, y, hidden=(20, 20), epochs=3, batch_size=600, patience=9)
+    expected = network.fit(X, y).weights_
     pieces = 0
     while next(training.advance(3), None) is not None:
         training, pieces = pickle.loads(pickle.dumps(training)), pieces + 1
@@ -183,6 +184,30 @@ def test_a_fit_cut_into_pieces_and_pickled_between_them_has_the_same_bits(monkey
     assert pieces > 12
     for ours, theirs in zip(training.member().predictor.weights, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("preprocess", ["auto", None])
+@pytest.mark.parametrize("batch_size", [100, 256, None])
+def test_threads_change_no_bit_and_windows_only_rounding(monkeypatch, preprocess, batch_size):
+    random = np.random.default_rng(4)
+    X, y = random.normal(size=(1500, 9)), random.integers(3, size=1500)
+    monkeypatch.setattr(training_module, "_MOST_SHARDS", 3)
+    monkeypatch.setattr(training_module, "_WORK_A_SHARD", 1)
+    monkeypatch.setattr(training_module, "_WORK_A_THREAD", 0)
+    network = fw.MLPClassifier((70, 40), epochs=6, batch_size=batch_size, preprocess=preprocess, keep="last")
+
+    def fitted(n_jobs):
+        network.set_params(n_jobs=n_jobs).fit(X[:1000], y[:1000], validation_data=(X[1000:], y[1000:]))
+        return network.predict_proba(X), network.history_["val_loss"]
+
+    alone = fitted(1)
+    np.testing.assert_equal([fitted(2), fitted(5)], [alone, alone])
+    monkeypatch.setattr(feed, "_WHOLE_BYTES", 0)
+    monkeypatch.setattr(feed, "_WINDOW_BYTES", 300 * 36 if preprocess is None else 300 * 180)
+    windowed = fitted(1)
+    np.testing.assert_equal(fitted(3), windowed)
+    np.testing.assert_allclose(windowed[0], alone[0], atol=1e-5 if batch_size is None else 0)
+    np.testing.assert_allclose(windowed[1], alone[1], rtol=1e-5)
 
 
 def test_dropout_has_its_rate_and_units_fall_independently():

@@ -8,9 +8,10 @@ from foldwise.data.encoder import MAX_LEVELS, Recipe
 from foldwise.errors import InputError
 from foldwise.kernels.activation import ACTIVATIONS
 from foldwise.models.arguments import choice, number, seed_from, whole_number
+from foldwise.models.network.feed import Sample
 from foldwise.models.network.initial import INITS
 from foldwise.models.network.optimizers import Adam, Optimizer
-from foldwise.models.network.training import Sample, Setup
+from foldwise.models.network.training import Setup
 
 # Recipes are stated for a table of up to this many training rows, and scaled from there.
 _ORDINARY_ROWS = 4000

@@ -15,10 +15,11 @@ from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
 from foldwise.models.network.defaults import default_optimizer, settle
+from foldwise.models.network.feed import Sample
 from foldwise.models.network.job import CHECKPOINTS, NetworkJob
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
-from foldwise.models.network.training import Sample, Training
+from foldwise.models.network.training import Training
 from foldwise.progress import progress_bar
 
 
@@ -39,7 +40,7 @@ class MLP(Estimator):
         keep: "best" keeps the epoch with the lowest validation loss, if there are validation rows, or "last".
         patience: Stop after this many epochs without a lower validation loss.
         validation_size: The share of rows that `patience` holds out when `fit` gets no `validation_data`.
-        n_jobs: Threads for predicting. Results do not depend on it.
+        n_jobs: Threads. Results do not depend on it.
         random_state: Seeds the weights, the order of the rows and dropout.
     """
 
@@ -115,7 +116,7 @@ class MLP(Estimator):
         training = Training(settle(self, train), train, validation)
         training.attach(train, validation)
         with progress_bar("Training") as report:
-            for share in training.advance(training.setup.epochs):
+            for share in training.advance(training.setup.epochs, self.n_jobs):
                 report(share)
         return training.member()
 

@@ -35,7 +35,9 @@ class NetworkJob:
             setup = settle(self.network, train)
             if self.assignment.checkpoints:
                 # Models that will be averaged gain from starting apart. A fold is known by its rows, in any run.
-                setup = replace(setup, seed=setup.seed + (int(fold.test.sum()) if len(fold.test) else self.fold))
+                setup = replace(
+                    setup, seed=setup.seed + (int(fold.test.sum()) if len(fold.test) else self.fold), is_shared=False
+                )
             self._training = Training(setup, train, validation)
         training = self._training
         training.attach(train, validation)

@@ -11,8 +11,8 @@ from foldwise.arrays import Floats
 from foldwise.data.encoder import Encoder
 from foldwise.errors import InputError
 from foldwise.kernels.activation import ACTIVATIONS
-from foldwise.kernels.layout import Layout
-from foldwise.kernels.processor import aligned_zeros
+from foldwise.kernels.layout import Layout, Network
+from foldwise.kernels.processor import LANES, aligned_zeros
 from foldwise.kernels.propagation import Design, compute_outputs
 
 
@@ -34,24 +34,33 @@ class NetworkPredictor:
     history: dict[str, Floats] = field(default_factory=dict)
 
     def outputs(self, design: Design) -> Floats:
-        layout, parameters = self._packed
-        rows = np.arange(len(design.dense))
-        values = np.empty((len(rows), len(self.scales)), np.float32)
-        network = layout.network(ACTIVATIONS[self.activation], len(rows), design.dense.shape[1])
-        compute_outputs(network, parameters, design, rows, values)
-        return values * self.scales + self.offsets
+        (layout, parameters, scaling), (rows, dense) = self._packed, design.dense.shape
+        outputs = np.empty((rows, len(self.scales)))
+        # A few rows borrow their working memory, which would take longer to make than to use. Threads never share it.
+        spare = self._spare_memory if rows <= LANES else []
+        try:
+            network = spare.pop()
+        except IndexError:
+            network = layout.network(ACTIVATIONS[self.activation], max(1, rows), dense)
+        compute_outputs(network, parameters, design, scaling, outputs)
+        spare.append(network)
+        return outputs
 
     @cached_property
-    def _packed(self) -> tuple[Layout, Floats]:
+    def _spare_memory(self) -> list[Network]:
+        return []
+
+    @cached_property
+    def _packed(self) -> tuple[Layout, Floats, Floats]:
         layout = Layout(len(self.weights[0]), [len(biases) for biases in self.biases])
         parameters = aligned_zeros(layout.size)
         views = [*layout.weights(parameters), *layout.biases(parameters)]
         for view, values in zip(views, [*self.weights, *self.biases], strict=True):
             view[:] = values
-        return layout, parameters
+        return layout, parameters, np.array([self.scales, self.offsets], np.float64)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_packed"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def check(self, encoder: Encoder, outputs: int) -> None:
         widths = [encoder.dense_width + encoder.sparse_width, *(len(biases) for biases in self.biases)]

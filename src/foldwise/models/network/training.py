@@ -1,33 +1,40 @@
 """One fit of a network, which can be advanced a little at a time."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import log, sqrt
+from threading import Thread
 
 import numpy as np
 
-from foldwise.arrays import Floats, Rows
-from foldwise.data.dataset import Dataset
+from foldwise.arrays import Floats
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
-from foldwise.kernels import descent
+from foldwise.kernels import crew, descent, shards
 from foldwise.kernels.activation import ACTIVATIONS
-from foldwise.kernels.descent import Examples, Plan, State, descend
+from foldwise.kernels.descent import descend
 from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.objective import LOSSES
 from foldwise.kernels.processor import aligned_zeros, whole_vectors
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.shards import Fit, Plan, State
 from foldwise.models.model import Member
+from foldwise.models.network.feed import Feed, Sample, TargetScaling
 from foldwise.models.network.initial import initialise
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
+from foldwise.models.network.ramps import ramp_means, ramp_runs
+from foldwise.threads import thread_count
 
-# The multiply-adds in one call of the kernel: some hundredths of a second, after which Ctrl-C is heard.
-_WORK_A_CALL = 1e9
-# The parameters, their gradient, two moments, the best so far, a transposed copy and the model that is kept.
-_COPIES_OF_PARAMETERS = 7
+# Work is counted in multiply-adds. A call of the kernel takes some hundredths of a second, and then Ctrl-C is heard.
+_WORK_A_CALL = 2e9
+# Less than these does not repay a shard of a batch, or starting a thread.
+_WORK_A_SHARD, _ROWS_A_SHARD, _WORK_A_THREAD = 2e6, 32, 3e7
+_MOST_SHARDS = min(8, os.cpu_count() or 1)
+# The parameters, two moments, the best so far and the model that is kept; each shard adds two more.
+_COPIES_OF_PARAMETERS = 5
 # A fit that ends this many times worse than it began has diverged, even if its numbers are still finite.
 _BLOW_UP = 100
 # The input scales learn this many times faster than the weights.
@@ -51,19 +58,12 @@ class Setup:
     patience: int
     keeps_best: bool
     seed: int
+    is_shared: bool = True
+    """Whether its batches are cut into shards, so that several threads could work on it."""
 
     @property
     def learns_scale(self) -> bool:
         return self.recipe.scaling == "robust"
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Rows of a dataset, with a weight for each row of that dataset."""
-
-    dataset: Dataset
-    rows: Rows
-    weights: Floats
 
 
 class Training:
@@ -74,48 +74,60 @@ class Training:
         self.encoder: Encoder = train.dataset.encoder(setup.recipe, train.rows)
         self._inputs = self.encoder.dense_width + self.encoder.sparse_width
         self._layout = Layout(self._inputs, (*setup.hidden, self.coding.outputs))
-        self._order = np.arange(len(train.rows))
-        self._validation_rows = 0 if validation is None else len(validation.rows)
-        self._offsets, self._scales = self._target_scaling(train)
+        is_scaled = self.coding.task == "regression" and setup.recipe.scaling != "none"
+        self._scaling = TargetScaling.standardising(train) if is_scaled else TargetScaling.none(self.coding.outputs)
+        self._ramp_means = ramp_means(self.encoder, train)
         self._status = descent.RUNNING
 
-        random = np.random.default_rng(setup.seed)
-        size = self._layout.size + (whole_vectors(self._inputs) if setup.learns_scale else 0)
-        needed = 4 * _COPIES_OF_PARAMETERS * size + 32 * setup.epochs
-        require_memory(needed, "This network", "Use fewer units or fewer epochs.")
-        self._state = State(
-            parameters=aligned_zeros(size),
-            gradient=aligned_zeros(size),
-            moments=aligned_zeros(2 * size),
-            best=aligned_zeros(size),
-            history=np.zeros((setup.epochs, 4)),
-            progress=np.zeros(1, descent.PROGRESS),
-        )
-        self._draw_parameters(random)
-        self._salts = random.integers(-(2**31), 2**31, sum(setup.hidden), np.int32) | 1
-        steps = setup.epochs * -(-len(train.rows) // setup.batch)
-        loss, rule = LOSSES[self.coding.loss], setup.optimizer.rule(steps)
-        self._plan = Plan(loss, setup.batch, setup.dropout, setup.patience, int(random.integers(2**60)), rule)
+        work = self._work_a_row(train)
+        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(work * setup.batch / _WORK_A_SHARD))
+        self._shards = max(1, most) if setup.is_shared else 1
+        self._work = work + 30 * self._layout.size / setup.batch
 
-    def _draw_parameters(self, random: np.random.Generator) -> None:
-        weights = self._layout.weights(self._state.parameters)
-        initialise(weights, self.setup.init, random)
-        if self.setup.learns_scale:
+        random = np.random.default_rng(setup.seed)
+        self._state = self._first_state(train, random)
+        self._salts = random.integers(-(2**31), 2**31, sum(setup.hidden), np.int32) | 1
+        self._plan = Plan(
+            loss=LOSSES[self.coding.loss],
+            batch=setup.batch,
+            round_rows=max(256, min(8192, 2 ** int(np.log2(_WORK_A_CALL / work)))),
+            validation_rows=0 if validation is None else len(validation.rows),
+            dropout=setup.dropout,
+            patience=setup.patience,
+            seed=int(random.integers(2**60)),
+            rule=setup.optimizer.rule(setup.epochs * -(-len(train.rows) // setup.batch)),
+        )
+
+    def _work_a_row(self, train: Sample) -> float:
+        units = whole_vectors(self._layout.widths[0])
+        looked_up = 4 * self.encoder.pairs_a_row(train.dataset.features) - self.encoder.sparse_width
+        return max(0, 3 * (self._layout.size + looked_up * units)) + 100 * self.coding.outputs + 1000
+
+    def _first_state(self, train: Sample, random: np.random.Generator) -> State:
+        setup, layout = self.setup, self._layout
+        size = layout.size + (whole_vectors(self._inputs) if setup.learns_scale else 0)
+        needed = 4 * (_COPIES_OF_PARAMETERS + 2 * self._shards) * size + 32 * setup.epochs
+        require_memory(needed, "This network", "Use fewer units or fewer epochs.")
+        parameters = aligned_zeros(size)
+        weights = layout.weights(parameters)
+        initialise(weights, setup.init, random)
+        if setup.learns_scale:
             scale = sqrt(_REFERENCE_FAN_IN / max(1, self._inputs))
             weights[0] /= scale
-            self._state.parameters[self._layout.size :][: self._inputs] = scale / _SCALE_GAIN
-
-    def _target_scaling(self, train: Sample) -> tuple[Floats, Floats]:
-        if self.coding.task != "regression" or self.setup.recipe.scaling == "none":
-            return np.zeros(self.coding.outputs), np.ones(self.coding.outputs)
-        targets, weights = train.dataset.targets[train.rows], train.weights[train.rows]
-        means = np.average(targets, axis=0, weights=weights)
-        spreads = np.sqrt(np.average(np.square(targets - means), axis=0, weights=weights))
-        return means, np.where(spreads > 0, spreads, 1)
+            parameters[layout.size :][: self._inputs] = scale / _SCALE_GAIN
+        return State(
+            parameters,
+            gradients=aligned_zeros(self._shards * size).reshape(self._shards, size),
+            moments=aligned_zeros(2 * size),
+            best=aligned_zeros(size),
+            order=random.permutation(train.rows) if setup.batch < len(train.rows) else train.rows.copy(),
+            history=np.zeros((setup.epochs, 4)),
+            progress=np.zeros(1, shards.PROGRESS),
+        )
 
     @property
     def _epoch_length(self) -> int:
-        return len(self._order) + self._validation_rows
+        return len(self._state.order) + self._plan.validation_rows
 
     @property
     def _visits(self) -> int:
@@ -127,89 +139,80 @@ class Training:
 
     def attach(self, train: Sample, validation: Sample | None) -> None:
         """Encode the samples that this fit was made for. They are left behind when it is pickled."""
-        examples = self._examples(train, self._order)
-        watched = examples._replace(rows=self._order[:0])
+        setup, layout, encoding = self.setup, self._layout, (self.encoder, self._scaling, self.setup.batch)
+        self._feeds = [Feed(train, self._state.order, *encoding)]
         if validation is not None:
-            watched = self._examples(validation, np.arange(len(validation.rows)))
-        network = self._layout.network(
-            ACTIVATIONS[self.setup.activation], self.setup.batch, self.encoder.dense_width, self._salts
+            self._feeds.append(Feed(validation, validation.rows.copy(), *encoding))
+        rows = -(-setup.batch // self._shards) if validation is None else max(setup.batch // self._shards, 64)
+        network = layout.network(
+            ACTIVATIONS[setup.activation], rows, self.encoder.dense_width, self._salts, self._shards
         )
-        self._attached = (network, self._input_scale(examples.design), examples, watched)
+        table = aligned_zeros(layout.first_size if setup.learns_scale else 0)
+        inputs = InputScale(ramp_runs(self.encoder), self._ramp_means, _SCALE_GAIN, layout.size, table)
+        examples, sums = self._feeds[0].examples(0), aligned_zeros(16 * self._shards, np.float64).reshape(-1, 16)
+        watched = self._feeds[-1].examples(0) if validation is not None else examples
+        task = aligned_zeros(1, shards.ROUND)
+        self._fit = Fit(network, inputs, self._plan, self._state, examples, watched, task, sums)
+        self._loss_of_zeros = self._loss_at_zero_outputs(train)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_attached"}
+        return {name: value for name, value in vars(self).items() if name not in ("_fit", "_feeds")}
 
-    def _examples(self, sample: Sample, order: Rows) -> Examples:
-        design = self.encoder.transform(sample.dataset.features, sample.rows)
-        targets, weights = sample.dataset.targets[sample.rows], sample.weights[sample.rows]
-        if self.coding.task == "regression":
-            targets = (targets - self._offsets) / self._scales
-        with np.errstate(over="ignore"):
-            return Examples(design, targets.astype(np.float32), (weights / weights.mean()).astype(np.float32), order)
-
-    def _input_scale(self, design: Design) -> InputScale:
-        """A ramp is 1 for the rows at or past its knot, so its mean is a running total of the knots' shares."""
-        dense, counts = self.encoder.dense_width, self.encoder.knot_counts
-        counts = counts[counts > 0]
-        means = np.zeros(self._inputs, np.float32)
-        shares = np.bincount(design.indices, design.values, self.encoder.sparse_width) if len(counts) else means
-        for stop, count in zip(np.cumsum(counts).tolist(), counts.tolist(), strict=True):
-            reached = np.cumsum(shares[stop - count : stop][::-1])[::-1]
-            means[dense + stop - count : dense + stop] = reached / reached[0]
-        singles = np.ones(self.encoder.sparse_width - counts.sum(), np.int64)
-        runs = np.concatenate([np.arange(dense + 1), dense + np.cumsum(np.concatenate([counts, singles]))])
-        table = aligned_zeros(self._layout.first_size if self.setup.learns_scale else 0)
-        return InputScale(runs, means, _SCALE_GAIN, self._layout.size, table)
-
-    def advance(self, epochs: int) -> Iterator[float]:
+    def advance(self, epochs: int, n_jobs: int | None = 1) -> Iterator[float]:
         """Train until `epochs` are done or patience runs out, yielding the share of the whole fit often."""
-        network, inputs, train, validation = self._attached
-        sparse_size = self.encoder.sparse_width * self._layout.widths[0]
-        lookups = len(train.design.indices) // len(train.rows) * self._layout.widths[0]
-        work_a_row = 3 * (self._layout.size - sparse_size + 4 * lookups) + 50 * self._layout.size / self.setup.batch
-        until, stride = epochs * self._epoch_length, max(1, int(_WORK_A_CALL / (work_a_row + 1000)))
+        until, threads = epochs * self._epoch_length, min(self._shards, thread_count(n_jobs))
         while self._status == descent.RUNNING and self._visits < until:
-            stop = min(until, self._visits + stride)
-            self._status = descend(network, inputs, self._plan, self._state, train, validation, stop)
+            stop = min(until, self._visits + max(1, int(threads * _WORK_A_CALL / self._work)), self._slide_window())
+            is_long = (stop - self._visits) * self._work > _WORK_A_THREAD
+            self._status = _descend_on_threads(self._fit, stop, threads if is_long else 1)
             yield self._visits / (self.setup.epochs * self._epoch_length)
         if self._status == descent.DIVERGED:
             raise self._diverged(self.epochs_done + 1)
 
+    def _slide_window(self) -> int:
+        """Encode the rows that come next if they are not all held, and return the visits that the held rows allow."""
+        if all(feed.is_whole for feed in self._feeds):
+            return self.setup.epochs * self._epoch_length
+        position, rows = self._visits % self._epoch_length, len(self._state.order)
+        part, offset = ("train", position) if position < rows else ("validation", position - rows)
+        examples = self._feeds[position >= rows].examples(offset)
+        self._fit = self._fit._replace(**{part: examples})  # type: ignore[arg-type]
+        return self._visits + examples.first + len(examples.rows) - offset
+
     def member(self) -> Member:
         """The model to keep from the epochs so far."""
-        network, inputs, train, validation = self._attached
-        state, epochs = self._state, self.epochs_done
-        if self.setup.keeps_best and self._validation_rows:
+        state, epochs, layout = self._state, self.epochs_done, self._layout
+        if self.setup.keeps_best and self._plan.validation_rows:
             state, epochs = state._replace(parameters=state.best), int(state.progress[0]["best_epoch"]) + 1
-        # With no visits to make, the kernel only brings the first layer's table up to date.
-        descend(network, inputs, self._plan, state, train, validation, 0)
-        weights = self._layout.weights(state.parameters)
-        if self.setup.learns_scale:
-            weights[0] = inputs.table.reshape(self._inputs, -1)[:, : self._layout.widths[0]]
-        mean_loss = state.history[epochs - 1, descent.LOSS] / len(train.rows)
-        if not np.isfinite(state.parameters).all() or mean_loss > _BLOW_UP * self._starting_loss(train):
+        # One batch may be lucky, so the start is taken as no better than all-zero outputs.
+        starting_loss = max(self._loss_of_zeros, state.progress[0]["first_loss"])
+        has_blown_up = state.history[epochs - 1, descent.LOSS] / len(state.order) > _BLOW_UP * starting_loss
+        if has_blown_up or not np.isfinite(state.parameters).all():
             raise self._diverged(epochs)
-        copies, biases = tuple(map(np.copy, weights)), tuple(map(np.copy, self._layout.biases(state.parameters)))
-        predictor = NetworkPredictor(
-            self.setup.activation, copies, biases, self._offsets, self._scales, epochs, self._history()
+        weights = layout.weights(state.parameters)
+        if self.setup.learns_scale:
+            # With no visits to make, the kernel only brings the first layer's table up to date.
+            _descend_on_threads(self._fit._replace(state=state), 0, 1)
+            weights[0] = self._fit.inputs.table.reshape(self._inputs, -1)[:, : layout.widths[0]]
+        copies, biases = tuple(map(np.copy, weights)), tuple(map(np.copy, layout.biases(state.parameters)))
+        offsets, scales = self._scaling.offsets, self._scaling.scales
+        return Member(
+            self.encoder,
+            NetworkPredictor(self.setup.activation, copies, biases, offsets, scales, epochs, self._history()),
         )
-        return Member(self.encoder, predictor)
 
-    def _starting_loss(self, train: Examples) -> float:
-        """The first batch's loss or that of all-zero outputs, whichever is higher: one batch may be lucky."""
-        if self.coding.task == "regression":
-            of_zeros = float(np.average(np.square(train.targets, dtype=float).mean(axis=1), weights=train.weights))
-        else:
-            of_zeros = log(max(2, self.coding.outputs))
-        return max(of_zeros, float(self._state.progress[0]["first_loss"]))
+    def _loss_at_zero_outputs(self, train: Sample) -> float:
+        if self.coding.task != "regression":
+            return log(max(2, self.coding.outputs))
+        targets = (train.dataset.targets[train.rows] - self._scaling.offsets) / self._scaling.scales
+        return float(np.average(np.square(targets).mean(axis=1), weights=train.weights[train.rows]))
 
     def _history(self) -> dict[str, Floats]:
-        sums = self._state.history[: self.epochs_done]
-        units = float(np.mean(np.square(self._scales)))
+        sums, units = self._state.history[: self.epochs_done], float(np.mean(np.square(self._scaling.scales)))
         history: dict[str, Floats] = {}
         for prefix, column, rows in (
-            ("", descent.LOSS, len(self._order)),
-            ("val_", descent.VALIDATION_LOSS, self._validation_rows),
+            ("", descent.LOSS, len(self._state.order)),
+            ("val_", descent.VALIDATION_LOSS, self._plan.validation_rows),
         ):
             if rows:
                 history[f"{prefix}loss"] = sums[:, column] * (units / rows)
@@ -223,3 +226,14 @@ class Training:
             f"Training diverged in epoch {epoch} at a learning rate of {self._plan.rule.rate:g}. "
             f"Try a rate ten times lower{plain}."
         )
+
+
+def _descend_on_threads(fit: Fit, until: int, threads: int) -> int:
+    board = crew.new_board(len(fit.sums))
+    helpers = [Thread(target=descend, args=(fit, board, number, 0)) for number in range(1, threads)]
+    try:
+        for helper in helpers:
+            helper.start()
+        return descend(fit, board, 0, until)
+    finally:
+        crew.dismiss(board)

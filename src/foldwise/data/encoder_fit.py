@@ -1,0 +1,129 @@
+"""Learning an encoder from a fold's training rows, and from nothing else."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.encoder import Encoder, Recipe, calendar_dates, count_codes, with_calendar
+from foldwise.data.schema import Features, Schema
+
+# Quantiles of more rows than this would hardly differ, and would need a sorted copy of them all.
+_ROWS_FOR_QUANTILES = 30_000
+_BLOCK_CELLS = 2**18
+
+
+def fit_encoder(recipe: Recipe, schema: Schema, features: Features, rows: Rows, weights: Floats) -> Encoder:
+    """A row with no weight teaches nothing."""
+    rows = rows[weights[rows] > 0]
+    is_ranked = recipe.bins or recipe.scaling == "robust"
+    ordered = _sorted_columns(features.numbers[scattered(rows, _ROWS_FOR_QUANTILES)]) if is_ranked else []
+    if recipe.scaling == "robust":
+        centres, scales = np.array([_median_and_spread(column) for column in ordered]).reshape(-1, 2).T.copy()
+    else:
+        centres = _means(features, rows, weights)
+        scales = _spreads(features, rows, weights, centres) if recipe.scaling == "standard" else np.ones(len(centres))
+
+    knots = [_knots(column, recipe.bins) for column in ordered] if recipe.bins else []
+    knot_counts = np.array([len(column) for column in knots], np.int64) if knots else np.zeros(len(centres), np.int64)
+    has_gaps = np.zeros(len(centres), bool)
+    for numbers, _ in () if features.is_complete else _blocks(features, rows, weights):
+        has_gaps |= np.isnan(numbers).any(axis=0)
+    missing_slots = np.where(has_gaps, knot_counts.sum() + np.cumsum(has_gaps) - 1, -1)
+
+    taken, level_slots = int(knot_counts.sum() + has_gaps.sum()), [np.empty(0, np.int64)]
+    dates = calendar_dates(recipe, schema)
+    code_counts = count_codes(schema, dates)
+    every_code = with_calendar(features.codes, features.numbers, dates)
+    for codes, size in zip(every_code.T, code_counts, strict=True):
+        slots = _level_slots(np.bincount(codes[rows], minlength=size), recipe.max_levels)
+        level_slots.append(np.where(slots < 0, -1, taken + slots))
+        taken += slots.max() + 1
+    all_knots, all_levels = np.concatenate([np.empty(0), *knots]), np.concatenate(level_slots)
+    return Encoder(recipe, centres, scales, all_knots, knot_counts, missing_slots, all_levels, code_counts, dates)
+
+
+def scattered(rows: Rows, most: int) -> Rows:
+    """At most this many of `rows`, from all over them. Golden-ratio steps fall in with no cycle of the table."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort((np.arange(most) * 0.6180339887498949 % 1 * len(rows)).astype(np.intp))]
+
+
+def _blocks(features: Features, rows: Rows, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """The rows' numbers and weights, a cacheful at a time."""
+    is_whole = len(rows) == len(features) and bool((rows == np.arange(len(rows))).all())
+    step = max(1, _BLOCK_CELLS // max(1, features.numbers.shape[1]))
+    for start in range(0, len(rows), step):
+        chosen = slice(start, start + step) if is_whole else rows[start : start + step]
+        yield features.numbers[chosen], weights[chosen]
+
+
+def _means(features: Features, rows: Rows, weights: Floats) -> Floats:
+    sums, present = np.zeros((2, features.numbers.shape[1]))
+    for numbers, shares in _blocks(features, rows, weights):
+        if features.is_complete:
+            present += shares.sum()
+        else:
+            present += np.einsum("r,rc->c", shares, numbers == numbers)
+            numbers = np.nan_to_num(numbers)
+        sums += np.einsum("r,rc->c", shares, numbers)
+    means: Floats = sums / np.where(present > 0, present, 1)
+    return means
+
+
+def _spreads(features: Features, rows: Rows, weights: Floats, means: Floats) -> Floats:
+    squares = np.zeros(len(means))
+    for numbers, shares in _blocks(features, rows, weights):
+        deviations = np.nan_to_num(numbers - means, copy=False)
+        squares += np.einsum("r,rc,rc->c", shares, deviations, deviations)
+    spreads = np.sqrt(squares / weights[rows].sum())
+    # A constant column's spread is only the rounding of its mean.
+    return np.where(spreads > 1e-13 * abs(means), spreads, np.inf)
+
+
+def _sorted_columns(numbers: Floats) -> list[Floats]:
+    """Each column's values in order, without the missing ones."""
+    columns = np.array(numbers.T, np.float64, order="C")
+    columns.sort(axis=1)
+    return [column[: np.searchsorted(column, np.inf)] for column in columns]
+
+
+def _quantiles(ordered: Floats, count: int) -> Floats:
+    """`count` evenly spaced order statistics, from the least to the greatest."""
+    return ordered[(np.arange(count) * (len(ordered) - 1) + (count - 1) // 2) // (count - 1)]
+
+
+def _median_and_spread(ordered: Floats) -> tuple[float, float]:
+    """The spread is the interquartile range, or half the range where the quartiles meet.
+
+    A column that was constant in training gets an infinite spread, so it stays 0 whatever it holds later.
+    """
+    if len(ordered) == 0:
+        return 0.0, np.inf
+    least, lower, median, upper, greatest = _quantiles(ordered, 5).tolist()
+    return median, upper - lower or (greatest - least) / 2 or np.inf
+
+
+def _knots(ordered: Floats, bins: int) -> Floats:
+    """Quantiles in which a value counts as the square root of its repeats.
+
+    So a column that is mostly zero still spends its bins on the rest. One bin would only repeat the number
+    itself, so a column with two distinct values gets none.
+    """
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
+    if len(firsts) > bins + 1:
+        shares = np.sqrt(np.diff(firsts, append=len(ordered)))
+        reached = np.cumsum(shares)
+        firsts = firsts[np.unique(np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1)))]
+    knots = ordered[firsts]
+    return knots if len(knots) > 2 else knots[:0]
+
+
+def _level_slots(counts: Array, max_levels: int | None) -> Array:
+    """Number the codes that training saw. Past `max_levels`, rare and unseen codes share the last number."""
+    kept = counts > 0
+    if max_levels is None or kept.sum() <= max_levels:
+        return np.where(kept, np.cumsum(kept) - 1, -1)
+    kept = counts > np.sort(counts)[-max_levels - 1]
+    return np.where(kept, np.cumsum(kept) - 1, int(kept.sum()))
