@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from foldwise.cli.cluster import SchedulerAddress, using_cluster
 from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.reading.options import ReadOptions
@@ -47,6 +48,7 @@ def fit(
     time_limit: Annotated[float | None, typer.Option(help="Return the best model within this many seconds.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After the test, train again on all the rows.")] = False,
     n_jobs: Annotated[int, typer.Option(help="Threads; -1 is every core.")] = -1,
+    scheduler: SchedulerAddress = None,
     random_state: Annotated[int, typer.Option("--random-state", "--seed", help="Seeds every random choice.")] = 0,
     as_json: AsJson = False,
     *,
@@ -62,27 +64,28 @@ def fit(
     refuse_to_overwrite(paths, [file, *filter(None, [test_data])])
     if blocker := next((path for path in (out, *out.parents) if path.exists() and not path.is_dir()), None):
         raise InputError(f'--out must be a folder, but "{blocker}" is a file.')
-    result = select(
-        file,
-        target=target,
-        task=task,
-        test_size=int(test_size) if test_size.is_integer() else test_size,
-        test_data=test_data,
-        cv=int(cv) if cv.isdecimal() else cv,
-        groups=group_columns(groups),
-        order_by=order_by,
-        sample_weight=sample_weight,
-        metric=metric,
-        models=[name.strip() for names in models for name in names.split(",")] if models else None,
-        positive=positive,
-        costs=cost_pair(costs),
-        threshold=threshold,
-        time_limit=time_limit,
-        refit=refit,
-        read=read,
-        n_jobs=n_jobs,
-        random_state=random_state,
-    )
+    with using_cluster(scheduler):
+        result = select(
+            file,
+            target=target,
+            task=task,
+            test_size=int(test_size) if test_size.is_integer() else test_size,
+            test_data=test_data,
+            cv=int(cv) if cv.isdecimal() else cv,
+            groups=group_columns(groups),
+            order_by=order_by,
+            sample_weight=sample_weight,
+            metric=metric,
+            models=[name.strip() for names in models for name in names.split(",")] if models else None,
+            positive=positive,
+            costs=cost_pair(costs),
+            threshold=threshold,
+            time_limit=time_limit,
+            refit=refit,
+            read=read,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
     summary = terminal.as_json(result.to_dict())
     out.mkdir(parents=True, exist_ok=True)
     contents = [model_bytes(result.model), f"{summary}\n".encode(), csv_bytes(result.predictions), _report(result)]

@@ -49,7 +49,7 @@ def chosen_estimator(judge: Judge, index: int) -> Any:
 
 def _retrained(network: Any, checkpoint: int, dataset: Dataset, rows: Rows, n_jobs: int | None) -> list[Member]:
     jobs = network.jobs(Assignment([{}], [Fold(rows, rows[:0])] * _COPIES, checkpoints=True), dataset)
-    tasks = [Task(_member_at, (job, checkpoint, dataset)) for job in jobs]
+    tasks = [Task(_member_at, (job, checkpoint, dataset), dataset) for job in jobs]
     return [member for _, member in Scheduler(n_jobs).run(tasks)]
 
 

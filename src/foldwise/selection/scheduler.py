@@ -10,7 +10,9 @@ from math import inf
 from typing import Any, Generic, TypeVar
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 
+from foldwise.data.dataset import Dataset
 from foldwise.progress import progress_bar
 from foldwise.threads import as_worker, one_blas_thread, thread_count
 
@@ -39,6 +41,8 @@ class Task(Generic[Outcome]):
     work: Callable[..., Outcome]
     """Called with `arguments` and then a `Signal`."""
     arguments: tuple[Any, ...]
+    dataset: Dataset
+    """What it works on. A cluster's workers keep their copy for as long as this one lives."""
     is_foreign: bool = False
     """Another library's code may hold the GIL or share a random generator, so it never runs on our threads."""
 
@@ -59,7 +63,8 @@ class Scheduler:
             def show(running: float = 0) -> None:
                 report((finished + running) / len(tasks))
 
-            for indices, runner in ((own, self._on_threads), (foreign, self._on_processes)):
+            local = ((own, self._on_threads), (foreign, self._on_processes))
+            for indices, runner in local if _dask_backend() is None else [(own + foreign, _on_cluster)]:
                 outcomes = runner([(tasks[index], signals[index]) for index in indices], show)
                 try:
                     for index, outcome in zip(indices, outcomes, strict=True):
@@ -105,6 +110,19 @@ class Scheduler:
                 yield from Parallel(workers, return_as="generator")(calls)
                 return
             yield task.work(*task.arguments, signal)
+
+
+def _dask_backend() -> Any:
+    backend = get_active_backend()[0]
+    return backend if any(kind.__name__ == "DaskDistributedBackend" for kind in type(backend).__mro__) else None
+
+
+def _on_cluster(tasks: list[tuple[Task[Outcome], Signal]], show: Callable[[float], None]) -> Iterator[Outcome]:
+    from foldwise.selection.cluster import on_cluster
+
+    if tasks:
+        calls = [(_perform, (task.work, *task.arguments, signal)) for task, signal in tasks]
+        yield from on_cluster(_dask_backend(), tasks[0][0].dataset, calls)
 
 
 def _perform(work: Callable[..., Outcome], *arguments: Any) -> Outcome:

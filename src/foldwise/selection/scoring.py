@@ -61,7 +61,7 @@ class Scorecard:
             self.errors.update(dict.fromkeys(candidates, error))
             return []
         is_foreign = not isinstance(self.estimator, Estimator)
-        return [Task(tally_job, (job, marking, self._keep), is_foreign) for job in jobs]
+        return [Task(tally_job, (job, marking, self._keep), marking.dataset, is_foreign) for job in jobs]
 
     def record(self, tally: Tally, candidates: Sequence[int], folds: range) -> None:
         numbers = np.asarray(candidates)
