@@ -86,10 +86,11 @@ def test_json_with_remarks_and_pythons_nan(load):
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), {}, "not text"),
         (b"a\ncaf\xe9s\n", {"encoding": "utf-8"}, "not UTF-8"),
         (b"a\n1\n", {"encoding": "klingon"}, 'No encoding "klingon"'),
+        (workbook(Data='<row r="1"><c r="A1"><v>1</v></c><c r="true1"><v>1</v></c></row>'), {}, "past Excel's"),
         (b"a\n1\n", {"sheet": 2}, "no sheets"),
         (b"a\n1\n", {"ignore": "b"}, 'No column "b"'),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_refusal_names_the_file_and_the_cause(content, options, message, load):
     with pytest.raises(InputError, match=rf"table\.csv.*{message}"):

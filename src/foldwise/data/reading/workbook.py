@@ -20,7 +20,8 @@ from foldwise.data.reading.records import Record, first_records
 from foldwise.data.reading.rows import table_cells
 from foldwise.errors import InputError
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,7})(\d{1,10})"[^<>]*(?<!/)>')
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]*)(\d*)[^<>]*(?<!/)>""")
+_EXCEL_COLUMNS = 16_384
 # A sheet is held as a full rectangle by the parser, and then twice as columns.
 _BYTES_PER_CELL = 64
 
@@ -52,9 +53,11 @@ def _require_room(data: bytes) -> None:
             if "worksheets/" in member.filename and member.filename.endswith(".xml"):
                 letters, rows = set(), 0
                 for found in _FILLED_CELL.finditer(archive.read(member)):
-                    letters.add(found[1])
-                    rows = max(rows, int(found[2]))
+                    letters.add(found[1][:8].upper())
+                    rows = max(rows, int(found[2][:12] or 0))
                 columns = max((_column_number(name) for name in letters), default=0)
+                if columns > _EXCEL_COLUMNS:
+                    raise InputError(f"It is damaged: a cell lies past Excel's {_EXCEL_COLUMNS:,} columns.")
                 hint = "Clear any stray cell far below or beside the table."
                 require_memory(_BYTES_PER_CELL * rows * columns, f"A sheet of {rows:,} × {columns:,} cells", hint)
 
