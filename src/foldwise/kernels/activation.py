@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from foldwise.kernels.compilation import inlined, subroutine
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
 from foldwise.kernels.elementary import sigmoid, tanh
 from foldwise.kernels.memory import Pointer, load, store
 from foldwise.kernels.processor import LANES
@@ -38,6 +38,11 @@ def _value_and_slope(activation: int, x: Vector) -> tuple[Vector, Vector]:
 @subroutine
 def activate(activation: int, values: Matrix, slopes: Pointer, dropout: Dropout, rows: int, units: int) -> None:
     """Apply the activation and dropout. `slopes` gets what `pass_back` needs; ReLU needs nothing."""
+    keep_loops_rolled()
+    if activation == RELU and dropout.rate == 0:
+        for at in range(0, rows * values.stride, LANES):
+            store(values.start + at, at_least(load(values.start + at), 0))
+        return
     threshold = int(dropout.rate * 2.0**32) - 2**31
     boost = splat(1 / (1 - dropout.rate), slopes)
     for row in range(rows):
@@ -58,6 +63,7 @@ def pass_back(
     activation: int, gradient: Pointer, values: Pointer, slopes: Pointer, dropout_rate: float, size: int
 ) -> None:
     """Turn the gradient at a layer's output into the gradient before its activation."""
+    keep_loops_rolled()
     boost = splat(1 / (1 - dropout_rate), slopes)
     for at in range(0, size, LANES):
         slope = where(load(values + at) > 0, boost, 0) if activation == RELU else load(slopes + at)

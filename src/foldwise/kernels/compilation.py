@@ -35,3 +35,16 @@ def inlined(function: Function) -> Function:
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """A function for compiled code that emits LLVM instructions: see `numba.extending.intrinsic`."""
     return cast(Callable[..., Any], numba_intrinsic(definition))
+
+
+@intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """Call this first in a function whose loops are short, or are already written in vectors.
+
+    LLVM would unroll them until their addresses no longer fitted in registers, which is slower to compile and to run.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.types.void(), emit

@@ -9,7 +9,7 @@ what keeps the fitted curve smooth: these functions map them to the table that r
 from typing import NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.compilation import subroutine
+from foldwise.kernels.compilation import keep_loops_rolled, subroutine
 from foldwise.kernels.memory import Pointer, address, load, store
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.vector import fma, splat, total
@@ -30,6 +30,7 @@ class InputScale(NamedTuple):
 
 @subroutine
 def build_table(inputs: InputScale, parameters: Pointer, stride: int, units: int) -> None:
+    keep_loops_rolled()
     table, scales, means = address(inputs.table), parameters + inputs.scales, address(inputs.means)
     gain = splat(inputs.gain, table)
     for run in range(len(inputs.runs) - 1):
@@ -46,6 +47,7 @@ def build_table(inputs: InputScale, parameters: Pointer, stride: int, units: int
 @subroutine
 def pull_back(inputs: InputScale, parameters: Pointer, gradient: Pointer, stride: int, units: int) -> None:
     """Turn the gradient of the table into that of the first layer's weights and of the scales."""
+    keep_loops_rolled()
     scales, means = parameters + inputs.scales, address(inputs.means)
     gain = splat(inputs.gain, gradient)
     for run in range(len(inputs.runs) - 1):

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.activation import Dropout, activate, pass_back
-from foldwise.kernels.compilation import inlined, kernel, subroutine
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, address, load, load_where, store
 from foldwise.kernels.processor import LANES
-from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.tiles import Matrix, Strided, dot_rows, multiply, transpose
 from foldwise.kernels.vector import first_lanes, fma, splat, total
 
 # So many units of a chunk's logits stay in the first cache while they are copied out row by row.
 _UNITS_COPIED_AT_ONCE = 64
+# For more outputs than this, transposing the last hidden layer costs less than summing across lanes.
+_MOST_OUTPUTS_BY_DOT_PRODUCTS = 4
 
 
 class Design(NamedTuple):
@@ -41,6 +43,11 @@ class Chunk(NamedTuple):
 def _gather_dense(design: Design, chunk: Chunk, out: Pointer) -> None:
     """Copy the chunk's rows next to each other. Each row's last vector spills onto the place of the next."""
     columns = design.dense.shape[1]
+    if columns <= LANES // 4:
+        for column in range(columns):
+            for row in range(chunk.size):
+                out[row * columns + column] = address(design.dense)[chunk.rows[row] * columns + column]
+        return
     for row in range(chunk.size):
         source = address(design.dense) + chunk.rows[row] * columns
         for at in range(0, columns, LANES):
@@ -88,6 +95,7 @@ def _scatter_lookups(design: Design, chunk: Chunk, table: Matrix, errors: Pointe
 @subroutine
 def forward(network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk) -> None:
     """Leave the chunk's logits in the scratch memory. `first` is the first layer's weights."""
+    keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
     _gather_dense(design, chunk, scratch + network.inputs)
     depth = design.dense.shape[1]
@@ -107,13 +115,20 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
         below, depth = values, layer.units
 
     logits = Matrix(scratch + network.logits, network.logit_stride)
-    flipped = Matrix(scratch + network.flipped, logits.stride) if last > 0 else logits
-    transpose(flipped, below, rows, depth)
-    if last > 0:
-        layer = network.layers[last]
-        for unit in range(layer.units):
-            for row in range(0, rows, LANES):
-                store(logits.start + (unit * logits.stride + row), parameters[layer.biases + unit])
+    if last == 0:
+        transpose(logits, below, rows, depth)
+        return
+    layer = network.layers[last]
+    is_narrow = layer.units <= _MOST_OUTPUTS_BY_DOT_PRODUCTS
+    for unit in range(layer.units):
+        for row in range(0, rows, LANES):
+            sums = splat(parameters[layer.biases + unit], parameters)
+            if is_narrow:
+                sums += dot_rows(below, row, parameters + (layer.weights + unit * layer.stride), depth)
+            store(logits.start + (unit * logits.stride + row), sums)
+    if not is_narrow:
+        flipped = Matrix(scratch + network.flipped, logits.stride)
+        transpose(flipped, below, rows, depth)
         output = Strided(parameters + layer.weights, layer.stride, 1)
         multiply(logits, logits, output, flipped, (layer.units, rows, depth))
 
@@ -121,6 +136,7 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
 @subroutine
 def backward(network: Network, parameters: Pointer, gradient: Pointer, design: Design, chunk: Chunk) -> None:
     """Add the chunk's part to `gradient`, once its logits have been replaced by their own gradient."""
+    keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
     logits = Matrix(scratch + network.logits, network.logit_stride)
     zeros, ones = Matrix(scratch + network.zeros, 0), Strided(scratch + network.one, 0, 0)

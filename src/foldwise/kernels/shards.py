@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Array
-from foldwise.kernels.compilation import inlined, subroutine
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
 from foldwise.kernels.input_scale import InputScale, pull_back
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import address
@@ -102,6 +102,7 @@ def _share(count: int, shard: int, shards: int) -> tuple[int, int]:
 
 @subroutine
 def do_shard(fit: Fit, shard: int) -> None:
+    keep_loops_rolled()
     network, state, task, shards = fit.network, fit.state, fit.round[0], len(fit.state.gradients)
     if task.kind == STEP:
         span = _share(len(state.parameters), shard, shards)

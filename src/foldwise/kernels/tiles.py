@@ -3,11 +3,10 @@
 from itertools import product
 from typing import Any, NamedTuple
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from foldwise.kernels.compilation import intrinsic, subroutine
+from foldwise.kernels.compilation import intrinsic, keep_loops_rolled, subroutine
 from foldwise.kernels.memory import Pointer, emit_load, emit_store, lanes
 from foldwise.kernels.processor import REGISTERS
 from foldwise.kernels.vector import VectorType, emit_fma, emit_shuffle, emit_splat
@@ -42,15 +41,6 @@ def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
     return builder.gep(builder.gep(start, [builder.mul(row, down)]), [along])
 
 
-def _keep_rolled(builder: Any, back_edge: Any) -> None:
-    """A tile is unrolled enough. LLVM would copy it until its addresses no longer fitted in registers."""
-    module = builder.module
-    rule = module.add_metadata(["llvm.loop.unroll.disable"])
-    loop = ir.MDValue(module, [rule], name=str(len(module.metadata)))
-    loop.operands = (loop, rule)
-    back_edge.set_metadata("llvm.loop", loop)
-
-
 def _emit_tile(builder: Any, vector: Any, height: int, width: int, operands: Any) -> None:
     out, addend, left, right, depth, top, edge = operands
     rows = [builder.add(top, top.type(row)) for row in range(height)]
@@ -62,14 +52,12 @@ def _emit_tile(builder: Any, vector: Any, height: int, width: int, operands: Any
         for row, column in product(rows, columns)
     }
     with cgutils.for_range(builder, depth) as step:
-        body = builder.block
         loaded = [emit_load(builder, _element(builder, right, step.index, at), vector) for at in columns]
         for row in rows:
             factor = emit_splat(builder, builder.load(_element(builder, left, row, step.index)), vector.count)
             for column, values in zip(columns, loaded, strict=True):
                 slot = sums[row, column]
                 builder.store(emit_fma(builder, factor, values, builder.load(slot)), slot)
-    _keep_rolled(builder, body.terminator)
     for (row, column), slot in sums.items():
         emit_store(builder, _element(builder, out, row, column), builder.load(slot))
 
@@ -109,6 +97,7 @@ def multiply(out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: t
 
     Each sum runs in the same order whatever tile holds it, so a row's result does not depend on its batch.
     """
+    keep_loops_rolled()
     rows, columns, depth = shape
     step = lanes(out.start)
     for done in range(0, max(1, depth), _DEEPEST):
@@ -129,6 +118,43 @@ def multiply(out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: t
             column += width * step
 
 
+def _halving(size: int) -> list[int]:
+    return [size >> level for level in range(1, size.bit_length())]
+
+
+def _swap_blocks(builder: Any, first: Any, second: Any, block: int) -> tuple[Any, Any]:
+    """The two vectors with the odd blocks of lanes of the first and the even blocks of the second exchanged."""
+    size = first.type.count
+    evens = [size + lane - block if lane & block else lane for lane in range(size)]
+    odds = [pick + block for pick in evens]
+    return emit_shuffle(builder, first, second, evens), emit_shuffle(builder, first, second, odds)
+
+
+@intrinsic
+def dot_rows(typing: Any, matrix: Any, top: Any, factors: Any, columns: Any) -> Any:
+    """A lane for each row from `top` on: its dot product with `factors`. Both must be padded with zeros."""
+    result = VectorType(factors.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows, first, others, count = arguments
+        vector = context.get_value_type(result)
+        slots = [cgutils.alloca_once(builder, vector) for _ in range(vector.count)]
+        for slot in slots:
+            builder.store(vector(None), slot)
+        with cgutils.for_range_slice(builder, count.type(0), count, count.type(vector.count)) as (column, _):
+            factor = emit_load(builder, builder.gep(others, [column]), vector)
+            for row, slot in enumerate(slots):
+                values = emit_load(builder, _element(builder, rows, builder.add(first, first.type(row)), column), vector)
+                builder.store(emit_fma(builder, values, factor, builder.load(slot)), slot)
+        # A transpose that adds each exchanged pair leaves every row's total in that row's lane.
+        sums = [builder.load(slot) for slot in slots]
+        for block in _halving(vector.count):
+            sums = [builder.fadd(*_swap_blocks(builder, sums[i], sums[i + block], block)) for i in range(block)]
+        return sums[0]
+
+    return result(matrix, types.intp, factors, types.intp), emit
+
+
 @intrinsic
 def _transpose_square(typing: Any, out: Any, source: Any, row: Any, column: Any) -> Any:
     """Transpose the square of vectors at (row, column), by swapping ever smaller off-diagonal blocks."""
@@ -141,12 +167,9 @@ def _transpose_square(typing: Any, out: Any, source: Any, row: Any, column: Any)
             emit_load(builder, _element(builder, origin, builder.add(top, top.type(i)), edge), vector)
             for i in range(size)
         ]
-        for block in (size >> level for level in range(1, size.bit_length())):
-            upper = [size + lane - block if lane & block else lane for lane in range(size)]
-            lower = [pick + block for pick in upper]
+        for block in _halving(size):
             square = [
-                emit_shuffle(builder, square[i & ~block], square[i | block], lower if i & block else upper)
-                for i in range(size)
+                _swap_blocks(builder, square[i & ~block], square[i | block], block)[bool(i & block)] for i in range(size)
             ]
         for i, values in enumerate(square):
             emit_store(builder, _element(builder, target, builder.add(edge, edge.type(i)), top), values)
