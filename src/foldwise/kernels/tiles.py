@@ -144,7 +144,9 @@ def dot_rows(typing: Any, matrix: Any, top: Any, factors: Any, columns: Any) -> 
         with cgutils.for_range_slice(builder, count.type(0), count, count.type(vector.count)) as (column, _):
             factor = emit_load(builder, builder.gep(others, [column]), vector)
             for row, slot in enumerate(slots):
-                values = emit_load(builder, _element(builder, rows, builder.add(first, first.type(row)), column), vector)
+                values = emit_load(
+                    builder, _element(builder, rows, builder.add(first, first.type(row)), column), vector
+                )
                 builder.store(emit_fma(builder, values, factor, builder.load(slot)), slot)
         # A transpose that adds each exchanged pair leaves every row's total in that row's lane.
         sums = [builder.load(slot) for slot in slots]
@@ -169,7 +171,8 @@ def _transpose_square(typing: Any, out: Any, source: Any, row: Any, column: Any)
         ]
         for block in _halving(size):
             square = [
-                _swap_blocks(builder, square[i & ~block], square[i | block], block)[bool(i & block)] for i in range(size)
+                _swap_blocks(builder, square[i & ~block], square[i | block], block)[bool(i & block)]
+                for i in range(size)
             ]
         for i, values in enumerate(square):
             emit_store(builder, _element(builder, target, builder.add(edge, edge.type(i)), top), values)
