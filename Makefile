@@ -32,6 +32,7 @@ bench-accuracy: .venv/.peers
 
 coverage-study: .venv/.dev
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.prediction_intervals
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

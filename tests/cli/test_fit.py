@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 import foldwise as fw
@@ -69,3 +70,35 @@ def test_bad_input_gets_one_sentence_and_no_output(command, tmp_path, text, targ
 def test_help_imports_nothing_heavy():
     script = "import sys, foldwise.cli; print([name for name in ('numpy', 'polars', 'numba') if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_decision_goes_from_fit_to_predict_and_evaluate(command, penguins_path, tmp_path):
+    flags = ["--target", "sex", "--models", "linear", "--positive", "male", "--costs", "9,1"]
+    status, printed, _ = command("fit", penguins_path, *flags)
+    assert status == 0
+    for phrase in ('The positive class is "male"', "probability of 0.1 up", "test rows are positive", "recall", "cost"):
+        assert phrase in printed
+    assert 'P("male") = 1/(1 + exp(-logit))' in printed
+    held_out = pl.read_csv(tmp_path / "foldwise-out" / "predictions.csv")
+    assert held_out["line"].to_list() == list(range(2, 346))
+
+    for flags, least in (([], 0.1), (["--threshold", "0.7"], 0.7)):
+        rows = pl.read_csv(command("predict", "foldwise-out/model.foldwise", penguins_path, *flags)[1].encode())
+        assert ((rows["prediction"] == "male") == (rows["probability_male"] >= least)).all()
+    _, printed, said = command("evaluate", "foldwise-out/model.foldwise", penguins_path, "--json")
+    assert json.loads(printed)["decision"]["positives"] == 168
+    assert "the training file" in said
+    assert command("predict", "foldwise-out/model.foldwise", penguins_path, "--interval", "0.9")[0] == 2
+
+
+def test_predict_gives_intervals_and_marks_strangers(command, penguins_path, tmp_path):
+    flags = ["--target", "body_mass_g", "--models", "linear", "--groups", "island,year", "--groups", "species"]
+    assert "It holds for bill_length_mm from" in command("fit", penguins_path, *flags)[1]
+    rows = fw.read_table(penguins_path).head(2).with_columns(flipper_length_mm=pl.Series([181.0, 18.6]))
+    rows.write_csv(tmp_path / "rows.csv")
+    _, printed, said = command("predict", "foldwise-out/model.foldwise", "rows.csv", "--interval", "0.9")
+    written, model = pl.read_csv(printed.encode()), fw.load(tmp_path / "foldwise-out" / "model.foldwise")
+    assert written.columns == ["prediction", "low", "high", "unusual"]
+    assert written["low", "high"].to_numpy().tolist() == model.predict_interval(rows, 0.9).tolist()
+    assert written["unusual"].is_null().to_list() == [True, False]
+    assert "In line 3: flipper_length_mm is 18.6, far outside" in said

@@ -12,8 +12,9 @@ from foldwise.data.row_hashes import RowValues
 from foldwise.models.decision import Decision, Wishes
 from foldwise.models.estimator import Estimator
 from foldwise.models.model import Model
-from foldwise.models.residuals import Residuals, summarise_residuals
+from foldwise.models.residuals import Residuals
 from foldwise.models.unusual.profile import full_profile
+from foldwise.selection.calibration import held_out_residuals
 from foldwise.selection.evaluation import Scores, describe_decision, own_model, score_outputs
 from foldwise.selection.given import GivenModel
 from foldwise.selection.judging import Judge
@@ -32,8 +33,7 @@ class Lessons:
     def of(cls, judge: Judge, decision: Decision | None, wishes: Wishes) -> "Lessons":
         marking = judge.marking
         if marking.dataset.coding.task == "regression":
-            answers, rows = marking.answers(judge.outputs()), int(np.count_nonzero(marking.weights))
-            return cls(None, summarise_residuals(answers.targets - answers.outputs, answers.weights, rows))
+            return cls(None, held_out_residuals(marking, judge.outputs()))
         # A threshold that the models were compared at stays, or the estimate would describe another.
         if decision and decision.costs and wishes.threshold is None and not marking.metric.is_of_decisions:
             decision = tuned(decision, marking, judge.outputs())
@@ -49,12 +49,13 @@ class Lessons:
     def given_to(self, fitted: Any, dataset: Dataset, rows: Rows) -> Any:
         """The model that `fitted` becomes, having been trained on these rows."""
         own = own_model(fitted)
+        values = RowValues.of(dataset.features, dataset.targets)
         model = replace(
             own or Model(dataset.schema, dataset.coding, ()),
             decision=self.decision,
             residuals=self.residuals,
             profile=full_profile(dataset, rows),
-            fingerprint=take_fingerprint(RowValues.of(dataset.features, dataset.targets)),
+            fingerprint=take_fingerprint(values if rows is dataset.rows else values.take(rows)),
         )
         if own is None:
             return GivenModel(fitted, model)

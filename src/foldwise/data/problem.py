@@ -159,7 +159,7 @@ def _combinations(columns: Any) -> Array:
     table = as_table(columns)
     frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
     plain = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(frame)])
-    return plain.select(pl.int_range(pl.len()).first().over(plain.columns)).to_series().to_numpy()
+    return plain.with_row_index("row").select(pl.col("row").first().over(plain.columns)).to_series().to_numpy()
 
 
 def _pick(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:

@@ -1,6 +1,7 @@
 """What foldwise's estimators share: scikit-learn's conventions around one fitted `Model`."""
 
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from typing import Any, Self
 
@@ -15,7 +16,10 @@ from foldwise.data.target import TargetCoding, code_classes, code_numbers
 from foldwise.errors import FitError, InputError
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
-from foldwise.threads import one_blas_thread
+from foldwise.models.unusual.profile import quick_profile
+from foldwise.threads import one_blas_thread, thread_count
+
+_CELLS_FOR_A_THREAD = 2**21
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -48,8 +52,16 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self.fit_dataset(dataset, dataset.rows)
 
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
+        is_large = dataset.features.numbers.size > _CELLS_FOR_A_THREAD
         with one_blas_thread:
-            self.model_ = Model.of_one(self.fit_member(dataset, rows), dataset, rows)
+            if is_large and thread_count(getattr(self, "n_jobs", -1)) > 1:
+                # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
+                with ThreadPoolExecutor(1) as pool:
+                    pending = pool.submit(quick_profile, dataset, rows)
+                    member, profile = self.fit_member(dataset, rows), pending.result()
+            else:
+                member, profile = self.fit_member(dataset, rows), quick_profile(dataset, rows)
+        self.model_ = Model.of_one(member, dataset, profile)
         return self
 
     def predict(self, X: Any) -> Array:

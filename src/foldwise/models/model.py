@@ -19,7 +19,7 @@ from foldwise.models.decision import Decision, Wishes, decided, default_decision
 from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.linear.t_intervals import t_offsets
 from foldwise.models.residuals import Residuals, summarise_residuals
-from foldwise.models.unusual.profile import Profile, quick_profile
+from foldwise.models.unusual.profile import Profile
 from foldwise.threads import map_blocks, one_blas_thread
 
 # Rows are encoded and predicted this many at a time, which bounds the memory and the wait for Ctrl-C.
@@ -70,10 +70,10 @@ class Model:
     fingerprint: Fingerprint | None = None
 
     @classmethod
-    def of_one(cls, member: Member, dataset: Dataset, rows: Rows) -> "Model":
-        """The model of a lone fit to these rows, with the summaries that cost next to nothing."""
+    def of_one(cls, member: Member, dataset: Dataset, profile: Profile) -> "Model":
+        """The model of a lone fit."""
         decision = default_decision(dataset.coding, dataset.facts.strata)
-        return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=quick_profile(dataset, rows))
+        return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=profile)
 
     @property
     def classes_(self) -> Array:
@@ -115,7 +115,7 @@ class Model:
 
     def interval_offsets(self, features: Features, level: float, method: str = "auto") -> Floats:
         method = choice("method", method, ("auto", "t", "conformal"))
-        if method == "t" or (method == "auto" and self._least_squares is not None):
+        if method == "t" or (method == "auto" and self.has_t_intervals):
             return self._t_offsets(features, level, is_of_mean=False)
         return self.conformal_offsets(level)
 
@@ -134,6 +134,10 @@ class Model:
             raise InputError("Only a polynomial with alpha=0 and more rows than coefficients has exact t intervals.")
         level = number("level", level, below=1, may_be_zero=False)
         return t_offsets(self.members[0].encoder, predictor, features, level, is_of_mean)
+
+    @property
+    def has_t_intervals(self) -> bool:
+        return self._least_squares is not None
 
     @property
     def _least_squares(self) -> LinearPredictor | None:

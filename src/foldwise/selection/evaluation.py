@@ -92,7 +92,9 @@ def score_outputs(marking: Marking, outputs: Floats) -> Score:
     metric, units, answers = marking.metric, marking.units, marking.answers(np.asfortranarray(outputs))
     if metric.rests_on is not None:
         counted = len(np.unique(marking.answer_rows[metric.rests_on(answers) & (answers.weights > 0)]))
-        units = replace(units, effective_rows=max(1, min(counted, len(units.weights))))
+        if counted == 0:
+            return Score(np.nan, np.nan, np.nan)
+        units = replace(units, effective_rows=min(counted, len(units.weights)))
     with one_blas_thread:
         score = held_out_score if len(marking.folds) == 1 else resampled_score
         return score(metric, units, marking.unit_sums(answers))
@@ -128,9 +130,12 @@ def _overlap_notes(model: Model, dataset: Dataset) -> list[str]:
     share = model.fingerprint.share_of(RowValues.of(dataset.features, dataset.targets))
     if share < _NOTED_OVERLAP:
         return []
+    found = f"about {round(share, 1):.0%} of the scored rows are rows that the model was trained on"
+    if share < 0.5:
+        return [f"The scores flatter the model, since {found}."]
     return [
-        f"About {round(share, 1):.0%} of the scored rows are rows of the training file that the model was trained "
-        "on, so these scores flatter it. Score it on new rows, or use the held-out predictions from its fit."
+        f"This looks like the training file: {found}, so the scores flatter it. "
+        "Score it on new rows, or use the test score and the held-out predictions from its fit."
     ]
 
 

@@ -109,8 +109,8 @@ def alarms(decision: Decision, answers: Answers) -> Array:
 
 def precision_shortfall(decision: Decision, answers: Answers) -> Floats:
     actual, called = positives(decision, answers)[:, np.newaxis], alarms(decision, answers)[:, np.newaxis]
-    # With no alarm at all, precision is undefined.
-    return _mean_of_ratios(answers, called & ~actual, called)
+    # A model that raises no alarm has no precision, but must still have a place among the others.
+    return np.nan_to_num(_mean_of_ratios(answers, called & ~actual, called), nan=1)
 
 
 def recall_shortfall(decision: Decision, answers: Answers) -> Floats:

@@ -1,6 +1,7 @@
 """`Search`: choosing an estimator's parameters by resampling, with an honest estimate of the result."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
+from foldwise.models.estimator import Regressor
 from foldwise.models.jobs import LeaveOneOut, Settings
+from foldwise.selection.calibration import winners_residuals, worth_keeping
 from foldwise.selection.edges import edges_reached
 from foldwise.selection.foreign import dataset_for
 from foldwise.selection.intervals import Score
@@ -76,7 +79,8 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         candidates = self._candidates(seed)
         folds = make_folds(self.cv, dataset, seed, whole_number("repeats", self.repeats, 1))
         marking = Marking(dataset, folds, find_metric(self.metric, dataset), seed)
-        card = Scorecard(marking, self.estimator, candidates, scores_training=True)
+        keep = worth_keeping(marking, self.estimator, len(candidates))
+        card = Scorecard(marking, self.estimator, candidates, keep=keep, scores_training=True)
         dropped = self._score(card)
         sums = card.unit_sums()
         if np.isnan(sums[0]).all():
@@ -94,6 +98,8 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_score_ = float(marking.metric.report(self._ranking.means[self.best_index_]))
         rows = folds[0].train if isinstance(self.cv, Split) else dataset.rows
         self.best_estimator_ = fit_estimator(configured(self.estimator, self.best_params_), dataset, rows)
+        if isinstance(winner := self.best_estimator_, Regressor) and not winner.model_.has_t_intervals:
+            winner.model_ = replace(winner.model_, residuals=winners_residuals(card, self.best_index_, self.n_jobs))
         return self
 
     def _candidates(self, seed: int) -> list[Settings]:
@@ -157,6 +163,11 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     @_winner_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         return self._winner.decision_function(X)  # type: ignore[no-any-return]
+
+    @_winner_has("predict_interval")  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """The winner's t intervals if it has them, and otherwise conformal ones from its held-out rows."""
+        return self._winner.predict_interval(X, level)  # type: ignore[no-any-return]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The winner's own `score`: accuracy or R². For other metrics, use `evaluate`."""

@@ -1,6 +1,7 @@
 """What each threshold would have cost on held-out rows, and whether to leave the one that the costs imply."""
 
 from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 
@@ -23,11 +24,15 @@ def cost_curve(positives: Array, chances: Floats, weights: Floats, costs: Costs)
 
 def tuned(decision: Decision, marking: Marking, outputs: Floats) -> Decision:
     """The break-even threshold is the best for true probabilities, so it moves only if these are clearly not."""
-    assert decision.costs is not None
-    answers = marking.answers(outputs)
+    answers, costs = marking.answers(outputs), decision.costs
+    assert costs is not None
     positives, chances = is_positive(answers.coding, answers.targets, decision), decision.chances(outputs)
-    thresholds, means = cost_curve(positives, chances, answers.weights, decision.costs)
+    thresholds, means = cost_curve(positives, chances, answers.weights, costs)
     cheapest = replace(decision, threshold=float(thresholds[means.argmin()]))
-    losses = [decision.costs.of(positives, is_called(outputs, rule)) for rule in (decision, cheapest)]
-    extra: Array = np.bincount(answers.units, answers.weights * (losses[0] - losses[1]), len(marking.units.weights))
-    return cheapest if marking.units.mean(extra) > _STANDARD_ERRORS * marking.units.standard_error(extra) else decision
+    before, after = (is_called(outputs, rule) for rule in (decision, cheapest))
+    savings = answers.weights * (costs.of(positives, before) - costs.of(positives, after))
+    units, sums = marking.units, np.bincount(answers.units, savings, len(marking.units.weights)).astype(np.float64)
+    # A few changed rows may all go one way, which shows no spread. At break-even, each has this variance.
+    changed = np.bincount(marking.answer_rows, answers.weights * (before != after))
+    least = sqrt(costs.miss * costs.false_alarm * (changed @ changed)) / units.weights.sum()
+    return cheapest if units.mean(sums) > _STANDARD_ERRORS * max(least, units.standard_error(sums)) else decision

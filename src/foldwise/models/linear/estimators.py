@@ -14,6 +14,7 @@ from foldwise.models.arguments import number, whole_number
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.linear.coefficients import coefficients, summary, term_names
+from foldwise.models.linear.formula import Formula, write_formula
 from foldwise.models.linear.grid import Grid, Refusal
 from foldwise.models.linear.polynomial_fit import fit_polynomial
 from foldwise.models.linear.polynomial_jobs import polynomial_jobs
@@ -57,6 +58,10 @@ class Linear(Estimator):
         """
         check_is_fitted(self)
         return summary(self.model_, self._predictor, number("level", level, below=1, may_be_zero=False))
+
+    def formula(self, digits: int = 15) -> Formula:
+        """The model written out, in the user's names and units. With all 15 digits it reproduces `predict`."""
+        return write_formula(self._model, self._predictor, whole_number("digits", digits, 1))
 
     @property
     def _predictor(self) -> LinearPredictor:

@@ -31,7 +31,7 @@ class Formula:
     latex: str
     spread: dict[str, float]
     """Each target's residual standard deviation, where it is known."""
-    ranges: dict[str, tuple[float, float]]
+    ranges: dict[str, list[float]]
     """The least and the greatest of each number in training. A date is in days since 1970."""
     remarks: tuple[str, ...]
     """The spread, the ranges and how to treat dates and gaps, as sentences."""
@@ -65,8 +65,8 @@ def write_formula(model: Model, predictor: LinearPredictor, digits: int) -> Form
         text="\n".join(f"{left.text} = {right.text}" for left, right in equations),
         latex=rf"\begin{{aligned}} {latex} \end{{aligned}}",
         spread=spread,
-        ranges={column.name: (low, high) for column, (low, high) in known},
-        remarks=(*_spread_remarks(model, spread, source), *_input_remarks(model, known)),
+        ranges={column.name: ends for column, ends in known},
+        remarks=(*_threshold_remarks(model), *_spread_remarks(model, spread, source), *_input_remarks(model, known)),
     )
 
 
@@ -167,12 +167,26 @@ def _odds(model: Model, sums: list[_Written]) -> list[tuple[_Written, _Written]]
     if coding.task == "multiclass":
         equations.append((total, _Written(" + ".join(f"exp({z.text})" for z in logits), r"\sum_k e^{z_k}")))
     for label, z in zip(labels, logits, strict=True):
-        chance = _Written(f"P({json.dumps(label, ensure_ascii=False, default=str)})", f"P({_words(label)})")
+        chance = _chance(label)
         if coding.task == "multiclass":
             equations.append((chance, _Written(f"exp({z.text})/{total.text}", f"e^{{{z.latex}}} / {total.latex}")))
         else:
             equations.append((chance, _Written(f"1/(1 + exp(-{z.text}))", f"1 / (1 + e^{{-{z.latex}}})")))
+    if coding.task == "binary" and model.decision is not None and model.decision.positive == 0:
+        second, first = equations[-1][0], _chance(coding.classes.tolist()[0])
+        equations.append((first, _Written("1/(1 + exp(logit))", f"1 - {second.latex}")))
     return equations
+
+
+def _chance(label: object) -> _Written:
+    return _Written(f"P({json.dumps(label, ensure_ascii=False, default=str)})", f"P({_words(label)})")
+
+
+def _threshold_remarks(model: Model) -> list[str]:
+    if (decision := model.decision) is None or decision.threshold is None:
+        return []
+    label = model.coding.classes.tolist()[decision.positive]
+    return [f'The prediction is "{label}" where {_chance(label).text} is at least {decision.threshold:.15g}.']
 
 
 def _spreads(model: Model, predictor: LinearPredictor) -> tuple[list[float], str]:

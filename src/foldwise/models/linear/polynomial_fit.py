@@ -93,8 +93,11 @@ def _least_squares(ridge: Ridge, columns: Columns, dataset: Dataset, rows: Rows)
         directions = directions[:, ridge.monomials.standardised(0, directions).any(axis=0)]
     rank, uncertainty = np.count_nonzero(~is_free), None
     if len(rows) > rank:
-        spare = _observations(dataset.weights[rows]) - rank
-        uncertainty = Uncertainty(inverse[None][:, :, ~is_free], np.sqrt(squared_errors / spare), spare, directions)
+        observations = _observations(row_weights := dataset.weights[rows])
+        spare, typical = observations - rank, float(row_weights.sum() / observations)
+        uncertainty = Uncertainty(
+            inverse[None][:, :, ~is_free], np.sqrt(squared_errors / spare), spare, directions, typical
+        )
     return LinearPredictor(basis, wide_weights[..., 0].copy(), wide_weights[..., 1].copy(), uncertainty)
 
 

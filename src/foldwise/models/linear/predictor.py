@@ -27,6 +27,8 @@ class Uncertainty:
     """Those of the t distribution, or `None` for the normal."""
     null_directions: Floats
     """Columns × directions: the changes of the weights about which the training rows say nothing."""
+    row_weight: float = 1.0
+    """The weight of a new row, on the scale of the training weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,7 @@ class LinearPredictor:
 def _fits(errors: Uncertainty, width: int, outputs: int) -> bool:
     return (
         errors.roots.shape[:-1] in ((1, width), (outputs, width))
+        and errors.row_weight > 0
         and errors.spreads.shape == (outputs,)
         and errors.null_directions.shape[:-1] == (width,)
     )

@@ -22,6 +22,8 @@ def t_offsets(
         for rows in blocks(len(features), len(root), least=256):
             design = encoder.transform(features, rows, predictor.precision)
             leverages[rows] = np.square(predictor.basis.outputs(design, root)).sum(axis=1)
-    reaches = stdtrit(errors.degrees_of_freedom, (1 + level) / 2) * np.sqrt(leverages + (0 if is_of_mean else 1))
+    reaches = stdtrit(errors.degrees_of_freedom, (1 + level) / 2) * np.sqrt(
+        leverages + (0 if is_of_mean else 1 / errors.row_weight)
+    )
     offsets: Floats = np.multiply.outer(np.multiply.outer(reaches, errors.spreads), [-1, 1])
     return offsets

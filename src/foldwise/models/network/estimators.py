@@ -20,6 +20,7 @@ from foldwise.models.network.job import CHECKPOINTS, NetworkJob
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.network.training import Training
+from foldwise.models.unusual.profile import quick_profile
 from foldwise.progress import progress_bar
 
 
@@ -106,7 +107,7 @@ class MLP(Estimator):
         inputs, targets, weights = (*validation_data, None)[:3]
         watched = Dataset.of(inputs, targets, dataset.coding, sample_weight=weights, schema=dataset.schema)
         member = self._train(self._sample(dataset, dataset.rows), Sample(watched, watched.rows, watched.weights))
-        self.model_ = Model(dataset.schema, dataset.coding, (member,))
+        self.model_ = Model.of_one(member, dataset, quick_profile(dataset, dataset.rows)).calibrated(watched)
         return self
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:

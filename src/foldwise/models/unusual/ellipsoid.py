@@ -12,7 +12,7 @@ from foldwise.models.unusual.ranges import MARKED_SHARE
 _MOST_COLUMNS, _ROWS_A_COLUMN = 128, 5
 # As a share of a column's variance. It keeps an exact relation from turning rounding into distance.
 _RIDGE = 1e-4
-_HEADROOM = 1.25
+_HEADROOM, _ORDINARY_SQUARE = 1.25, 2.5**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +22,15 @@ class Ellipsoid:
     centres: Floats
     scales: Floats
     precision: Floats
-    """The inverse of their correlations, scaled so that a squared distance above 1 is unusual."""
+    """The inverse of their correlations."""
+    limit: float
+    """The greatest squared distance that is not marked."""
 
     def shares(self, numbers: Floats) -> Floats:
         """Each watched column's part of each row's squared distance. A missing number takes its likeliest value."""
         scaled = np.clip((numbers[:, self.columns] - self.centres) / self.scales, -1e100, 1e100)
         _fill_gaps(scaled, self.precision)
-        shares: Floats = (scaled @ self.precision) * scaled
+        shares: Floats = (scaled @ self.precision) * scaled - _own_excess(np.square(scaled))
         return shares
 
     def check(self, schema: Schema) -> None:
@@ -40,6 +42,12 @@ class Ellipsoid:
             and ((self.columns >= 0) & (self.columns < len(schema.numbers))).all()
         ):
             raise InputError("The summary of the training numbers does not match the columns.")
+
+
+def _own_excess(squares: Floats) -> Floats:
+    """What a value owes to being far out by itself. That is for the ranges to judge, since some tails are long."""
+    excess: Floats = np.maximum(squares - _ORDINARY_SQUARE, 0)
+    return excess
 
 
 def _fill_gaps(scaled: Floats, precision: Floats) -> None:
@@ -60,21 +68,30 @@ def fit_ellipsoid(numbers: Floats, seen: Floats) -> Ellipsoid | None:
     columns, rows = _complete_part(numbers, np.flatnonzero(seen[1] > seen[0]))
     if len(columns) < 2:
         return None
-    values = (numbers[:, columns] if rows.all() else numbers[rows][:, columns]) / abs(seen[:, columns]).max(axis=0)
+    sizes = abs(seen[:, columns]).max(axis=0)  # Dividing by these first keeps the squares from overflowing.
+    values = (numbers[:, columns] if rows.all() else numbers[rows][:, columns]) / sizes
     centres = values.mean(axis=0)
     values -= centres
-    gram, count = values.T @ values, len(values)
-    scales = np.sqrt(np.maximum(gram.diagonal() / count, 1e-24))
-    precision = np.linalg.inv(gram / count / np.outer(scales, scales) + _RIDGE * np.eye(len(columns)))
-    values /= scales
-    leverages = np.einsum("rc,rc->r", values @ precision, values) / count
-    # The distance that each row would have had if it had been left out.
-    distances = np.sort(count * leverages / np.maximum(1 - leverages - 1 / count, 1e-3))
-    # One or two wild rows must not blind the check, so a small table's limit is reached from further in.
-    spared = int(MARKED_SHARE * (count + 1))
-    limit = _HEADROOM * distances[-spared] if spared > 2 else min(_HEADROOM * distances[-1], 3 * distances[-3])
-    sizes = abs(seen[:, columns]).max(axis=0)
-    return Ellipsoid(columns.astype(np.int64), centres * sizes, scales * sizes, precision / max(limit, len(columns)))
+    covariances = values.T @ values / len(values)
+    scales = np.sqrt(np.maximum(covariances.diagonal(), 1e-24))
+    precision = np.linalg.inv(covariances / np.outer(scales, scales) + _RIDGE * np.eye(len(columns)))
+    limit = max(_limit(values / scales, precision), 2 * len(columns))
+    return Ellipsoid(columns.astype(np.int64), centres * sizes, scales * sizes, precision, limit)
+
+
+def _limit(scaled: Floats, precision: Floats) -> float:
+    count = len(scaled)
+
+    def left_out(squares: Floats) -> Floats:
+        """The squared distance that a row would have had if it had not helped to shape the ellipsoid."""
+        return np.asarray(squares / np.maximum(1 - (1 + squares) / count, 1e-3))
+
+    whole = left_out(np.einsum("rc,rc->r", scaled @ precision, scaled))
+    distances = np.sort(whole - _own_excess(left_out(np.square(scaled))).sum(axis=1))
+    if (spared := int(MARKED_SHARE * (count + 1))) > 2:
+        return float(_HEADROOM * distances[-spared])
+    # One or two wild rows must not blind the check, so a small table's limit is also held to its third furthest.
+    return float(min(_HEADROOM * distances[-1], 3 * distances[-3]))
 
 
 def _complete_part(numbers: Floats, varying: Array) -> tuple[Array, Array]:

@@ -72,7 +72,7 @@ class Profile:
         if self.ellipsoid is None:
             return
         shares = self.ellipsoid.shares(features.numbers)
-        for row in np.flatnonzero(shares.sum(axis=1) > 1).tolist():
+        for row in np.flatnonzero(shares.sum(axis=1) > self.ellipsoid.limit).tolist():
             leading = [c for c in np.argsort(-shares[row])[:_MOST_NAMED] if shares[row, c] > 0.1 * shares[row].max()]
             names = ", ".join(schema.numbers[self.ellipsoid.columns[c]].name for c in leading)
             yield row, f"an unseen combination of values, chiefly in {names}"

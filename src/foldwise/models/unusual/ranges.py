@@ -8,14 +8,18 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.data.schema import Schema
 from foldwise.errors import InputError
+from foldwise.kernels.extremes import widen_extremes
 
 MARKED_SHARE = 0.002
 """The share of ordinary rows that each of the three checks may mark."""
 
 # However sharply a column ends, it may be overstepped by this share of its range.
-_LEAST_MARGIN = 0.15
+_LEAST_MARGIN, _LEAST_BLIND_MARGIN = 0.15, 0.5
+_OUTWARDS = np.array([[-1.0], [1.0]])
 _TAIL_ROWS = 10
-_LINE_CELLS, _BLOCK_LINES = 512, 128
+# A few wild values must not widen every column's margins without end.
+_MOST_STRETCH = 5
+_LINE_CELLS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +41,34 @@ class Ranges:
 
 
 def quick_ranges(numbers: Floats) -> Ranges:
-    """From the extremes alone, which is all that a lone fit has time for. Tails are taken to be exponential."""
+    """From the extremes alone, which is all that a lone fit has time for. Any tail may be long, so margins are wide."""
     seen, (rows, columns) = _extremes(numbers), numbers.shape
-    share = max(_LEAST_MARGIN, _tail_lengths(rows, columns) / (2 * log(rows + 1)))
-    return Ranges(seen, seen + share * (seen - seen[::-1]))
+    share = max(_LEAST_BLIND_MARGIN, _tail_lengths(rows, columns) / log(rows + 1))
+    return _with_margins(seen, share * (seen[1] - seen[0]), rows, is_clear_of_zero=seen[1] < 10 * seen[0])
+
+
+def _with_margins(seen: Floats, margins: Floats, rows: int, is_clear_of_zero: Array) -> Ranges:
+    """A quantity that stays well above zero is in the wrong unit long before it is a margin below its range."""
+    allowed = seen + _OUTWARDS * margins
+    # A few rows can stay clear of zero by luck.
+    np.maximum(
+        allowed[0], seen[0] / (10 if rows >= 100 else 200), out=allowed[0], where=is_clear_of_zero & (seen[0] > 0)
+    )
+    return Ranges(seen, allowed)
 
 
 def _extremes(numbers: Floats) -> Floats:
-    """NumPy is slow down a few long columns, so several rows are laid end to end, in blocks that stay in cache."""
+    """Several rows are laid end to end, so that even a single column fills the vectors."""
     rows, columns = numbers.shape
-    together = max(1, _LINE_CELLS // max(1, columns))
-    if columns and rows > 4 * together:
-        whole = rows - rows % together
-        lines = numbers[:whole].reshape(-1, together * columns)
-        blocks = (lines[start : start + _BLOCK_LINES] for start in range(0, len(lines), _BLOCK_LINES))
-        low, high = lines[0].copy(), lines[0].copy()
-        for block in blocks:
-            np.fmin(low, np.fmin.reduce(block), out=low)
-            np.fmax(high, np.fmax.reduce(block), out=high)
-        numbers = np.concatenate([low.reshape(-1, columns), high.reshape(-1, columns), numbers[whole:]])
-    return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)], np.float64)
+    if columns == 0:
+        return np.empty((2, 0))
+    ends = np.empty((2, columns * max(1, min(rows // 64, _LINE_CELLS // columns))))
+    ends[0], ends[1] = np.inf, -np.inf
+    cells = np.ascontiguousarray(numbers).reshape(-1)
+    cells.flags.writeable = False  # Of this view only, so that the kernel is compiled once for both kinds.
+    widen_extremes(cells, ends[0], ends[1])
+    seen = np.array([ends[0].reshape(-1, columns).min(axis=0), ends[1].reshape(-1, columns).max(axis=0)])
+    return np.where(seen[0] <= seen[1], seen, np.nan)
 
 
 def _tail_lengths(rows: int, columns: int) -> float:
@@ -78,12 +90,8 @@ def fitted_ranges(numbers: Floats) -> Ranges:
     # Had each extreme been a new row, this many margins would have been needed to pass it.
     without = np.maximum(least, lengths * excesses[:, 1:-1].mean(axis=1))
     needed = np.sort(np.nan_to_num((excesses[:, 0] - excesses[:, 1]) / np.where(without > 0, without, np.inf)), None)
-    stretch = np.clip(needed[max(0, len(needed) - 1 - max(1, int(MARKED_SHARE * rows)))], 1, 3)
-    allowed = seen + [[-stretch], [stretch]] * margins
-    # A quantity that stays well clear of zero is in the wrong unit long before it is a margin below its range.
-    is_clear = (seen[0] > 0) & (tails[0, -1] < 3 * seen[0])
-    allowed[0] = np.where(is_clear, np.maximum(allowed[0], seen[0] / 10), allowed[0])
-    return Ranges(seen.copy(), allowed)
+    stretch = np.clip(needed[max(0, len(needed) - 1 - max(1, int(MARKED_SHARE * rows)))], 1, _MOST_STRETCH)
+    return _with_margins(seen.copy(), stretch * margins, rows, is_clear_of_zero=tails[0, -1] < 3 * seen[0])
 
 
 def _tails(column: Floats) -> Floats:

@@ -1,0 +1,138 @@
+"""The steps of `select`, in order: set the rows out, choose the winner, and test it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from foldwise.api.evidence import Tested
+from foldwise.api.notes import copy_notes, specimen_notes
+from foldwise.api.partition import Partition, may_bind, partition
+from foldwise.api.portfolio import portfolio
+from foldwise.api.winner import Lessons
+from foldwise.arrays import Rows
+from foldwise.data.dataset import Dataset
+from foldwise.data.problem import Problem, further_rows
+from foldwise.data.reading.options import ReadOptions
+from foldwise.data.repeats import find_copies
+from foldwise.data.row_hashes import RowValues
+from foldwise.data.task import Guess, code_target, settle_task
+from foldwise.models.decision import Decision, Wishes, default_decision
+from foldwise.selection.assembly import assemble
+from foldwise.selection.contest import Budget, Contest, hold_contest
+from foldwise.selection.evaluation import Scores, model_outputs, require_probabilities, score_model
+from foldwise.selection.intervals import Score
+from foldwise.selection.marking import Marking
+from foldwise.selection.metrics import find_metric
+from foldwise.selection.splits import Split, make_folds
+from foldwise.threads import one_blas_thread
+
+# With more folds than this, as under leave-one-out, their models are too many to keep.
+_MOST_FOLDS_AVERAGED = 25
+# How far into a time limit the fits must end, and then the resampling behind the estimate.
+_CONTEST_SHARE, _ESTIMATE_SHARE = 0.85, 0.93
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The rows, read and divided. Nothing has been fitted."""
+
+    problem: Problem
+    guess: Guess
+    task: str | None
+    parts: Partition
+    dataset: Dataset
+    """The development rows."""
+    further: Problem | None = None
+    """The user's own test rows."""
+
+    @property
+    def test(self) -> Problem | None:
+        return self.parts.test if self.further is None else self.further
+
+    def with_test_data(self, data: Any, read: ReadOptions | None) -> "Setting":
+        schema = self.dataset.schema
+        setting = self if data is None else replace(self, further=further_rows(data, self.problem, schema, read))
+        if setting.test is not None:
+            schema.features(setting.test.inputs)  # A fault in the test rows should show before the work, not after.
+        return setting
+
+
+def set_out(problem: Problem, task: str | None, cv: Any, test_size: float, seed: int) -> Setting:
+    guess = settle_task(problem.target, task)
+    parts = partition(problem, guess.is_classes, cv, test_size, seed)
+    return Setting(problem, guess, task, parts, _dataset(parts.development, guess, task))
+
+
+def _dataset(problem: Problem, guess: Guess, task: str | None) -> Dataset:
+    return problem.dataset(code_target(problem.target, guess, task), problem.schema())
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """What the models are compared by."""
+
+    marking: Marking
+    wishes: Wishes
+    decision: Decision | None
+    trained_on: Rows
+    """The rows that the winner will be fitted to."""
+    notes: list[str]
+
+
+def lay_down_rules(setting: Setting, metric: Any, wishes: Wishes, seed: int) -> Rules:
+    """Copies are kept together wherever foldwise cuts the folds."""
+    dataset, parts = setting.dataset, setting.parts
+    decision = wishes.settle(dataset.coding, default_decision(dataset.coding, dataset.facts.strata))
+    inputs = RowValues.of(dataset.features)
+    copies = find_copies(inputs, dataset.targets)
+    is_bound = copies is not None and may_bind(copies, dataset, parts.cv)
+    bound = replace(dataset, groups=copies) if is_bound else dataset
+    folds = make_folds(parts.cv, bound, seed, parts.repeats)
+    marking = Marking(bound, folds, find_metric(metric, dataset, decision), seed)
+    notes = [*copy_notes(copies, folds, is_bound), *specimen_notes(dataset, inputs)]
+    return Rules(marking, wishes, decision, folds[0].train if isinstance(parts.cv, Split) else bound.rows, notes)
+
+
+@dataclass(frozen=True)
+class Clock:
+    start: float
+    seconds: float
+
+    def at(self, share: float) -> float:
+        return self.start + share * self.seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    contest: Contest
+    lessons: Lessons
+    model: Any
+    estimate: Score
+
+
+def choose(rules: Rules, models: Any, clock: Clock, will_refit: bool, n_jobs: int | None) -> Choice:
+    marking, dataset, rows = rules.marking, rules.marking.dataset, rules.trained_on
+    entrants = portfolio(models, dataset, marking.seed)
+    for entrant in entrants:
+        require_probabilities(entrant.estimator, dataset.coding, rules.decision)
+    averages_folds = dataset.times is None and len(marking.folds) <= _MOST_FOLDS_AVERAGED
+    with one_blas_thread:
+        contest = hold_contest(marking, entrants, Budget(clock.at(_CONTEST_SHARE), averages_folds, will_refit), n_jobs)
+        judge, lessons = contest.judge, Lessons.of(contest.judge, rules.decision, rules.wishes)
+        model = lessons.given_to(assemble(judge, dataset, rows, n_jobs, reuses_folds=averages_folds), dataset, rows)
+        return Choice(contest, lessons, model, judge.estimate(n_jobs, clock.at(_ESTIMATE_SHARE)))
+
+
+def put_to_the_test(setting: Setting, rules: Rules, model: Any, metric: Any) -> tuple[Scores | None, Tested | None]:
+    if (test := setting.test) is None:
+        return None, None
+    outputs = model_outputs(model, test.inputs, setting.dataset.coding, rules.marking.metric.needs)
+    tested = Tested(test, outputs, is_separate=setting.further is not None)
+    return score_model(model, test, metric, rules.marking.seed), tested
+
+
+def refitted(setting: Setting, choice: Choice, n_jobs: int | None) -> Any:
+    """The winner, trained again on every row."""
+    problem = setting.problem if setting.further is None else setting.problem.joined(setting.further)
+    dataset = _dataset(problem, setting.guess, setting.task)
+    fitted = assemble(choice.contest.judge, dataset, dataset.rows, n_jobs, reuses_folds=False)
+    return choice.lessons.for_classes(setting.dataset, dataset).given_to(fitted, dataset, dataset.rows)
