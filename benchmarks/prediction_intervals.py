@@ -64,5 +64,5 @@ def study(count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=400, help="data sets a case for the quickest models")
+    parser.add_argument("--count", type=int, default=300, help="data sets a case for the quickest models")
     study(parser.parse_args().count)
