@@ -1,5 +1,6 @@
 """Whatever table the user holds in memory, as a Polars frame or a plain array."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -7,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from narwhals import Series
-from narwhals.dependencies import is_into_dataframe, is_into_series
+from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_dataframe
 from narwhals.exceptions import DuplicateError
 
 from foldwise.arrays import Array, Floats
@@ -19,10 +20,28 @@ def is_frame(data: Any) -> bool:
 
 
 def has_names(data: Any) -> bool:
-    """Whether `data` is a frame whose columns have names, not just numbers."""
-    if isinstance(data, pl.DataFrame):
+    """Whether `data` is records, or a frame whose columns have names and not just numbers."""
+    if isinstance(data, pl.DataFrame) or _records(data) is not None:
         return True
     return is_frame(data) and any(isinstance(name, str) for name in _wrapped(data).columns)
+
+
+def _records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
+    """A dict of one row's values, or a list of such dicts, as a list."""
+    records = [data] if isinstance(data, dict) else data
+    is_records = isinstance(records, list) and records and all(isinstance(record, dict) for record in records)
+    return records if is_records else None
+
+
+def only_record(data: Any) -> Mapping[Any, Any] | None:
+    """The values of `data` by name, if it is a single row with names."""
+    if isinstance(data, pl.DataFrame):
+        return data.row(0, named=True) if len(data) == 1 else None
+    if is_pandas_dataframe(data):
+        is_one = len(data) == 1 and data.columns.is_unique
+        return dict(zip(data.columns.tolist(), data.to_numpy(object)[0], strict=True)) if is_one else None
+    records = _records(data)
+    return records[0] if records is not None and len(records) == 1 else None
 
 
 def declared_categories(data: Any) -> list[str]:
@@ -33,9 +52,12 @@ def declared_categories(data: Any) -> list[str]:
 
 
 def as_frame(data: Any) -> pl.DataFrame:
-    """A pandas, Polars or Arrow frame as a Polars frame."""
+    """A pandas, Polars or Arrow frame, or records, as a Polars frame."""
     if isinstance(data, pl.DataFrame):
         return data
+    if records := _records(data):
+        names = dict.fromkeys(name for record in records for name in record)
+        return pl.DataFrame([_from_objects(str(name), [record.get(name) for record in records]) for name in names])
     return pl.DataFrame([_as_series(column) for column in _wrapped(data).iter_columns()])
 
 
@@ -62,6 +84,7 @@ def _as_series(column: Series[Any]) -> pl.Series:
 
 def _from_objects(name: str, cells: list[Any]) -> pl.Series:
     """Left to itself, Polars would make null of whatever differs in type from the first cell."""
+    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
         return pl.Series(name, [None if cell is None else float(cell) for cell in cells], pl.Float64)
@@ -72,12 +95,12 @@ def _from_objects(name: str, cells: list[Any]) -> pl.Series:
 
 def as_table(data: Any) -> pl.DataFrame | Floats:
     """A frame where there are names or text; otherwise a two-dimensional float array."""
-    if is_frame(data):
+    if is_frame(data) or _records(data):
         return as_frame(data)
     cells = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else data
     is_textual = isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "OU"
     if is_textual and any(isinstance(cell, str) for cell in cells.flat):
-        columns = ([None if cell != cell else cell for cell in column] for column in cells.T.tolist())
+        columns = cells.T.tolist()
         return pl.DataFrame([_from_objects(f"x{index}", column) for index, column in enumerate(columns)])
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
         return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.

@@ -1,7 +1,7 @@
 """The type of each input column, settled once for a table, and the arrays that a table gives under it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.column import Column as Column
-from foldwise.data.frames import as_table, declared_categories, has_names
+from foldwise.data.frames import as_table, declared_categories, has_names, only_record
 from foldwise.data.limits import require_columns, require_memory
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
@@ -22,6 +22,7 @@ from foldwise.data.reading.settle import settle_columns
 from foldwise.errors import InputError, printable
 
 _AS_TRAINED = ReadOptions()
+_PLAIN_NUMBERS = frozenset({int, float, np.float64, np.float32, np.int64})
 
 MISSING, UNSEEN, FIRST_LEVEL = range(3)
 """A category's codes. Its levels count up from `FIRST_LEVEL`."""
@@ -69,6 +70,8 @@ class Schema:
 
     def features(self, data: Any, owner: str = "the model") -> Features:
         """Read a frame or an array by these columns. `owner` is who expects them, for messages."""
+        if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
+            return plain
         table = as_table(data)
         by_name = self.named and has_names(data)
         if not by_name and table.shape[1] != len(self.columns):
@@ -87,6 +90,29 @@ class Schema:
         numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
         codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
         return Features(numbers, codes, self._check_finite(numbers))
+
+    def _plain_record(self, record: Mapping[Any, Any]) -> Features | None:
+        """One row whose every cell is already a number, a known level or missing, which needs no reading at all."""
+        numbers, codes = [], []
+        for column in self.numbers:
+            cell = record.get(column.name, "")
+            if cell is not None and (
+                type(cell) not in _PLAIN_NUMBERS or column.kind != "number" or column.spelling.missing
+            ):
+                return None
+            numbers.append(cell)
+        for column, known in zip(self.categories, self._codes_by_label, strict=True):
+            cell = record.get(column.name, 0)
+            if not isinstance(cell, str | None) or cell not in known:
+                return None
+            codes.append(known[cell])
+        values = np.array([numbers], np.float64)
+        return Features(values, np.array([codes], np.int32), self._check_finite(values))
+
+    @cached_property
+    def _codes_by_label(self) -> list[dict[str | None, int]]:
+        numbered = (enumerate(column.levels, FIRST_LEVEL) for column in self.categories)
+        return [{None: MISSING, **{label: code for code, label in levels}} for levels in numbered]
 
     def with_trained_names(self, frame: pl.DataFrame, has_header: bool, also: Sequence[str] = ()) -> pl.DataFrame:
         """The frame with the inputs, and whichever columns of `also` it has, under their trained names."""

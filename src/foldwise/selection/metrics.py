@@ -93,7 +93,7 @@ class Metric:
     """From a mean loss to the number that people quote."""
     bounds: Literal["positive", "share", "none"] = "positive"
     miss: float = 0.0
-    """The loss of a plain mistake, which an interval allows for even if no row shows one."""
+    """The loss of an even guess, which an interval allows for even if no row shows one."""
     most_units: int = 1024
     """Rows are resampled in at most this many bundles."""
     rests_on: Callable[[Answers], Array] | None = None
@@ -127,12 +127,12 @@ class Metric:
 
 
 _FOR_CLASSES = (
-    Metric("log_loss", "probabilities", _log_losses, miss=1.5),
+    Metric("log_loss", "probabilities", _log_losses, miss=np.log(2)),
     Metric("accuracy", "labels", _mistakes, report=_from_one, bounds="share"),
     Metric("balanced_accuracy", "labels", pooled=pooled.balanced_error, report=_from_one, bounds="share"),
     Metric("f1", "labels", pooled=pooled.f1_shortfall, report=_from_one, bounds="share"),
     Metric("roc_auc", "scores", pooled=pooled.auc_shortfall, report=_from_one, bounds="share"),
-    Metric("brier", "probabilities", _brier_losses, miss=0.5),
+    Metric("brier", "probabilities", _brier_losses, miss=0.25),
 )
 _FOR_NUMBERS = (
     Metric("mse", "values", squared_errors),
