@@ -75,4 +75,8 @@ class ModelCases:
         loaded = fw.load(path)
         loaded.predict(self.rows)
         model = getattr(loaded, "model_", loaded)
-        prediction_frame(model.coding, model.outputs(model.schema.features(self.rows)))
+        features = model.schema.features(self.rows)
+        outputs = model.outputs(features)
+        prediction_frame(model.coding, outputs, model.decode(outputs))
+        if model.profile is not None:
+            model.doubts(features)

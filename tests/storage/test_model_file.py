@@ -118,5 +118,7 @@ def test_parts_that_do_not_fit_are_refused_despite_a_right_checksum(saved, load)
     for part in (*predictor["weights"], *predictor["biases"], encoder["centres"], encoder["level_slots"]):
         with pytest.raises(fw.InputError, match=r"do not fit|does not match"):
             load(forged(header, arrays | {part["array"]: arrays[part["array"]][:-1]}))
+    with pytest.raises(fw.InputError, match="repeats"):
+        load(forged(json.loads(json.dumps(header).replace('"Dream"', '"Biscoe"')), arrays))
     with pytest.raises(fw.InputError, match='"kind" of its Column'):
         load(forged(json.loads(json.dumps(header).replace('"category"', '"colour"')), arrays))

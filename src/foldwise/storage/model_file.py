@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from foldwise.arrays import Array
 from foldwise.data.limits import require_memory
+from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.estimator import Estimator
@@ -71,6 +72,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estima
     model = build(contents["model"], arrays)
     if not isinstance(model, Model):
         raise InputError("It holds no model.")
+    _check_schema(model.schema)
     _check_coding(model.coding)
     model.check()
     if contents["estimator"] is None:
@@ -80,6 +82,13 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estima
         raise InputError("Its estimator is not what foldwise writes.")
     estimator.model_ = model
     return estimator
+
+
+def _check_schema(schema: Schema) -> None:
+    names = [column.name for column in schema.columns]
+    lists = (names, schema.layout, *(column.levels for column in (*schema.columns, *schema.targets)))
+    if any(len(set(items)) < len(items) for items in lists):
+        raise InputError("It repeats a column's name or a label.")
 
 
 def _check_coding(coding: TargetCoding) -> None:
