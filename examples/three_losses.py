@@ -29,8 +29,8 @@ def train(X, y, validation_share, epochs, batch_size):
 # %% [markdown]
 # ## Two circles: binary cross-entropy
 #
-# Two labels need one sigmoid unit. The rings overlap, so no model can get every point right. The training loss lies
-# above the validation loss because it is measured with dropout on.
+# Two labels need one sigmoid unit. The rings overlap, so no model can get every point right. At first the training
+# loss lies above the validation loss, because it is measured with dropout on.
 
 # %%
 X, y = make_circles(5000, noise=0.1, random_state=1)

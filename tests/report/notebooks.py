@@ -59,10 +59,10 @@ def markdown(notebook, cells):
 
 
 def shrink(picture):
-    """A palette makes a figure's file a third of the size."""
+    """A palette makes a figure's file much smaller."""
     from PIL import Image
 
-    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

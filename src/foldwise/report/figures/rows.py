@@ -47,8 +47,9 @@ def classes(X: Any, y: Any, model: Any = None) -> Spec:
     layout: Spec = {"xaxis": inputs.axis(0, "first input"), "yaxis": inputs.axis(1, "second input")}
     for column, name in enumerate(layout):
         layout[name] |= {"range": inputs.steps(column, 2, 0.05), "showgrid": model is None}
+    layout["legend"] = {"itemsizing": "constant"}
     if len(coding.classes) > DISTINCT_COLOURS:
-        layout["legend"] = {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"}
+        layout["legend"] |= {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"}
     return figure("Points by class" if model is None else "Decision regions", traces, 540, **layout)
 
 
@@ -83,7 +84,7 @@ def folds(
     roles = np.array([np.select([np.isin(rows, part) for part in three], [1, 2, 3]) for three in parts])
     stripes = _patches(roles, ["white", *ROLE_COLOURS.values()]) | {"ygap": 6}
     keys = [
-        points([None], [None], role, colour, {"symbol": "square", "opacity": 1})
+        points([None], [None], role, colour, {"symbol": "square", "size": 12, "opacity": 1})
         for number, (role, colour) in enumerate(ROLE_COLOURS.items(), 1)
         if (roles == number).any()
     ]

@@ -15,7 +15,7 @@ Spec = dict[str, Any]
 
 # Okabe and Ito's colours stand for the rows' roles, and Paul Tol's for classes. Both sets suit colour-blind eyes.
 ROLE_COLOURS = {"training": "#0072B2", "validation": "#E69F00", "test": "#009E73"}
-_CLASS_COLOURS = ("#332288", "#CC6677", "#88CCEE", "#882255", "#999933", "#AA4499", "#117733", "#DDCC77", "#44AA99")
+_CLASS_COLOURS = ("#332288", "#CC6677", "#999933", "#88CCEE", "#882255", "#AA4499", "#117733", "#DDCC77", "#44AA99")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 DISTINCT_COLOURS = len(_CLASS_COLOURS)
 ACCENT, INK, MUTED, GRID = _CLASS_COLOURS[0], "#1F2933", "#7B8794", "#EBEEF1"
@@ -27,7 +27,7 @@ _AXIS = {"gridcolor": GRID, "linecolor": "#C5CCD3", "zeroline": False, "automarg
 _THEME = {
     "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 13, "color": INK},
     "title": {"x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 14}, "font": {"size": 16}},
-    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "itemsizing": "constant"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
     "margin": {"l": 60, "r": 20, "t": 76, "b": 50},
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",

@@ -30,8 +30,8 @@ from foldwise.selection.metrics import find_metric
 from foldwise.selection.search import Search
 from foldwise.selection.splits import Split
 
-# Values that span more than this ratio get a logarithmic axis.
-_WIDE_RATIO = 40
+# Settings, and scores, that span more than these ratios get a logarithmic axis.
+_WIDE_SETTINGS, _WIDE_SCORES = 100, 8
 
 
 def history(network: Any) -> Spec:
@@ -116,7 +116,7 @@ def _against(table: pl.DataFrame, parameter: str, metric: str, chosen: int | Non
     for role, values in zip(ROLE_COLOURS, scores.values(), strict=False):
         name, dash = ("test (not for choosing)", "dot") if role == "test" else (role, "solid")
         traces.append(line(x[order], values[order], name, ROLE_COLOURS[role], dash=dash, mode="lines+markers"))
-    y_axis = axis(as_text(metric_name(metric)), **_scale(np.concatenate(list(scores.values()))))
+    y_axis = axis(as_text(metric_name(metric)), **_scale(np.concatenate(list(scores.values())), _WIDE_SCORES))
     centre, error = scores["validation"], table["se"].to_numpy()
     low = np.maximum(centre - error, centre / 10) if y_axis["type"] == "log" else centre - error
     if len(known := order[np.isfinite(error[order])]):
@@ -139,7 +139,10 @@ def _positions(values: pl.Series) -> tuple[Array, Spec]:
     return numbers, title | _scale(numbers)
 
 
-def _scale(values: Array) -> Spec:
+def _scale(values: Array, ratio: float = _WIDE_SETTINGS) -> Spec:
     known = values[np.isfinite(values)]
-    is_wide = len(known) > 0 and 0 < _WIDE_RATIO * known.min() < known.max()
-    return {"type": "log", "exponentformat": "power"} if is_wide else {"type": "linear"}
+    if not (len(known) and 0 < ratio * known.min() < known.max()):
+        return {"type": "linear"}
+    if known.max() < 1000 * known.min():
+        return {"type": "log", "dtick": "D2", "tickformat": ",~g"}
+    return {"type": "log", "exponentformat": "power"}
