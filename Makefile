@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test test-peers lint bench bench-accuracy coverage-study fuzz
+.PHONY: demo test test-peers lint bench bench-accuracy coverage-study fuzz example-pages
 
 demo: .venv/.base
 	$(BIN)/foldwise fit examples/penguins.csv --target species
@@ -33,6 +33,9 @@ bench-accuracy: .venv/.peers
 coverage-study: .venv/.dev
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.prediction_intervals
+
+example-pages: .venv/.dev
+	$(BIN)/python -m tests.report.notebooks
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -91,7 +91,8 @@ def test_more_rows_are_advised_where_they_then_help():
 
 def test_a_search_that_ends_while_improving_says_so():
     X, _, noise = table(columns=2)
-    x, y = X[:, :1], X[:, 0] ** 4 + X[:, 0] ** 3 + noise
+    x = 2 * np.tanh(X[:, :1])
+    y = x[:, 0] ** 4 + x[:, 0] ** 3 + noise
 
     def search(**grid):
         return fw.Search(fw.PolynomialRegressor(4), grid)

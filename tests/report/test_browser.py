@@ -1,5 +1,7 @@
 """The report and the figures in a real browser, with the network off."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import polars as pl
 import pytest
@@ -74,4 +76,4 @@ def test_figures_save_for_a_paper(chromium, monkeypatch, tmp_path):
         fw.plot.save(figure, tmp_path / f"figure.{ending}", width=500, scale=2)
         assert (tmp_path / f"figure.{ending}").read_bytes().startswith(start)
     assert np.frombuffer((tmp_path / "figure.PNG").read_bytes()[16:24], ">u4").tolist() == [1000, 840]
-    assert "&lt;b&gt;ฝน&lt;/b&gt;" in (tmp_path / "figure.svg").read_text("utf-8")
+    assert "<b>ฝน</b>" in ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()

@@ -29,7 +29,7 @@ class Edge(NamedTuple):
 
 
 def edges_reached(candidates: Sequence[Settings], sums: Floats, winner: int, units: Units) -> Iterator[Edge]:
-    """The winner's numeric settings that end their range and clearly beat the next value in."""
+    """The winner's numeric settings that end their range and beat the next value in by over a standard error."""
     means = units.mean(sums)
     for name, value in candidates[winner].items():
         values = np.array([_number(settings.get(name)) for settings in candidates])
@@ -41,8 +41,8 @@ def edges_reached(candidates: Sequence[Settings], sums: Floats, winner: int, uni
             continue  # There is nothing below no penalty, or below a count of one.
         neighbours = np.flatnonzero((values == tried[-2 if is_highest else 1]) & np.isfinite(means))
         best = neighbours[means[neighbours].argmin()]
-        is_worthwhile = means[best] - means[winner] > _WORTHWHILE_GAIN * abs(means[winner])
-        if is_worthwhile and not units.is_tied(sums[:, best], sums[:, winner]):
+        gain, error = units.excess(sums[:, best], sums[:, winner])
+        if gain > max(_WORTHWHILE_GAIN * abs(means[winner]), error):
             yield Edge(name, float(value), "highest" if is_highest else "lowest")
 
 

@@ -1,0 +1,77 @@
+"""What the findings add to `select`, and what the report adds to a run. Each table gets a process of its own."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import foldwise as fw
+from benchmarks.timing import print_header, print_row
+
+PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
+
+
+def _classes(rows, columns, classes):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    logits = np.sin(X[:, :8]) @ random.normal(size=(8, classes))
+    return X, (2 * logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+
+
+def _quantity(rows, columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    return X, X[:, 0] + np.sin(2 * X[:, 1]) + random.normal(size=rows)
+
+
+CASES = {
+    "penguins": lambda: ((PENGUINS, "species"), {}),
+    "5,000 × 16, 26 classes": lambda: (_classes(5000, 16, 26), {}),
+    "5,000 × 20, a quantity, no test set": lambda: (_quantity(5000, 20), {"test_size": 0}),
+    "5,000 × 20, in time order, no test set": lambda: (
+        _quantity(5000, 20),
+        {"test_size": 0, "order_by": np.arange(5000)},
+    ),
+    "500 × 2,000, two classes, linear": lambda: (_classes(500, 2000, 2), {"models": "linear"}),
+    "1,000,000 × 10, two classes, linear": lambda: (_classes(1_000_000, 10, 2), {"models": "linear"}),
+    "1,000,000 × 10, a quantity, linear": lambda: (_quantity(1_000_000, 10), {"models": "linear"}),
+}
+
+
+def _measure(case):
+    """The report's time includes its imports and writing its file. The run's leaves out every import."""
+    from foldwise.api import selecting
+
+    (arguments, options), gather, spent = CASES[case](), selecting.gather_evidence, []
+
+    def timed_gather(*parts):
+        start = time.perf_counter()
+        evidence = gather(*parts)
+        spent.append(time.perf_counter() - start)
+        return evidence
+
+    with patch.object(selecting, "gather_evidence", timed_gather), tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        result = fw.select(*arguments, **options)
+        selected = time.perf_counter()
+        size = result.report(Path(folder, "report.html")).stat().st_size
+        print(json.dumps([selected - start, spent[0], time.perf_counter() - selected, size]))
+
+
+def main():
+    columns = ("`select`, s", "of which findings and samples, ms", "`report`, s", "Share of the allowance", "MB")
+    print_header("The report's cost. The allowance is a fifth of `select` or one second", "Table", *columns)
+    for case in CASES:
+        printed = subprocess.run([sys.executable, "-m", __spec__.name, case], check=True, stdout=subprocess.PIPE).stdout
+        run, gathering, report, size = json.loads(printed)
+        share = (gathering + report) / max(1, (run - gathering) / 5)
+        print_row(case, f"{run:.2f}", f"{1000 * gathering:.0f}", f"{report:.2f}", f"{share:.0%}", f"{size / 1e6:.1f}")
+
+
+if __name__ == "__main__":
+    _measure(sys.argv[1]) if sys.argv[1:] else main()
