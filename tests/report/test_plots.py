@@ -114,7 +114,7 @@ def test_a_search_is_cut_through_its_winner(curve):
     assert list(named(figure)["validation"].y) == table["validation"].to_list()
     assert figure.layout.xaxis.ticktext == ("0", "0.001", "100")
     learning = plot.learning_curve(fw.PolynomialRegressor(), X, y, [20, 80], metric="mae")
-    assert (list(learning.data[0].x), learning.layout.yaxis.title.text) == ([20, 80], "mean absolute error")
+    assert (list(learning.data[0].x), learning.layout.yaxis.title.text) == ([20, 80], "MAE")
 
 
 def test_bands_agree_with_statsmodels(curve):

@@ -9,14 +9,14 @@ import polars as pl
 
 from foldwise.api.findings import findings_of
 from foldwise.api.findings.review import gives_probabilities
-from foldwise.api.trials import trial_on_test_rows, trials_on_folds
+from foldwise.api.trials import sample_of, trials_on_folds
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.frames import as_array
 from foldwise.data.problem import Problem
 from foldwise.data.schema import Schema
 from foldwise.errors import InputError
-from foldwise.report.evidence import Evidence, Origin, Surprises
+from foldwise.report.evidence import Evidence, Origin, Surprises, Trial
 from foldwise.report.figures.theme import sample_rows
 from foldwise.report.outcomes import Outcomes
 from foldwise.selection.evaluation import summaries_of
@@ -48,7 +48,13 @@ class _Side:
 
 
 def gather_evidence(
-    judge: Judge, model: Any, fitted_rows: Rows, development: Problem, tested: Tested | None, origin: Origin
+    judge: Judge,
+    model: Any,
+    fitted_rows: Rows,
+    development: Problem,
+    tested: Tested | None,
+    origin: Origin,
+    n_jobs: int | None,
 ) -> Evidence:
     """`model` is the winner before any refit."""
     marking, dataset, known = judge.marking, judge.marking.dataset, summaries_of(model)
@@ -58,12 +64,13 @@ def gather_evidence(
     held_out = Outcomes(dataset.coding, dataset.targets[rows], outputs, dataset.weights[rows], "validation", *traits)
     sides = [_Side(development, rows, held_out)]
     if tested is None or (test := _scorable(tested, dataset)) is None:
-        trials = trials_on_folds(judge)
+        trials, sample = trials_on_folds(judge, n_jobs), sample_of(dataset, rows, marking.seed)
     else:
         rows, labelled = test
         outcomes = replace(held_out, targets=labelled.targets, outputs=tested.outputs[rows], weights=labelled.weights)
         sides.append(_Side(tested.problem, rows, replace(outcomes, role="test"), "test " * tested.is_separate))
-        trials = [trial_on_test_rows(model, labelled, labelled.rows, marking.seed)]
+        sample = sample_of(labelled, labelled.rows, marking.seed)
+        trials = [Trial(model, sample)]
     shown = sides[-1].outcomes
     baseline = next(entrant.estimator for entrant in judge.entrants if entrant.family == "baseline")
     return Evidence(
@@ -74,6 +81,7 @@ def gather_evidence(
         model=model,
         needs=marking.metric.needs,
         trials=trials,
+        sample=sample,
         training_rows=len(fitted_rows),
         findings=findings_of(judge, model, fitted_rows),
         origin=origin,

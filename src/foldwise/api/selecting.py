@@ -74,17 +74,17 @@ def select(
     setting = set_out(problem, task, cv, test_size if test_data is None else 0, seed).with_test_data(test_data, read)
     rules = lay_down_rules(setting, metric, Wishes(positive, costs, threshold), seed)
     choice = choose(rules, models, clock, refit, n_jobs)
-    result = _result(setting, rules, choice, metric, origin_of(arguments, select.__kwdefaults__ or {}, seed))
+    result = _result(setting, rules, choice, metric, origin_of(arguments, select.__kwdefaults__ or {}, seed), n_jobs)
     if not refit:
         return result
     note = "The model was trained again on all the rows. The scores describe it as it was before that."
     return replace(result, model=refitted(setting, choice, n_jobs), notes=[*result.notes, note])
 
 
-def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin: Origin) -> Result:
+def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin: Origin, n_jobs: int | None) -> Result:
     problem, parts, dataset, judge = setting.problem, setting.parts, setting.dataset, choice.contest.judge
     scores, tested = put_to_the_test(setting, rules, choice.model, metric)
-    evidence = gather_evidence(judge, choice.model, rules.trained_on, parts.development, tested, origin)
+    evidence = gather_evidence(judge, choice.model, rules.trained_on, parts.development, tested, origin, n_jobs)
     reading_notes, board = [*problem.notes, *column_notes(dataset.schema)], leaderboard(choice.contest)
     notes = [*reading_notes, *parts.notes, *map(str, evidence.findings), *rules.notes, *contest_notes(choice.contest)]
     return Result(

@@ -9,21 +9,24 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.frames import as_array
 from foldwise.data.holdout import Fold, hold_out
+from foldwise.models.baseline import Baseline
+from foldwise.models.linear.estimators import Linear
 from foldwise.report.evidence import FoldModel, Ingredient, Trial
 from foldwise.selection.assembly import chosen_estimator
 from foldwise.selection.judging import Judge
 
 # A sample holds at most this many rows and cells: one to test on, and one to fit a fold's model to again.
-_HELD_OUT, _TRAINING = (2000, 400_000), (20_000, 2_000_000)
+_HELD_OUT, _TRAINING = (2000, 400_000), (10_000, 2_000_000)
 _FEWEST_ROWS = 100
 _ENOUGH_ROWS, _MOST_FOLDS = 300, 5
 
 
-def trial_on_test_rows(model: Any, test: Dataset, rows: Rows, seed: int) -> Trial:
-    return Trial(model, _part(test, _sample(test, rows, _HELD_OUT, seed)))
+def sample_of(dataset: Dataset, rows: Rows, seed: int) -> Dataset:
+    """As many of `rows` as a model is probed on, in random order."""
+    return _part(dataset, _sample(dataset, rows, _HELD_OUT, seed))
 
 
-def trials_on_folds(judge: Judge) -> list[Trial]:
+def trials_on_folds(judge: Judge, n_jobs: int | None) -> list[Trial]:
     """The last folds, which under time order have seen most, until they hold out enough rows."""
     dataset, seed, folds = judge.marking.dataset, judge.marking.seed, judge.marking.folds
     numbers = range(len(folds) - 1, -1, -1)[:_MOST_FOLDS]
@@ -36,8 +39,10 @@ def trials_on_folds(judge: Judge) -> list[Trial]:
     trials = []
     for number, fold in chosen[: int(np.searchsorted(sizes, _ENOUGH_ROWS)) + 1]:
         training = _part(dataset, np.sort(_sample(dataset, fold.train, _TRAINING, seed)))
-        model = FoldModel(_ingredients(judge, number), judge.verdict.is_blend, training)
-        trials.append(trial_on_test_rows(model, dataset, fold.test, seed))
+        model = FoldModel(_ingredients(judge, number), judge.verdict.is_blend, training, n_jobs)
+        trials.append(Trial(model, sample_of(dataset, fold.test, seed)))
+        if any(part.member is None and not isinstance(part.estimator, Linear | Baseline) for part in model.ingredients):
+            break  # Only the cheapest models can be fitted again more than once.
     return trials
 
 

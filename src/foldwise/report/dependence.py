@@ -28,7 +28,7 @@ class Dependence:
 
 
 def partial_dependence(evidence: Evidence, name: str) -> Dependence:
-    probe, coding = Probe(evidence.model, evidence.trials[0].rows, evidence.needs), evidence.outcomes.coding
+    probe, coding = Probe(evidence.model, evidence.sample, evidence.needs), evidence.outcomes.coding
     inputs = {column.name: column for column in probe.rows.schema.inputs}
     if name not in inputs:
         raise unknown_name("input column", name, inputs)
@@ -36,7 +36,7 @@ def partial_dependence(evidence: Evidence, name: str) -> Dependence:
     donors = (_commonest_levels if column.kind == "category" else _quantiles)(probe.values(column))
     if len(donors) == 0:
         return Dependence(column, donors, {}, [])
-    budget = affordable_rows(evidence.training_rows, probe.rows.schema, coding.outputs) // 8
+    budget = affordable_rows(evidence) // 8
     count = min(len(probe.rows), _MOST_ROWS, max(_FEWEST_ROWS, budget // len(donors)))
     outputs = probe.outputs(count, [([column], np.full(count, donor)) for donor in donors])
     predictions = outputs if coding.task == "regression" else coding.probabilities(outputs)

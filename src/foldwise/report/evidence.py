@@ -12,6 +12,7 @@ from foldwise.models.model import Member, Model
 from foldwise.report.outcomes import Outcomes
 from foldwise.selection.metrics import Needs
 from foldwise.selection.refits import configured, fit_estimator
+from foldwise.threads import map_blocks
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,17 @@ class FoldModel:
     ingredients: Sequence[Ingredient]
     is_blend: bool
     training: Dataset
+    n_jobs: int | None
 
     @cached_property
     def fitted(self) -> Any:
         if not self.is_blend:
             return self._fit(self.ingredients[0])
-        members = (
-            replace(part.member or self._fit(part).model_.members[0], weight=part.coefficient, bounds=part.bounds)
-            for part in self.ingredients
-        )
+        members = map_blocks(self._member, self.ingredients, self.n_jobs)
         return Model(self.training.schema, self.training.coding, tuple(members))
+
+    def _member(self, part: Ingredient) -> Member:
+        return replace(part.member or self._fit(part).model_.members[0], weight=part.coefficient, bounds=part.bounds)
 
     def _fit(self, part: Ingredient) -> Any:
         return fit_estimator(configured(part.estimator, {}), self.training, self.training.rows)
@@ -102,6 +104,8 @@ class Evidence:
     """The model that was tested, which `refit` replaces in the result."""
     needs: Needs
     trials: Sequence[Trial]
+    sample: Dataset
+    """Rows in random order, to average its predictions over."""
     training_rows: int
     findings: Sequence[Finding]
     origin: Origin

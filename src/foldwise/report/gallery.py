@@ -56,16 +56,17 @@ def quality_exhibits(evidence: Evidence) -> list[Exhibit]:
 
 
 def _for_one_input(evidence: Evidence) -> list[Exhibit]:
-    schema, coding = evidence.trials[0].rows.schema, evidence.outcomes.coding
+    schema, coding = evidence.sample.schema, evidence.outcomes.coding
     is_plain = len(schema.columns) == 1 or (schema.named and own_model(evidence.model) is not None)
     if [column.kind for column in schema.inputs] != ["number"] or coding.outputs > 1 or not is_plain:
         return []
-    x = np.concatenate([trial.rows.features.numbers for trial in evidence.trials])
-    y = pl.Series(output_names(coding)[0], np.concatenate([trial.rows.targets[:, 0] for trial in evidence.trials]))
+    x, y = evidence.sample.features.numbers, pl.Series(output_names(coding)[0], evidence.sample.targets[:, 0])
     if np.isnan(x).all():
         return []
     inputs = pl.Series(schema.inputs[0].name, x[:, 0], nan_to_null=True) if schema.named else x
     caption = "The prediction band should hold 95% of new rows. A confidence band, if there is one, is for the curve."
+    if evidence.outcomes.role != "test":
+        caption += " This figure alone shows the final model on its own training rows."
     return [_exhibit(fits.fitted_curve(evidence.model, inputs, y), caption, is_wide=True)]
 
 

@@ -29,7 +29,7 @@ class Importance:
 
 def permutation_importance(evidence: Evidence) -> Importance:
     shuffler = _Shuffler(evidence)
-    columns = inputs = evidence.trials[0].rows.schema.inputs
+    columns = inputs = evidence.sample.schema.inputs
     while len(columns) > _MOST_SHUFFLED:
         blocks = [columns[start::_SCREENING_BLOCKS] for start in range(_SCREENING_BLOCKS)]
         rises = shuffler.rises(blocks, share=0.25)[0].mean(axis=1)
@@ -45,14 +45,14 @@ def permutation_importance(evidence: Evidence) -> Importance:
 
 def row_loss(evidence: Evidence) -> Metric:
     """The task's own loss, or plain mistakes for a model that gives no probabilities."""
-    return find_metric(None if evidence.outcomes.has_probabilities else "accuracy", evidence.trials[0].rows)
+    return find_metric(None if evidence.outcomes.has_probabilities else "accuracy", evidence.sample)
 
 
 class _Shuffler:
     def __init__(self, evidence: Evidence) -> None:
         self._probes = [Probe(trial.fitted, trial.rows, evidence.needs) for trial in evidence.trials]
         self._coding, self._metric = evidence.outcomes.coding, row_loss(evidence)
-        self._budget = affordable_rows(evidence.training_rows, self._probes[0].rows.schema, self._coding.outputs)
+        self._budget = affordable_rows(evidence)
         self._random = np.random.default_rng(evidence.origin.seed)
 
     def rises(self, blocks: Sequence[Sequence[Column]], share: float = 1.0) -> tuple[Floats, Floats]:
@@ -75,6 +75,6 @@ class _Shuffler:
 
     def unit(self) -> tuple[float, str]:
         if self._metric.name != "log_loss":
-            return 1.0, "Rise in mean squared error" if self._metric.name == "mse" else "Rise in the share of mistakes"
+            return 1.0, "Rise in MSE" if self._metric.name == "mse" else "Rise in the error rate"
         # Several labels are summed, as in the bits that the label holds.
         return (self._coding.outputs if self._coding.task == "multilabel" else 1) / log(2), "Bits lost"

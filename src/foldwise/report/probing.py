@@ -14,6 +14,7 @@ import polars as pl
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.schema import Column, Features, Schema
+from foldwise.report.evidence import Evidence
 from foldwise.selection.evaluation import own_model
 from foldwise.selection.foreign import foreign_outputs
 from foldwise.selection.metrics import Needs
@@ -74,6 +75,9 @@ def _swapped(cells: Array, columns: Sequence[Column], count: int, swaps: Sequenc
     return copies.reshape(len(swaps) * count, len(columns))
 
 
-def affordable_rows(training_rows: int, schema: Schema, outputs: int) -> int:
+def affordable_rows(evidence: Evidence) -> int:
     """How many predictions a measurement may make: a small share of what training cost, and fewer if they are wide."""
-    return min(max(12_000, 4 * training_rows), 20_000_000 // (len(schema.inputs) + 4 * outputs))
+    width = len(evidence.sample.schema.inputs) + 4 * evidence.sample.coding.outputs
+    rows = min(max(12_000, 4 * evidence.training_rows), 20_000_000 // width)
+    # Another library's model may predict a row as slowly as it learns one.
+    return rows if own_model(evidence.model) is not None else rows // 8

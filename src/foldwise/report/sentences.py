@@ -41,7 +41,7 @@ def opening(summary: Summary, evidence: Evidence, constant: Mapping[str, float])
 
 
 def _question(summary: Summary, evidence: Evidence) -> str:
-    coding, inputs = evidence.outcomes.coding, len(evidence.trials[0].rows.schema.inputs)
+    coding, inputs = evidence.outcomes.coding, len(evidence.sample.schema.inputs)
     target = listed(map(quoted, coding.names)) or "the target"
     kind = {
         "binary": f", which is {' or '.join(map(quoted, output_names(coding)))},",

@@ -99,7 +99,7 @@ def _quantities(outcomes: Outcomes) -> dict[str, list[str]]:
     closeness = np.log10(abs(actual) + 1e-300) - np.log10(abs(actual - predicted) + 1e-300)
     digits = np.clip(3 + closeness, 4, 12).astype(int).tolist()
     return which | {
-        "Actual": [_cell(value) for value in actual.tolist()],
+        "Actual": list(map(rounded, actual, digits)),
         "Predicted": list(map(rounded, predicted, digits)),
         "Error": [rounded(value) for value in actual - predicted],
     }
@@ -115,7 +115,7 @@ def _classes(evidence: Evidence) -> dict[str, list[str]]:
     if not is_multilabel:
         chances = outcomes.probabilities[np.arange(len(outcomes)), outcomes.decisions]
         cells["Predicted"] = [f"{name} ({_chance(chance)})" for name, chance in zip(predicted, chances, strict=True)]
-    nats = outcomes.losses(find_metric(None, evidence.trials[0].rows)) * (len(names) if is_multilabel else 1)
+    nats = outcomes.losses(find_metric(None, evidence.sample)) * (len(names) if is_multilabel else 1)
     return cells | {"Bits": [f"{value / log(2):.1f}" for value in nats]}
 
 

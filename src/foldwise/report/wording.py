@@ -2,7 +2,7 @@
 
 from math import floor, isfinite, log10
 
-_METRICS = {"mse": "mean squared error", "rmse": "RMSE", "mae": "mean absolute error", "r2": "R²", "f1": "F1"}
+_METRICS = {"mse": "MSE", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "f1": "F1"}
 _METRICS |= {"roc_auc": "ROC AUC", "brier": "Brier score", "cost": "cost a row"}
 
 

@@ -42,7 +42,7 @@ def confusion_matrix(outcomes: Outcomes) -> Spec:
     labels = [names[number] for number in shown]
     if outcomes.coding.task == "multilabel":
         counts, shares = _counts_by_label(outcomes, shown)
-        columns, titles = ["found", "missed", "false alarm", "true negative"], ("", "")
+        columns, titles = ["found", "missed", "false alarm", "all clear"], ("", "")
     else:
         columns = labels = labels + ["(the rest)"] * (len(shown) < len(names))
         counts, titles = _counts_by_class(outcomes, shown, len(labels)), ("Predicted", "Actual")
@@ -63,6 +63,8 @@ def confusion_matrix(outcomes: Outcomes) -> Spec:
         "xaxis": labelled_axis(columns, 16, **axis(titles[0]), **small),
         "yaxis": listing_axis(labels, 16, **axis(titles[1]), **small),
     }
+    if outcomes.coding.task == "multilabel":
+        axes["xaxis"] |= {"ticktext": [column.replace(" ", "<br>") for column in columns], "tickangle": 0}
     return figure("Confusion matrix", [cells], max(420, 140 + 15 * len(labels)), **axes)
 
 

@@ -64,9 +64,10 @@ def importance(measured: Importance, colour: str) -> Spec:
     top = measured.table.head(_MOST_BARS)
     reach = _Z * top["se"].to_numpy()
     bars = {"type": "bar", "orientation": "h", "x": top["importance"].to_numpy(), "y": np.arange(len(top))}
-    look = {"marker": {"color": faded(colour, 0.75)}, "error_x": error_bars(reach, reach, INK), "hoverinfo": "x"}
-    axes = {"xaxis": axis(measured.unit, zeroline=True), "yaxis": listing_axis(top["column"].to_list())}
-    return figure("Which columns matter", [bars | look], 150 + 26 * len(top), bargap=0.3, **axes)
+    look = {"marker": {"color": faded(colour, 0.75)}, "error_x": error_bars(reach, reach, INK)}
+    hover = {"hovertext": [as_text(name) for name in top["column"]], "hoverinfo": "x+text"}
+    axes = {"xaxis": axis(measured.unit, zeroline=True), "yaxis": listing_axis(top["column"].to_list(), 26)}
+    return figure("Which columns matter", [bars | look | hover], 150 + 26 * len(top), bargap=0.3, **axes)
 
 
 def dependence(found: Dependence, is_classes: bool) -> Spec:
@@ -86,7 +87,7 @@ def dependence(found: Dependence, is_classes: bool) -> Spec:
         prediction = axis(f"Probability of {subject}" if subject else "Probability", rangemode="tozero")
     else:
         prediction = axis(f"Predicted {subject}" if subject else "Prediction")
-    column = as_text(found.column.name, 40)
+    column = as_text(found.column.name, 32)
     if is_category:
         axes = {"xaxis": prediction, "yaxis": listing_axis(found.values.tolist(), 18, showgrid=True)}
     else:

@@ -42,7 +42,8 @@ _THEME = {
 def as_text(name: object, longest: int = 60) -> str:
     """A user's name or label, in a form that Plotly will not take for markup, mathematics or a template."""
     whole = printable(name)
-    short = whole if len(whole) <= longest else f"{whole[: longest - 1]}…"
+    # Long names often differ only at their ends, so the middle goes.
+    short = whole if len(whole) <= longest else f"{whole[: longest // 2]}…{whole[1 - longest // 2 :]}"
     return escape(short, quote=False).replace("$", "&#36;").replace("%", "&#37;")
 
 
