@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.ensemble import ExtraTreesRegressor
 
 import foldwise as fw
@@ -43,6 +44,22 @@ def test_clean_tables_have_no_findings(task, seed):
 @pytest.mark.parametrize("target", ["species", "sex", "body_mass_g"])
 def test_the_penguins_have_no_findings(penguins_path, target):
     assert found(penguins_path, target=target) == {}
+
+
+def test_classes_that_hardly_overlap_are_not_underfitted():
+    assert found(*load_iris(return_X_y=True)) == found(*make_blobs(600, random_state=2)) == {}
+
+
+def test_uneven_and_skewed_noise_is_no_underfitting():
+    X, signal, noise = table()
+    assert found(X, 5 * signal + np.exp(X[:, 2]) * (np.exp(noise) - np.exp(0.5)), models="linear") == {}
+
+
+def test_repeated_specimens():
+    X, signal, noise = table(rows=100)
+    rows = np.repeat(np.arange(100), 4)
+    frame = pl.DataFrame(X[rows]).with_columns(age=np.tile([1, 7, 28, 90], 100), y=(signal + noise)[rows])
+    assert 'every input but "age"' in found(frame, target="y", models="linear")["Repeated specimens"]
 
 
 def test_a_precise_curve_of_one_input_is_no_leak():

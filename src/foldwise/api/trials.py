@@ -1,7 +1,6 @@
 """Pairing samples of rows with models that did not train on them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 

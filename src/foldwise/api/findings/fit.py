@@ -11,7 +11,6 @@ from foldwise.report.wording import metric_name, rounded
 from foldwise.selection.edges import edges_reached
 from foldwise.selection.evaluation import model_outputs, own_model
 from foldwise.selection.pooled_metrics import Answers
-from foldwise.selection.splits import rare_class_notes
 
 # These are shares of a constant guess's loss: a held-out loss too small to be worth lowering, and a gap between the
 # training and the held-out loss that is overfitting.
@@ -97,7 +96,7 @@ def rare_class_findings(review: Review) -> Iterator[Finding]:
     classes = dataset.coding.classes
     counts = dataset.targets.sum(axis=0) if strata is None else np.bincount(strata, minlength=len(classes))
     rare = np.flatnonzero(counts < _RARE_ROWS)
-    if len(rare) and not rare_class_notes(dataset, review.judge.marking.folds):
+    if len(rare):
         named = listed(f"{quoted(classes[n])} ({counts[n]:.0f})" for n in rare[np.argsort(counts[rare], kind="stable")])
         yield Finding(
             "Rare classes",

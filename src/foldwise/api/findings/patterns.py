@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc
 
 from foldwise.api.findings.review import Review
 from foldwise.arrays import Array, Floats
@@ -13,7 +13,7 @@ from foldwise.report.evidence import Finding
 
 _BINS, _BINS_IN_A_PAIR = 8, 4
 _MOST_COLUMNS, _MOST_PAIRED, _MOST_OUTPUTS, _FEWEST_ROWS = 60, 8, 4, 40
-# A pattern must hold this share of the errors' variance, and be this unlikely after all the looks that were taken.
+# A pattern must hold about this share of the errors' variance, and be this unlikely after all the looks taken.
 _SHARE, _CHANCE = 0.1, 1e-4
 # Below these shares of a constant guess's loss, a pattern is in the rounding, or in what hardly matters.
 _ROUNDING, _SLIGHT = 1e-16, 0.02
@@ -30,8 +30,8 @@ def underfit_findings(review: Review) -> Iterator[Finding]:
         kept = np.unique(dataset.groups[review.rows], return_index=True)[1]
     if len(kept) < _FEWEST_ROWS:
         return
-    errors = _errors(review)[kept]
-    looks = [(*_share_and_chance(cells, errors), names) for names, cells in _cuts(review, kept)]
+    errors, variances = (part[kept] for part in _errors_and_variances(review))
+    looks = [(*_share_and_chance(cells, errors, variances), names) for names, cells in _cuts(review, kept)]
     sure = [(share, names) for share, chance, names in looks if chance * len(looks) * errors.shape[1] < _CHANCE]
     # One column is easier to act on than a pair, so a pair must do clearly better.
     share, names = max(sure, key=lambda look: look[0] / len(look[1]) ** 0.5, default=(0.0, ()))
@@ -39,22 +39,24 @@ def underfit_findings(review: Review) -> Iterator[Finding]:
         has_network = any(entrant.family == "network" for entrant in judge.entrants)
         yield Finding(
             "Underfitting",
-            f"the model's errors still follow {' and '.join(map(quoted, names))}, which would account for "
-            f"{share:.0%} of their variance.",
+            f"the model's held-out errors still follow {' and '.join(map(quoted, names))}, so it misses a pattern.",
             "Add a column that expresses that shape, or train for longer."
             if has_network
             else "Let a more flexible model compete: a higher degree, or a network.",
         )
 
 
-def _errors(review: Review) -> Floats:
-    """Centred, and with the extremes drawn in, so that a few rows cannot make a pattern."""
+def _errors_and_variances(review: Review) -> tuple[Floats, Floats]:
+    """For the outputs that err most. A probability says what its error's variance should be."""
     coding, outputs, truth = review.dataset.coding, review.held_out.outputs, review.truth(review.rows)
-    predictions = outputs if coding.task == "regression" else coding.probabilities(outputs)[:, -coding.outputs :]
-    errors = truth - predictions
-    errors = errors[:, np.argsort(-errors.var(axis=0), kind="stable")[:_MOST_OUTPUTS]]
-    errors = errors.clip(*np.quantile(errors, [0.02, 0.98], axis=0))
-    return np.asarray(errors - errors.mean(axis=0))
+    if coding.task == "regression":
+        errors = truth - outputs - (truth - outputs).mean(axis=0)
+        variances = np.broadcast_to(errors.var(axis=0), errors.shape)
+    else:
+        chances = coding.probabilities(outputs)[:, -coding.outputs :]
+        errors, variances = truth - chances, chances * (1 - chances)
+    worst = np.argsort(-errors.var(axis=0), kind="stable")[:_MOST_OUTPUTS]
+    return errors[:, worst], variances[:, worst]
 
 
 def _cuts(review: Review, kept: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
@@ -72,14 +74,14 @@ def _cuts(review: Review, kept: Array) -> Iterator[tuple[tuple[str, ...], Array]
         yield (first, second), coarse[first] * _BINS_IN_A_PAIR + coarse[second]
 
 
-def _share_and_chance(cells: Array, errors: Floats) -> tuple[float, float]:
-    """A one-way analysis of variance of the output that the cells explain best: adjusted R², and its p-value."""
-    counts = np.bincount(cells)
-    between, within = np.count_nonzero(counts) - 1, len(cells) - np.count_nonzero(counts)
-    if between == 0 or within < 3 * between:
-        return 0.0, 1.0
-    explained = np.array([np.square(np.bincount(cells, one)) @ (1 / np.maximum(counts, 1)) for one in errors.T])
-    totals = np.einsum("ro,ro->o", errors, errors)
-    share = min(1 - 1e-12, (explained / np.where(totals > 0, totals, np.inf)).max())
-    chance = fdtrc(between, within, share / between / ((1 - share) / within))
-    return 1 - (1 - share) * (len(cells) - 1) / within, float(chance)
+def _share_and_chance(cells: Array, errors: Floats, variances: Floats) -> tuple[float, float]:
+    """A χ² test that the errors cancel in every cell, for the output where they do least: (χ² − cells)/rows, and p.
+
+    A cell is measured by its own spread where that is the larger, so uneven noise and a few wild rows make no pattern.
+    """
+    statistics = []
+    for error, variance in zip(errors.T, variances.T, strict=True):
+        spreads = np.maximum(np.bincount(cells, np.square(error)), np.bincount(cells, variance))
+        statistics.append(np.square(np.bincount(cells, error)) @ (1 / np.where(spreads > 0, spreads, np.inf)))
+    count = np.count_nonzero(np.bincount(cells))
+    return float(max(statistics) - count) / len(cells), float(chdtrc(count, max(statistics)))
