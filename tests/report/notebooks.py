@@ -2,11 +2,15 @@
 
 import ast
 import io
+import os
+import shutil
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jupytext
+from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import foldwise as fw
 
@@ -60,12 +64,25 @@ def markdown(notebook, cells):
 
 def shrink(picture):
     """A palette makes a figure's file much smaller."""
-    from PIL import Image
-
     Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
 
 
+def photograph_report(picture):
+    """The top of the penguins' report, down to its first figures."""
+    result = fw.select(ROOT / "examples" / "penguins.csv", target="sex")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ.get("BROWSER_PATH") or shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1040, "height": 800}, device_scale_factor=1.5, offline=True)
+        page.set_content(result.to_html())
+        page.wait_for_selector("body.drawn")
+        first = page.locator("figure").first.bounding_box()
+        top = {"x": 0, "y": 0, "width": 1040, "height": first["y"] + first["height"] + 20}
+        page.screenshot(path=picture, full_page=True, clip=top)
+    shrink(picture)
+
+
 if __name__ == "__main__":
+    photograph_report(ROOT / "docs" / "pictures" / "report.png")
     for notebook in NOTEBOOKS:
         cells = run(notebook)
         page_of(notebook).write_text(markdown(notebook, cells), "utf-8")

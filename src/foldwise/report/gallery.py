@@ -18,7 +18,8 @@ from foldwise.selection.evaluation import own_model
 _MOST_TARGETS, _MOST_DEPENDENCES = 4, 4
 # Rows beyond this many make a confusion matrix too large for half of the page.
 _ROOMY_MATRIX = 12
-_TITLE_HEIGHT = 60
+# In pixels. On a phone, each of a legend's keys may take a line.
+_TITLE_HEIGHT, _KEY_HEIGHT = 60, 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def _exhibit(figure: Spec, caption: str, title: str | None = None, is_wide: bool
     layout |= {"margin": {"l": 64, "r": 20, "t": 12, "b": 50}, "dragmode": False}
     if "ticktext" not in layout["xaxis"]:
         layout["xaxis"] = layout["xaxis"] | {"tickangle": 0}
-    layout["height"] -= _TITLE_HEIGHT
+    keys = sum(bool(trace.get("showlegend")) for trace in figure["data"])
+    layout["height"] += _KEY_HEIGHT * max(0, keys - 2) - _TITLE_HEIGHT
     return Exhibit(title or own_title, caption, figure | {"layout": layout}, is_wide)
 
 
@@ -116,8 +118,10 @@ def column_exhibits(evidence: Evidence, measured: Importance, columns: Sequence[
     if measured.is_screened:
         caption += " There were so many columns that they were first screened in blocks."
     exhibits = [_exhibit(run.importance(measured, evidence.outcomes.colour), caption, "Importance", is_wide=True)]
-    for name in columns:
-        if (found := partial_dependence(evidence, name)).curves:
-            figure = run.dependence(found, evidence.outcomes.coding.task != "regression")
-            exhibits.append(_exhibit(figure, "", f"The mean prediction, by {name}"))
+    moves = [found for name in columns if (found := partial_dependence(evidence, name)).curves]
+    # On one scale, a column that hardly moves the prediction looks flat.
+    every = np.concatenate([np.empty(0), *(curve for found in moves for curve in found.curves.values())])
+    for found in moves:
+        figure = run.dependence(found, evidence.outcomes.coding.task != "regression", (every.min(), every.max()))
+        exhibits.append(_exhibit(figure, "", f"The mean prediction, by {found.column.name}"))
     return exhibits

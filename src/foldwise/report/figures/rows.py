@@ -50,7 +50,14 @@ def classes(X: Any, y: Any, model: Any = None) -> Spec:
     layout["legend"] = {"itemsizing": "constant"}
     if len(coding.classes) > DISTINCT_COLOURS:
         layout["legend"] |= {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top"}
+        layout["annotations"] = [_name_beside(trace) for trace in traces[model is not None :] if len(trace["x"])]
     return figure("Points by class" if model is None else "Decision regions", traces, 540, **layout)
+
+
+def _name_beside(cloud: Spec) -> Spec:
+    """Too many classes are hard to find in a legend."""
+    centre = {letter: np.median(np.nan_to_num(cloud[letter])) for letter in "xy"}
+    return {"text": cloud["name"], **centre, "yshift": 15, "showarrow": False}
 
 
 def _regions(model: Any, inputs: Quantities, coding: TargetCoding) -> Spec:
@@ -60,7 +67,8 @@ def _regions(model: Any, inputs: Quantities, coding: TargetCoding) -> Spec:
     # A class that only the model knows gets a colour after those of the points.
     known = list(dict.fromkeys([*coding.classes.tolist(), *labels.tolist()]))
     numbers = np.array([known.index(label) for label in labels.tolist()])[positions]
-    tints = [faded(class_colour(number), 0.2) for number in range(len(known))]
+    # Classes that share a colour differ in its strength.
+    tints = [faded(class_colour(number), (0.2, 0.45, 0.08)[number // DISTINCT_COLOURS % 3]) for number in range(len(known))]
     return _patches(numbers.reshape(len(up), len(across)), tints) | {"x": across, "y": up}
 
 

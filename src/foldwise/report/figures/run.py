@@ -70,7 +70,8 @@ def importance(measured: Importance, colour: str) -> Spec:
     return figure("Which columns matter", [bars | look | hover], 150 + 26 * len(top), bargap=0.3, **axes)
 
 
-def dependence(found: Dependence, is_classes: bool) -> Spec:
+def dependence(found: Dependence, is_classes: bool, span: tuple[float, float] | None = None) -> Spec:
+    """The axis of the predictions covers at least `span`."""
     is_category, is_single = found.column.kind == "category", len(found.curves) == 1
     traces = []
     for place, (number, means) in enumerate(found.curves.items()):
@@ -87,6 +88,8 @@ def dependence(found: Dependence, is_classes: bool) -> Spec:
         prediction = axis(f"Probability of {subject}" if subject else "Probability", rangemode="tozero")
     else:
         prediction = axis(f"Predicted {subject}" if subject else "Prediction")
+    if span is not None and (room := 0.06 * (span[1] - span[0])):
+        prediction["range"] = [span[0] - room, span[1] + room]
     column = as_text(found.column.name, 32)
     if is_category:
         axes = {"xaxis": prediction, "yaxis": listing_axis(found.values.tolist(), 18, showgrid=True)}
