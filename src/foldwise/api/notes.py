@@ -12,6 +12,7 @@ from foldwise.data.holdout import Fold
 from foldwise.data.repeats import find_specimens
 from foldwise.data.row_hashes import RowValues
 from foldwise.data.schema import Schema
+from foldwise.report.evidence import Finding
 from foldwise.selection.contest import Contest
 from foldwise.selection.intervals import is_heavy_tailed
 from foldwise.selection.splits import rare_class_notes
@@ -46,7 +47,7 @@ def copy_notes(copies: Array | None, folds: Sequence[Fold], are_bound: bool) -> 
     ]
 
 
-def specimen_notes(dataset: Dataset, inputs: RowValues) -> list[str]:
+def specimen_findings(dataset: Dataset, inputs: RowValues) -> list[Finding]:
     if dataset.groups is not None or (found := find_specimens(dataset, inputs)) is None:
         return []
     schema = dataset.schema
@@ -59,11 +60,12 @@ def specimen_notes(dataset: Dataset, inputs: RowValues) -> list[str]:
     else:
         flag = ",".join('"{}"'.format(name.replace('"', '""')) if "," in name else name for name in others)
         how = f"groups={json.dumps(others, ensure_ascii=False)} (--groups {shlex.quote(flag)})"
-    return [
+    observation = (
         f'{found.share:.0%} of the rows match another on every input but "{found.varying}", so the training rows may '
         f"be {found.count:,} specimens, each measured repeatedly. The scores then describe specimens that the model "
-        f"has already seen. To test it on new ones, pass {how}."
-    ]
+        "has already seen."
+    )
+    return [Finding("Repeated specimens", observation, f"To test it on new ones, pass {how}.")]
 
 
 def contest_notes(contest: Contest) -> list[str]:

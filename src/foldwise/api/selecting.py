@@ -85,8 +85,9 @@ def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin:
     problem, parts, dataset, judge = setting.problem, setting.parts, setting.dataset, choice.contest.judge
     scores, tested = put_to_the_test(setting, rules, choice.model, metric)
     evidence = gather_evidence(judge, choice.model, rules.trained_on, parts.development, tested, origin, n_jobs)
+    findings = [*evidence.findings, *rules.findings]
     reading_notes, board = [*problem.notes, *column_notes(dataset.schema)], leaderboard(choice.contest)
-    notes = [*reading_notes, *parts.notes, *map(str, evidence.findings), *rules.notes, *contest_notes(choice.contest)]
+    notes = [*reading_notes, *parts.notes, *map(str, findings), *rules.notes, *contest_notes(choice.contest)]
     return Result(
         model=choice.model,
         winner=board.filter("chosen")["model"][0],
@@ -104,5 +105,5 @@ def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin:
         columns=describe_columns(problem.inputs if problem.table is None else problem.table.frame, dataset.schema),
         bits=bits_explained(judge, scores, choice.estimate),
         notes=notes if scores is None else [*notes, *scores.notes],
-        evidence=replace(evidence, reading_notes=reading_notes),
+        evidence=replace(evidence, findings=findings, reading_notes=reading_notes),
     )

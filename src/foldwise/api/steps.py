@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from foldwise.api.evidence import Tested
-from foldwise.api.notes import copy_notes, specimen_notes
+from foldwise.api.notes import copy_notes, specimen_findings
 from foldwise.api.partition import Partition, may_bind, partition
 from foldwise.api.portfolio import portfolio
 from foldwise.api.winner import Lessons
@@ -16,6 +16,7 @@ from foldwise.data.repeats import find_copies
 from foldwise.data.row_hashes import RowValues
 from foldwise.data.task import Guess, code_target, settle_task
 from foldwise.models.decision import Decision, Wishes, default_decision
+from foldwise.report.evidence import Finding
 from foldwise.selection.assembly import assemble
 from foldwise.selection.contest import Budget, Contest, hold_contest
 from foldwise.selection.evaluation import Scores, model_outputs, require_probabilities, score_model
@@ -76,6 +77,7 @@ class Rules:
     trained_on: Rows
     """The rows that the winner will be fitted to."""
     notes: list[str]
+    findings: list[Finding]
 
 
 def lay_down_rules(setting: Setting, metric: Any, wishes: Wishes, seed: int) -> Rules:
@@ -88,8 +90,9 @@ def lay_down_rules(setting: Setting, metric: Any, wishes: Wishes, seed: int) -> 
     bound = replace(dataset, groups=copies) if is_bound else dataset
     folds = make_folds(parts.cv, bound, seed, parts.repeats)
     marking = Marking(bound, folds, find_metric(metric, dataset, decision), seed)
-    notes = [*copy_notes(copies, folds, is_bound), *specimen_notes(dataset, inputs)]
-    return Rules(marking, wishes, decision, folds[0].train if isinstance(parts.cv, Split) else bound.rows, notes)
+    notes, findings = copy_notes(copies, folds, is_bound), specimen_findings(dataset, inputs)
+    trained_on = folds[0].train if isinstance(parts.cv, Split) else bound.rows
+    return Rules(marking, wishes, decision, trained_on, notes, findings)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,9 @@ def _regions(model: Any, inputs: Quantities, coding: TargetCoding) -> Spec:
     known = list(dict.fromkeys([*coding.classes.tolist(), *labels.tolist()]))
     numbers = np.array([known.index(label) for label in labels.tolist()])[positions]
     # Classes that share a colour differ in its strength.
-    tints = [faded(class_colour(number), (0.2, 0.45, 0.08)[number // DISTINCT_COLOURS % 3]) for number in range(len(known))]
+    tints = [
+        faded(class_colour(number), (0.2, 0.45, 0.08)[number // DISTINCT_COLOURS % 3]) for number in range(len(known))
+    ]
     return _patches(numbers.reshape(len(up), len(across)), tints) | {"x": across, "y": up}
 
 
