@@ -34,10 +34,9 @@ def _exhibit(figure: Spec, caption: str, title: str | None = None, is_wide: bool
     """The page sets the title, which can then wrap on a phone. A drag scrolls the page and does not zoom."""
     layout = dict(figure["layout"])
     own_title = layout.pop("title")["text"]
-    # Margins that Plotly must widen, or numbers that it may tilt, can set it redrawing for ever on a narrow screen.
     layout |= {"margin": {"l": 64, "r": 20, "t": 12, "b": 50}, "dragmode": False}
     if "ticktext" not in layout["xaxis"]:
-        layout["xaxis"] = layout["xaxis"] | {"tickangle": 0}
+        layout["xaxis"] = layout["xaxis"] | {"tickangle": 0, "automargin": "bottom"}
     keys = sum(bool(trace.get("showlegend")) for trace in figure["data"])
     layout["height"] += _KEY_HEIGHT * max(0, keys - 2) - _TITLE_HEIGHT
     return Exhibit(title or own_title, caption, figure | {"layout": layout}, is_wide)

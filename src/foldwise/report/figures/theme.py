@@ -35,7 +35,8 @@ _THEME = {
     "hovermode": "closest",
     "hoverlabel": {"namelength": -1},
     "xaxis": _AXIS,
-    "yaxis": _AXIS,
+    # If the top label could push the margin too, the ticks and the margin could change each other without end.
+    "yaxis": _AXIS | {"automargin": "left"},
 }
 
 
