@@ -69,7 +69,7 @@ def shrink(picture):
 
 def photograph_report(picture):
     """The top of the penguins' report, down to its first figures."""
-    result = fw.select(ROOT / "examples" / "penguins.csv", target="sex")
+    result = fw.select(ROOT / "examples" / "penguins.csv", target="body_mass_g")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=os.environ.get("BROWSER_PATH") or shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1040, "height": 800}, device_scale_factor=1.5, offline=True)
