@@ -1,6 +1,6 @@
 """The one encoder: how any row is presented to a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
+from foldwise.data.sparse import SparseRows
 from foldwise.errors import InputError
 from foldwise.kernels.pairs import Slots, encode_rows
 from foldwise.kernels.propagation import Design
@@ -24,7 +25,8 @@ _NO_DENSE, _NO_INDICES, _NO_VALUES = np.empty((0, 0), np.float32), np.empty(0, n
 
 @dataclass(frozen=True)
 class Recipe:
-    scaling: Literal["none", "standard", "robust"] = "none"
+    scaling: Literal["none", "standard", "robust", "peak"] = "none"
+    """Sparse columns are never centred. "peak", which is for them alone, divides by the largest magnitude."""
     bins: int = 0
     """How many quantile bins of piecewise-linear features each number gets."""
     max_levels: int | None = None
@@ -49,6 +51,8 @@ class Encoder:
     code_counts: Array
     dates: Array
     """The numbers whose calendar categories follow the table's own."""
+    sparse_factors: Floats = field(default_factory=lambda: np.empty(0))
+    """What each column of a sparse matrix is multiplied by. Those columns are then the only inputs."""
 
     @property
     def dense_width(self) -> int:
@@ -57,10 +61,12 @@ class Encoder:
     @cached_property
     def sparse_width(self) -> int:
         highest = max(self.missing_slots.max(initial=-1), self.level_slots.max(initial=-1))
-        return max(len(self.knots), int(highest) + 1)
+        return max(len(self.knots), int(highest) + 1, len(self.sparse_factors))
 
     def transform(self, features: Features, rows: Rows | slice = slice(None), dtype: Any = np.float32) -> Design:
         """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
+        if features.sparse is not None:
+            return self._pass_through(features.sparse, rows, dtype)
         numbers, is_scaled = features.numbers[rows], self.recipe.scaling != "none"
         if is_scaled:
             dense = np.empty(numbers.shape, np.float32)
@@ -78,17 +84,25 @@ class Encoder:
         count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out)
         return Design(dense, starts, indices[:count], values[:count])
 
+    def _pass_through(self, matrix: SparseRows, rows: Rows | slice, dtype: Any) -> Design:
+        """A sparse matrix's rows are pairs already."""
+        if not (isinstance(rows, slice) and rows.indices(matrix.shape[0]) == (0, matrix.shape[0], 1)):
+            matrix = matrix[rows]
+        values = matrix.data if self.recipe.scaling == "none" else matrix.data * self.sparse_factors[matrix.indices]
+        pairs = _for_kernel(matrix.indptr, np.int64), _for_kernel(matrix.indices, np.int32), _for_kernel(values, dtype)
+        return Design(np.empty((matrix.shape[0], 0), dtype), *pairs)
+
     @cached_property
     def _most_pairs(self) -> int:
         return int(np.maximum(2 * (self.knot_counts > 0), self.missing_slots >= 0).sum()) + len(self.code_counts)
 
     def pairs_a_row(self, features: Features) -> float:
-        return self._most_pairs
+        return self._most_pairs if features.sparse is None else int(features.sparse.nnz) / len(features)
 
     def bytes_a_row(self, features: Features) -> int:
         """The memory that `transform` takes for a float32 design, beyond what it shares with `features`."""
         is_shared = self.recipe.scaling == "none" and features.is_complete and features.numbers.dtype == np.float32
-        return (0 if is_shared else 4 * self.dense_width) + 8 * self._most_pairs
+        return (0 if is_shared else 4 * self.dense_width) + round(8 * self.pairs_a_row(features))
 
     @cached_property
     def _slots(self) -> Slots:
@@ -110,6 +124,8 @@ class Encoder:
         if not (
             all(array.shape == (len(schema.numbers),) for array in per_number)
             and all(array.dtype == np.int64 for array in whole)
+            and self.sparse_factors.shape == (schema.sparse_width,)
+            and not (schema.sparse_width and schema.columns)
             and self.dates.tolist() == calendar_dates(self.recipe, schema).tolist()
             and self.code_counts.tolist() == count_codes(schema, self.dates).tolist()
             and self.level_slots.shape == (self.code_counts.sum(),)

@@ -7,6 +7,7 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.encoder import Encoder, Recipe, calendar_dates, count_codes, with_calendar
 from foldwise.data.schema import Features, Schema
+from foldwise.data.sparse import column_moments, column_peaks
 
 # Quantiles of more rows than this would hardly differ, and would need a sorted copy of them all.
 _ROWS_FOR_QUANTILES = 30_000
@@ -40,7 +41,22 @@ def fit_encoder(recipe: Recipe, schema: Schema, features: Features, rows: Rows, 
         level_slots.append(np.where(slots < 0, -1, taken + slots))
         taken += slots.max() + 1
     all_knots, all_levels = np.concatenate([np.empty(0), *knots]), np.concatenate(level_slots)
-    return Encoder(recipe, centres, scales, all_knots, knot_counts, missing_slots, all_levels, code_counts, dates)
+    slots_and_counts = (knot_counts, missing_slots, all_levels, code_counts, dates)
+    return Encoder(
+        recipe, centres, scales, all_knots, *slots_and_counts, _sparse_factors(recipe, features, rows, weights)
+    )
+
+
+def _sparse_factors(recipe: Recipe, features: Features, rows: Rows, weights: Floats) -> Floats:
+    """Under any scaling, a column that training never used stays 0 whatever it holds later."""
+    if features.sparse is None:
+        return np.empty(0)
+    if recipe.scaling == "none":
+        return np.ones(features.sparse.shape[1])
+    matrix = features.sparse[rows]
+    # Nothing is centred here, so a column without zeros is measured from 0.
+    sizes = np.hypot(*column_moments(matrix, weights[rows])) if recipe.scaling == "standard" else column_peaks(matrix)
+    return 1 / np.where(sizes > 0, sizes, np.inf)
 
 
 def scattered(rows: Rows, most: int) -> Rows:

@@ -19,6 +19,10 @@ def is_frame(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and is_into_dataframe(data)
 
 
+def is_sparse(data: Any) -> bool:
+    return not is_frame(data) and hasattr(data, "tocsr")
+
+
 def has_names(data: Any) -> bool:
     """Whether `data` is records, or a frame whose columns have names and not just numbers."""
     if isinstance(data, pl.DataFrame) or _records(data) is not None:
@@ -104,6 +108,11 @@ def as_table(data: Any) -> pl.DataFrame | Floats:
         return pl.DataFrame([_from_objects(f"x{index}", column) for index, column in enumerate(columns)])
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
         return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.
+    if is_sparse(data):
+        raise InputError(
+            "A sparse matrix cannot be used here. Give it to SoftmaxClassifier, MLPClassifier or MLPRegressor, "
+            "alone or in Search or cross_validate; or, if it is narrow, pass X.toarray()."
+        )
     from sklearn.utils import check_array  # Reading a file should not wait for scikit-learn.
 
     array: Floats = check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)

@@ -8,6 +8,7 @@ from pathlib import Path
 from foldwise.errors import InputError
 
 MAX_COLUMNS = 100_000
+MAX_SPARSE_COLUMNS = 2**26
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CLASSES = 100_000
 MAX_POLYNOMIAL_DEGREE = 200
@@ -20,6 +21,14 @@ UNPACKED_RATIO = 200
 def require_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"A table may have {MAX_COLUMNS:,} columns, but this one has {count:,}.")
+
+
+def require_sparse_columns(shape: tuple[int, ...]) -> int:
+    if len(shape) != 2 or not 1 <= shape[1] <= MAX_SPARSE_COLUMNS:
+        raise InputError(
+            f"A sparse matrix needs rows of 1 to {MAX_SPARSE_COLUMNS:,} columns, but its shape is {shape}."
+        )
+    return shape[1]
 
 
 def long_cell_error(place: str) -> InputError:

@@ -12,10 +12,11 @@ from sklearn.utils.validation import _num_samples
 from foldwise.arrays import Array, Rows
 from foldwise.data.column import Column, Spelling
 from foldwise.data.dataset import Dataset, one_per_row
-from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame
+from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame, is_sparse
 from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Schema, described
+from foldwise.data.sparse import as_sparse_rows
 from foldwise.data.table import Table, load_rows, load_table, useful_schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
@@ -26,7 +27,7 @@ ColumnNames = str | int | Sequence[str | int]
 @dataclass(frozen=True, eq=False)
 class Problem:
     inputs: Any
-    """A Polars frame or a float array."""
+    """A Polars frame or a float array; for a model that is already fitted, also a sparse matrix."""
     target: Any
     """A Polars series or frame, or an array."""
     positions: Rows
@@ -95,11 +96,12 @@ def pose_problem(
     )
     # The column that orders the rows stays an input, since a trend or a season may help.
     not_inputs = {name for role, names in named.items() if role != "order_by" for name in names}
-    inputs = as_table(data) if table is None else table.frame.drop(not_inputs)
+    read_inputs = as_sparse_rows if schema is not None and is_sparse(data) else as_table
+    inputs = read_inputs(data) if table is None else table.frame.drop(not_inputs)
     if 0 in inputs.shape:
         raise InputError("The table needs some rows, and at least one column besides the target.")
     values = {} if table is None else {role: _pick(table.frame, names) for role, names in named.items()}
-    answers, rows = values["target"] if y is None else _by_position(y), len(inputs)
+    answers, rows = values["target"] if y is None else _by_position(y), inputs.shape[0]
     if _num_samples(answers) != rows:
         raise InputError(f"X has {rows} rows, but the target has {_num_samples(answers)}.")
     columns: dict[str, str | list[str]] = {role: names[0] for role, names in named.items() if role != "target"}

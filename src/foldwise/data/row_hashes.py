@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.schema import Features
+from foldwise.data.sparse import band_sums
 
 # Saved fingerprints rest on these two, so they are part of the model file's format.
 _STRIDE, _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
@@ -24,7 +25,8 @@ class RowValues:
     @classmethod
     def of(cls, features: Features, *targets: Floats) -> "RowValues":
         """The numbers, then the categories, then any targets."""
-        return cls((features.numbers, features.codes, *targets))
+        numbers = features.numbers if features.sparse is None else band_sums(features.sparse)
+        return cls((numbers, features.codes, *targets))
 
     def __len__(self) -> int:
         return len(self.parts[0])

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Array, Floats
+from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.column import Column as Column
-from foldwise.data.frames import as_table, declared_categories, has_names, only_record
-from foldwise.data.limits import require_columns, require_memory
+from foldwise.data.frames import as_table, declared_categories, has_names, is_sparse, only_record
+from foldwise.data.limits import require_columns, require_memory, require_sparse_columns
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
 from foldwise.data.reading.labels import as_text, positions
 from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
+from foldwise.data.sparse import SparseRows, as_sparse_rows, made_dense
 from foldwise.errors import InputError, printable
 
 _AS_TRAINED = ReadOptions()
@@ -38,9 +39,15 @@ class Features:
     """An int32 column for each category."""
     is_complete: bool
     """Whether no number is missing."""
+    sparse: SparseRows | None = None
+    """Every input, under a schema of sparse rows. `numbers` and `codes` then have no columns."""
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def take(self, rows: Rows | slice) -> "Features":
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return Features(self.numbers[rows], self.codes[rows], self.is_complete, sparse)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,12 @@ class Schema:
     """How the target was written, where it came from the same table."""
     layout: tuple[str, ...] = ()
     """All of that table's names in order, for later files that have no header."""
+    sparse_width: int = 0
+    """The width of a sparse matrix. Its columns may be millions, so they get no `Column` each."""
+
+    @property
+    def width(self) -> int:
+        return self.sparse_width or len(self.columns)
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
@@ -72,12 +85,14 @@ class Schema:
         """Read a frame or an array by these columns. `owner` is who expects them, for messages."""
         if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
             return plain
-        table = as_table(data)
+        table = as_sparse_rows(data) if self.sparse_width else as_table(made_dense(data) if is_sparse(data) else data)
         by_name = self.named and has_names(data)
-        if not by_name and table.shape[1] != len(self.columns):
+        if not by_name and table.shape[1] != self.width:
             raise InputError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {len(self.columns)} features as input."
+                f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features as input."
             )
+        if self.sparse_width:
+            return Features(np.empty((table.shape[0], 0)), np.empty((table.shape[0], 0), np.int32), True, table)
         if isinstance(table, np.ndarray) and self._takes_arrays:
             numbers = table if len(self.numbers) == len(self.columns) else table[:, self._number_positions]
             return Features(
@@ -162,7 +177,9 @@ class Schema:
 
 
 def infer_schema(data: Any) -> Schema:
-    """The schema of a frame or an array, with no column ignored."""
+    """The schema of a frame, an array or a sparse matrix, with no column ignored."""
+    if is_sparse(data):
+        return Schema((), named=False, sparse_width=require_sparse_columns(data.shape))
     table = as_table(data)
     require_columns(table.shape[1])
     if isinstance(table, np.ndarray):

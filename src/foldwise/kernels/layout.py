@@ -131,5 +131,8 @@ class Layout:
         )
 
     def _rows_in_cache(self) -> int:
-        """Narrow networks keep a chunk in the first cache; wide ones spread each weight over more rows."""
-        return 64 if sum(self.widths) <= 192 else 128
+        """Narrow networks keep a chunk in the first cache; wide ones spread each weight over more rows.
+
+        With thousands of outputs, a longer chunk's logits would not even stay in the last cache.
+        """
+        return 128 if 192 < sum(self.widths) <= 8192 else 64

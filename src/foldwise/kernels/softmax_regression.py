@@ -23,10 +23,10 @@ class Batches(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One thread's sums and scratch. Every last axis is padded to whole vectors."""
+    """One thread's sums and scratch. Every last axis is padded to whole vectors, but see `pair_gradient`."""
 
     pair_gradient: Array
-    """The constant and the indicators × units."""
+    """The constant and the indicators × units. Like the weights, it has no padding if there is only one unit."""
     dense_gradient: Array
     """Units × dense inputs."""
     logits: Array
@@ -44,6 +44,14 @@ def _start_logits(
         for unit in range(units):
             for at in range(0, BATCH, lanes(weights)):
                 store(by_unit.start + (unit * BATCH + at), weights[unit])
+        return
+    if units == 1:
+        indices, values = address(design.indices), address(design.values)
+        for row in range(rows):
+            logit = weights[0]
+            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
+                logit += weights[1 + indices[pair]] * values[pair]
+            by_unit.start[row] = logit
         return
     for row in range(rows):
         for at in range(0, by_row.stride, lanes(weights)):
@@ -65,13 +73,23 @@ def _add_constant_gradient(slopes: Matrix, units: int, rows: int, gradient: Poin
 
 
 @inlined
-def _add_pair_gradient(design: Design, start: int, rows: int, slopes: Matrix, gradient: Pointer) -> None:
-    for at in range(0, slopes.stride, lanes(gradient)):
+def _add_pair_gradient(
+    design: Design, start: int, rows: int, gradient: Pointer, by_row: Matrix, by_unit: Matrix, units: int
+) -> None:
+    indices, values = address(design.indices), address(design.values)
+    if units == 1:
         for row in range(rows):
-            slope = load(slopes.start + (row * slopes.stride + at))
+            only_slope = by_unit.start[row]
             for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                place = gradient + ((1 + design.indices[pair]) * slopes.stride + at)
-                store(place, fma(slope, design.values[pair], load(place)))
+                gradient[1 + indices[pair]] += only_slope * values[pair]
+        return
+    transpose(by_row, by_unit, units, rows)
+    for at in range(0, by_row.stride, lanes(gradient)):
+        for row in range(rows):
+            slope = load(by_row.start + (row * by_row.stride + at))
+            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
+                place = gradient + ((1 + indices[pair]) * by_row.stride + at)
+                store(place, fma(slope, values[pair], load(place)))
 
 
 @inlined
@@ -99,7 +117,7 @@ def add_loss_gradient(
 ) -> tuple[float, float]:
     """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers.
 
-    `weights` is columns × padded units.
+    `weights` is columns × units, laid out like the gradient of the pairs.
     """
     inputs, padded, (units, room) = design.dense.shape[1], weights.shape[1], work.dense_gradient.shape
     by_row, by_unit = Matrix(address(work.logits), padded), Matrix(address(work.logits) + BATCH * padded, BATCH)
@@ -125,6 +143,5 @@ def add_loss_gradient(
         _fetch_quarter(design.dense, batch + 1, 3)
         _add_constant_gradient(by_unit, units, rows, address(work.pair_gradient))
         if len(design.indices):
-            transpose(by_row, by_unit, units, rows)
-            _add_pair_gradient(design, start, rows, by_row, address(work.pair_gradient))
+            _add_pair_gradient(design, start, rows, address(work.pair_gradient), by_row, by_unit, units)
     return losses, hits

@@ -80,7 +80,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.model_.schema.columns)
+        return self.model_.schema.width
 
     @property
     def feature_names_in_(self) -> Array:
@@ -103,7 +103,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.multi_output = True
         return tags
 

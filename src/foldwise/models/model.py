@@ -73,7 +73,9 @@ class Model:
     def of_one(cls, member: Member, dataset: Dataset, profile: Profile) -> "Model":
         """The model of a lone fit."""
         decision = default_decision(dataset.coding, dataset.facts.strata)
-        return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=profile)
+        # A sparse row is expected to hold columns that few other rows do, so ranges would say nothing about it.
+        kept = None if dataset.schema.sparse_width else profile
+        return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=kept)
 
     @property
     def classes_(self) -> Array:

@@ -18,7 +18,7 @@ PLAIN = {"preprocess": None, "dropout": 0}
 
 def expected_failures(estimator):
     reason = "A weight of 2 and a repeated row fall in different mini-batches, and give different quantiles."
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 
 @parametrize_with_checks(

@@ -78,8 +78,7 @@ class Review:
         return not self.judge.marking.units.is_tied(verdict.sums[:, self.baseline], verdict.sums[:, verdict.winner])
 
     def features(self, rows: Rows) -> Features:
-        whole = self.dataset.features
-        return Features(whole.numbers[rows], whole.codes[rows], whole.is_complete)
+        return self.dataset.features.take(rows)
 
     def columns(self, rows: Rows) -> dict[str, Array]:
         return columns_by_name(self.dataset.schema, self.features(rows))

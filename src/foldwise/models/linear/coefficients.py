@@ -52,7 +52,7 @@ def term_names(schema: Schema, encoder: Encoder, basis: Basis) -> list[str]:
         names += [
             labels[code if count == 1 else 1] for code, count in zip(codes, counts, strict=True) if slots[code] >= 0
         ]
-    return basis.terms.names(numbers) + names
+    return basis.terms.names(numbers) + names + [f"x{index}" for index in range(schema.sparse_width)]
 
 
 def _slots_by_category(encoder: Encoder) -> list[Array]:

@@ -129,10 +129,25 @@ class PolynomialRegressor(Linear, Regressor):
         self.n_jobs = n_jobs
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        _require_dense(dataset)
         return fit_polynomial(dataset, rows, self._recipe, self._degree({}), self._alpha({}), self.n_jobs)
 
     def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]:
+        _require_dense(dataset)
         return polynomial_jobs(grid, self._recipe, assignment, dataset, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+
+def _require_dense(dataset: Dataset) -> None:
+    if dataset.schema.sparse_width:
+        raise InputError(
+            "PolynomialRegressor cannot be fitted to a sparse matrix. "
+            "Use MLPRegressor(hidden=()) for a linear model or, if the matrix is narrow, pass X.toarray()."
+        )
 
 
 class SoftmaxClassifier(Linear, Classifier):

@@ -123,7 +123,7 @@ def _product(inputs: list[_Written], term: tuple[int, ...]) -> _Written:
 
 
 def _indicators(model: Model) -> list[_Written]:
-    """A condition for each of the encoder's indicators, which counts as 1 where it holds."""
+    """A condition for each of the encoder's indicators, which counts as 1 where it holds; or the sparse columns."""
     encoder, schema = model.members[0].encoder, model.schema
     conditions = [_missing(c) for c, slot in zip(schema.numbers, encoder.missing_slots, strict=True) if slot >= 0]
     for column, slots in zip(
@@ -136,6 +136,7 @@ def _indicators(model: Model) -> list[_Written]:
             listed = [None if code == MISSING else column.levels[code - FIRST_LEVEL] for code in own]
             name = _name(column.name)
             conditions.append(_Written(f"({name.text} not in {listed})", rf"[{name.latex} \text{{ is another level}}]"))
+    conditions += [_name(f"x{index}") for index in range(schema.sparse_width)]
     return [_Written(f"*{text}", rf" \cdot {latex}") for text, latex in conditions]
 
 

@@ -148,12 +148,13 @@ class SoftmaxFold:
         weights[0] = self._offsets
         for problem, solution in zip(self.problems, solutions, strict=True):
             weights[:, problem.outputs] = solution.weights * problem.signs
-        return weights if self.inputs.rotation is None else self.inputs.rotation(weights)
+        return self.inputs.for_basis(weights)
 
     def predictor(self, solutions: list[Solution], with_errors: bool) -> LinearPredictor:
         is_whole = not self._offsets.any() and self.inputs.rotation is None
         roots = [solution.roots for solution in solutions if solution.roots is not None]
         if not (with_errors and is_whole and roots):
             return LinearPredictor(self.basis, self.weights(solutions))
-        uncertainty = Uncertainty(np.concatenate(roots), np.ones(len(self._offsets)), None, self.inputs.axes.idle)
+        root, idle = map(self.inputs.for_basis, (np.concatenate(roots), self.inputs.axes.idle))
+        uncertainty = Uncertainty(root, np.ones(len(self._offsets)), None, idle)
         return LinearPredictor(self.basis, self.weights(solutions), uncertainty=uncertainty)

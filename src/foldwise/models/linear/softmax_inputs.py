@@ -1,7 +1,7 @@
 """A fold's standardised rows, and the directions in which they vary."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpstrf, dtrtrs
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
+from foldwise.data.sparse import Moments, column_moments
 from foldwise.errors import FitError
 from foldwise.kernels.linear import add_pair_outputs, measure_scales, standardise, weigh_rows
 from foldwise.kernels.propagation import Design
@@ -23,6 +24,7 @@ _MOST_WIDE_ROWS = 1024
 _SHARE_WORK = 2**25
 # An axis with less than this share of the largest sum of squares is rounding, and the columns are dependent.
 _LEAST_SHARE = 1e-12
+_OUT_OF_RANGE = "The squares of these values are out of range. Rescale the columns by powers of ten."
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,8 @@ class Inputs:
     n_jobs: int | None
     rotation: Callable[[Floats], Floats] | None = None
     """Where wide rows were replaced by their coordinates: from those coordinates' weights to the basis's."""
+    pair_scaling: tuple[Floats, Floats] | None = None
+    """The centres and scales of a sparse matrix's columns. The free intercept makes up for those not centred."""
 
     @classmethod
     def of(
@@ -74,14 +78,31 @@ class Inputs:
         is_shared = np.may_share_memory(design.dense, dataset.features.numbers)
         dense = np.empty_like(design.dense) if is_shared else design.dense
         if not measure_scales(design.dense, dataset.weights[rows], encoder.centres, scales):
-            raise FitError("The squares of these values are out of range. Rescale the columns by powers of ten.")
+            raise FitError(_OUT_OF_RANGE)
         if len(counted := counted_rows(rows, weights)) < len(rows):
             design, dense = read_rows(encoder, dataset, counted), dense[: len(counted)]
         standardise(design.dense, encoder.centres, scales, dense)
         inputs = cls(design._replace(dense=dense), encoder.sparse_width, weights[counted], n_jobs)
         basis = Basis(encoder.centres[None], scales, encoder.sparse_width)
+        if (matrix := dataset.features.sparse) is not None:
+            return inputs._with_pairs_scaled(column_moments(matrix[rows], dataset.weights[rows])), basis
         is_wide = len(counted) < inputs.width - 1 and len(counted) <= _MOST_WIDE_ROWS
         return inputs._in_row_space(basis) if is_wide else inputs, basis
+
+    def _with_pairs_scaled(self, moments: Moments) -> "Inputs":
+        if not np.isfinite(moments.spreads).all():
+            raise FitError(_OUT_OF_RANGE)
+        design, scales = self.design, 1 / np.where(moments.spreads > 0, moments.spreads, np.inf)
+        values = (design.values - moments.centres[design.indices]) * scales[design.indices]
+        return replace(self, design=design._replace(values=values), pair_scaling=(moments.centres, scales))
+
+    def for_basis(self, weights: Floats) -> Floats:
+        """The basis's weights that give the same logits as these. The last two axes are columns × anything."""
+        if self.pair_scaling is not None:
+            centres, scales = self.pair_scaling
+            slopes = weights[..., 1:, :] * scales[:, None]
+            return np.concatenate([weights[..., :1, :] - centres[None] @ slopes, slopes], axis=-2)
+        return weights if self.rotation is None else self.rotation(weights)
 
     def _in_row_space(self, basis: Basis) -> "Inputs":
         """The optimum is a combination of the rows, so their coordinates serve as well as all the columns."""
@@ -123,8 +144,8 @@ class Inputs:
     @cached_property
     def has_outliers(self) -> bool:
         """Whether one row holds more than a hundredth of some column's variance."""
-        dense = self.design.dense
-        return bool(100 * max(dense.max(initial=0), -dense.min(initial=0)) ** 2 > len(dense))
+        values = self.design.dense if self.pair_scaling is None else self.design.values
+        return bool(100 * max(values.max(initial=0), -values.min(initial=0)) ** 2 > len(self.weights))
 
     def gram_work(self, rows: float) -> float:
         """About what the Gram matrix of so many rows costs, in multiplications."""

@@ -31,7 +31,8 @@ _SMALL_WORK, _LARGE_WORK = 2**16, 2**25
 def softmax_jobs(
     grid: Grid, recipe: Recipe, weigh: Weigh, assignment: Assignment, dataset: Dataset, n_jobs: int | None
 ) -> list[Job]:
-    folds, work = range(len(assignment.folds)), len(dataset) * len(dataset.schema.columns) * dataset.coding.outputs
+    cells = dataset.features.sparse.nnz if dataset.features.sparse is not None else len(dataset) * dataset.schema.width
+    folds, work = range(len(assignment.folds)), cells * dataset.coding.outputs
     visits = [(fold, grid) for fold in folds]
     if _SMALL_WORK < work <= _LARGE_WORK and 1 < len(folds) <= 2 * _MOST_FOLDS:
         # Two equal halves, each long enough to profit from its own first fold. They split an odd fold's penalties.

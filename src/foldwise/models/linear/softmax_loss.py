@@ -1,5 +1,6 @@
 """The cross-entropy of a linear model on a fold's rows, with its gradient and its Hessian."""
 
+from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from foldwise.threads import map_blocks
 
 # The multiplications in one thread's share of a pass: enough to pay for starting it.
 _SHARE_WORK = 2**25
-_SAMPLE_ROWS = 1024
+# Each share clears and adds a gradient of its own. These are the work that repays a cell of it, and the most cells.
+_WORK_A_CELL, _GRADIENT_CELLS = 400, 2**23
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**20
 
 
 class Evaluation(NamedTuple):
@@ -39,19 +42,24 @@ class CrossEntropy:
         self.has_labels = targets.shape[1] == 1 and (self.units > 1 or not (targets * (1 - targets)).any())
         kind = BINARY if self.units == 1 else SPARSE if self.has_labels else CATEGORICAL
         self._batches = Batches(kind, _in_batches(targets), _in_batches(inputs.weights[:, None]))
-        self._padded = aligned_matrix(inputs.width, self.units)
+        self._padded = self._by_column(inputs.width)
         self.work = inputs.design.dense.size * (2 * self.units + 12) + 40 * len(inputs.design.indices)
         """About what a pass costs, in multiplications."""
         self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.design.indices)
         count = len(self._batches.weights)
-        shares = min(1 + self.work // _SHARE_WORK, count, 16)
+        affordable = min(self.work // _WORK_A_CELL, _GRADIENT_CELLS) // self._padded.size
+        shares = min(1 + self.work // _SHARE_WORK, count, 16, max(2, affordable - affordable % 2))
         self._shares = [(count * i // shares, count * (i + 1) // shares, self._workspace()) for i in range(shares)]
 
     def _workspace(self) -> Workspace:
         units, marks = self.units, 1 + self.inputs.indicators
         dense = self.inputs.width - marks
-        shapes = (marks, units), (units, dense), (2 * BATCH, units), (2 * BATCH + 1, dense + 1)
-        return Workspace(*(aligned_matrix(*shape) for shape in shapes))
+        shapes = (units, dense), (2 * BATCH, units), (2 * BATCH + 1, dense + 1)
+        return Workspace(self._by_column(marks), *(aligned_matrix(*shape) for shape in shapes))
+
+    def _by_column(self, columns: int) -> Floats:
+        """Padding a lone unit would push a wide model's weights out of the cache."""
+        return np.zeros((columns, 1)) if self.units == 1 else aligned_matrix(columns, self.units)
 
     def start(self) -> Floats:
         """The best weights that ignore the inputs."""
@@ -76,11 +84,11 @@ class CrossEntropy:
         if len(self._shares) == 1:
             return of_share(self._shares[0])
         losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
-        return Evaluation(sum(losses), sum(hits), np.sum(gradients, axis=0))
+        return Evaluation(sum(losses), sum(hits), reduce(np.add, gradients))
 
     def sampled_chances(self, weights: Floats) -> tuple[Floats, Floats]:
         """The probabilities of some evenly spaced rows, as classes × rows, and each row's share of their weight."""
-        step = 1 + len(self.inputs.weights) // _SAMPLE_ROWS
+        step = 1 + len(self.inputs.weights) // min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.units)
         return self._chances(weights, step), self.inputs.weights[::step] / self.inputs.weights[::step].sum()
 
     def _chances(self, weights: Floats, step: int = 1) -> Floats:

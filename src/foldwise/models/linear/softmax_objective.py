@@ -52,6 +52,9 @@ class Separable:
             np.fill_diagonal(covariance, curvatures)
             # The least of the axes raises every logit alike, which changes nothing.
             curvatures, class_axes = (part[..., 1:] for part in np.linalg.eigh(covariance))
+        elif loss.units > 1:
+            # The sample may hold no row of most classes, so it says only how much curvature there is in all.
+            curvatures = loss.shares * curvatures.sum()
         totals = axes.squares[:, None] * np.maximum(curvatures, 1e-15)
         totals[1:] += alpha
         return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))

@@ -47,7 +47,7 @@ def default_optimizer(rows: int = _ORDINARY_ROWS) -> Adam:
 
 def settle(network: Any, train: Sample) -> Setup:
     """Check an MLP's arguments, and work out those left to "auto" from the shape of `train`."""
-    rows, recipe = len(train.rows), _recipe(network)
+    rows, recipe = len(train.rows), _recipe(network, train.dataset.schema.sparse_width > 0)
     optimizer = default_optimizer(rows) if network.optimizer is None else network.optimizer
     if not isinstance(optimizer, Optimizer):
         raise InputError(f"optimizer must be a foldwise SGD(...) or Adam(...), not {optimizer!r}.")
@@ -62,7 +62,9 @@ def settle(network: Any, train: Sample) -> Setup:
         hidden=hidden,
         activation=choice("activation", network.activation, ACTIVATIONS),
         init=choice("init", network.init, INITS),
-        dropout=number("dropout", _or_auto(network.dropout, 0.2 if recipe.scaling == "robust" else 0), below=1),
+        dropout=number(
+            "dropout", _or_auto(network.dropout, 0.2 if recipe.scaling in ("robust", "peak") else 0), below=1
+        ),
         optimizer=optimizer,
         epochs=whole_number("epochs", _or_auto(network.epochs, epochs), 1),
         batch=batch,
@@ -72,12 +74,16 @@ def settle(network: Any, train: Sample) -> Setup:
     )
 
 
-def _recipe(network: Any) -> Recipe:
+def _recipe(network: Any, is_sparse: bool) -> Recipe:
     if network.preprocess is None:
         return Recipe()
     name = choice("preprocess", network.preprocess, ("auto", "binned", "robust", "standard"))
     if name == "standard":
         return Recipe("standard")
+    if is_sparse and name != "auto":
+        raise InputError(f'preprocess="{name}" would make a sparse matrix dense. Use "auto", "standard" or None.')
+    if is_sparse:
+        return Recipe("peak")
     return Recipe("robust", 0 if name == "robust" else whole_number("bins", network.bins, 2), MAX_LEVELS, calendar=True)
 
 

@@ -37,6 +37,7 @@ class MLP(Estimator):
         batch_size: Rows in a step. `None` is all of them.
         preprocess: "auto" is "binned": robust scaling, piecewise-linear features and a learnt input scale.
             "robust" leaves out the features, "standard" only standardises, and `None` does nothing.
+            A sparse matrix is never centred, and "auto" divides each column by its largest magnitude.
         bins: How many quantile bins "binned" gives each number.
         keep: "best" keeps the epoch with the lowest validation loss, if there are validation rows, or "last".
         patience: Stop after this many epochs without a lower validation loss.

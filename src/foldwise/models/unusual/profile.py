@@ -32,7 +32,7 @@ class Profile:
         reasons: list[str | None] = [None] * len(features)
         with one_blas_thread, np.errstate(over="ignore"):
             for start in range(0, len(features), _BLOCK_ROWS):
-                block = _taken(features, slice(start, start + _BLOCK_ROWS))
+                block = features.take(slice(start, start + _BLOCK_ROWS))
                 # A value that is odd by itself makes every combination odd, so the plainest reason stands.
                 for check in (self._odd_values, self._odd_pairs, self._odd_mixes):
                     for row, reason in check(schema, block):
@@ -100,14 +100,10 @@ def _cell(column: Column, low: float, high: float) -> str:
     return " ".join([column.name, *ends])
 
 
-def _taken(features: Features, rows: Rows | slice) -> Features:
-    return Features(features.numbers[rows], features.codes[rows], features.is_complete)
-
-
 def _trained_on(dataset: Dataset, rows: Rows) -> Features:
     if rows is dataset.rows and dataset.weights.all():
         return dataset.features
-    return _taken(dataset.features, rows[dataset.weights[rows] > 0])
+    return dataset.features.take(rows[dataset.weights[rows] > 0])
 
 
 def quick_profile(dataset: Dataset, rows: Rows) -> Profile:
@@ -119,7 +115,7 @@ def quick_profile(dataset: Dataset, rows: Rows) -> Profile:
 def full_profile(dataset: Dataset, rows: Rows) -> Profile:
     features = sample = _trained_on(dataset, rows)
     if len(features) > _SAMPLE_ROWS:
-        sample = _taken(features, np.sort(np.random.default_rng(0).choice(len(features), _SAMPLE_ROWS, replace=False)))
+        sample = features.take(np.sort(np.random.default_rng(0).choice(len(features), _SAMPLE_ROWS, replace=False)))
     no_gaps = np.ones(features.numbers.shape[1], bool) if features.is_complete else ~np.isnan(features.numbers).any(0)
     were_complete = np.concatenate([no_gaps, (features.codes != MISSING).all(axis=0)])
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
