@@ -122,3 +122,13 @@ def test_evaluate_knows_the_training_file_in_any_order_and_no_other(rows, tmp_pa
     with warnings.catch_warnings(action="error"):
         for seed in range(1, 9):
             fw.evaluate(model, noise(5 * seed**3, seed))
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_the_other_ways_to_split_keep_duplicates_together_too(as_array):
+    table = noise(100)[np.tile(np.arange(100), 3)]
+    X, y, nearest = table.drop("y").to_numpy() if as_array else table.drop("y"), table["y"], KNeighborsRegressor(1)
+    parts = fw.split(X, y)
+    assert not set(parts.train % 100) & {*parts.validation % 100, *parts.test % 100}
+    assert fw.cross_validate(nearest, X, y).score.value > 1
+    assert fw.Search(nearest, {"p": [1, 2]}).fit(X, y).best_score_ > 1

@@ -4,12 +4,16 @@ Few discrete inputs repeat by nature, and new rows will repeat them too. So rows
 agree far more often than their columns would by chance, and only in sets that are a small part of the table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
+from foldwise.data.frames import as_frame, is_frame
 from foldwise.data.row_hashes import RowValues, pair_count, set_sizes
 
 # Correlated columns alone make rows agree two or three times as often as independent ones.
@@ -35,6 +39,26 @@ def find_copies(inputs: RowValues, targets: Floats) -> Array | None:
             leaders = np.where(is_small[sets], firsts[sets], np.arange(len(values)))
             return np.asarray(np.cumsum(leaders == np.arange(len(values)))[leaders] - 1)
     return None
+
+
+def copies_as_given(X: Any, targets: Array) -> Array | None:
+    """`find_copies` for inputs that have no schema. Those that are not a plain table are not looked into."""
+    if is_frame(X):
+        frame = as_frame(X)
+        if not frame.width or any(series.dtype.is_nested() or series.dtype == pl.Object for series in frame):
+            return None
+        X = np.column_stack([(s if s.dtype.is_float() else s.rank("dense")).to_numpy() for s in frame])
+    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+        return None
+    return find_copies(RowValues((np.asarray(X),)), targets)
+
+
+def with_copies_together(dataset: Dataset, cv: Any) -> Dataset:
+    """The dataset with its copies as groups, if `cv` is a number of folds and nothing else binds the rows."""
+    if not isinstance(cv, Integral) or dataset.groups is not None or dataset.times is not None:
+        return dataset
+    copies = copies_as_given(dataset.X, dataset.targets)
+    return dataset if copies is None or copies.max() + 1 < cv else replace(dataset, groups=copies)
 
 
 def _exceeds_chance(sizes: Array, chances: Floats) -> bool:

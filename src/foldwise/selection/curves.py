@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.holdout import Fold, RowFacts, hold_out
+from foldwise.data.repeats import with_copies_together
 from foldwise.models.arguments import seed_from
 from foldwise.selection.foreign import dataset_for
 from foldwise.selection.marking import Marking
@@ -55,7 +56,7 @@ def learning_curve(
 ) -> pl.DataFrame:
     """The `train` and `validation` scores when each fold trains on fewer `rows`: a share of its own, or a count."""
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
-    seed = seed_from(random_state)
+    dataset, seed = with_copies_together(dataset, cv), seed_from(random_state)
     folds, measure = make_folds(cv, dataset, seed), find_metric(metric, dataset)
     markings = [
         Marking(dataset, [_thinned(f, size, dataset.facts, seed) for f in folds], measure, seed) for size in sizes

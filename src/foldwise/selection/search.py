@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.arrays import Array, Floats
+from foldwise.data.repeats import with_copies_together
 from foldwise.errors import FitError, InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
 from foldwise.models.estimator import Regressor
@@ -75,6 +76,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order_by: Any = None) -> Self:
         dataset = dataset_for(self.estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
+        dataset = with_copies_together(dataset, self.cv)
         seed, prefers_simple = seed_from(self.random_state), choice("rule", self.rule, ("best", "one_se")) == "one_se"
         candidates = self._candidates(seed)
         folds = make_folds(self.cv, dataset, seed, whole_number("repeats", self.repeats, 1))

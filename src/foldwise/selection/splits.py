@@ -12,6 +12,7 @@ from sklearn.utils.validation import _num_samples
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset import Dataset, rank_values
 from foldwise.data.holdout import Fold, RowFacts, hold_out, purge_groups
+from foldwise.data.repeats import copies_as_given
 from foldwise.data.target import code_classes
 from foldwise.data.task import guess_task
 from foldwise.errors import InputError
@@ -52,6 +53,9 @@ def split(
             f"validation_size and test_size take {sum(counts)} of {rows} rows, and leave none to train on."
         )
     facts = row_facts(rows, y if y is not None and guess_task(y).is_classes else None, groups, order_by)
+    if groups is None and order_by is None:
+        classes = np.zeros(rows) if facts.strata is None else facts.strata
+        facts = facts._replace(groups=copies_as_given(X, classes[:, np.newaxis]))
     rest, parts = np.arange(rows), []
     for count in counts:
         rest, aside = hold_out(rest, count, facts, seed) if count else (rest, rest[:0])

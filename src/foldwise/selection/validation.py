@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.arrays import Array, Floats
+from foldwise.data.repeats import with_copies_together
 from foldwise.models.arguments import seed_from, whole_number
 from foldwise.models.estimator import Estimator
 from foldwise.selection.foreign import dataset_for
@@ -48,6 +49,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Score an estimator on rows that it was not fitted to. Given a `Search`, this is nested cross-validation."""
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
+    dataset = with_copies_together(dataset, cv)
     seed = seed_from(random_state)
     folds = make_folds(cv, dataset, seed, whole_number("repeats", repeats, 1))
     marking = Marking(dataset, folds, find_metric(metric, dataset), seed)
