@@ -26,7 +26,9 @@ def write_table(path, rows):
     with path.open("wb") as file:
         for start in range(0, rows, 50_000):
             X = random.standard_normal((min(50_000, rows - start), COLUMNS), np.float32)
-            logits = X[:, :6].sum(axis=1) / 2 + X[:, 6] * X[:, 7] + np.sin(2 * X[:, 8]) + abs(X[:, 9:12]).sum(axis=1) - 2.4
+            logits = (
+                X[:, :6].sum(axis=1) / 2 + X[:, 6] * X[:, 7] + np.sin(2 * X[:, 8]) + abs(X[:, 9:12]).sum(axis=1) - 2.4
+            )
             labels = np.where(random.random(len(X)) < expit(logits), "yes", "no")
             pl.DataFrame(X).with_columns(label=labels).write_csv(file, include_header=start == 0)
 
@@ -37,7 +39,11 @@ def fit_in_a_process(path, folder):
     command = [sys.executable, "-m", "foldwise", "fit", path, "--target", "label", "--out", folder]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, json.loads(Path(folder, "result.json").read_text())
+    return (
+        time.perf_counter() - start,
+        usage.ru_maxrss * 1024 / 1e6,
+        json.loads(Path(folder, "result.json").read_text()),
+    )
 
 
 def large_fits():

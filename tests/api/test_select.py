@@ -160,6 +160,15 @@ def test_a_blend_averages_the_fold_models_and_an_outlier_cannot_blow_it_up():
     assert abs(result.model.predict(pl.DataFrame({"a": [1e6], "b": [1e6], "c": [0.0]}))[0]) < 3 * table["y"].abs().max()
 
 
+def test_on_a_large_table_the_entrants_race_on_a_sample(monkeypatch):
+    monkeypatch.setattr("foldwise.selection.contest._LARGE_ROWS", 1000)
+    monkeypatch.setattr("foldwise.selection.contest._SAMPLE_ROWS", 600)
+    result = fw.select(linear_table(1500).with_columns(y=pl.col("y") + 3 * (pl.col("c") * 4).sin()), target="y")
+    assert row(result, "linear")["note"] == "dropped after a race on a sample"
+    assert 1 <= result.leaderboard.filter(family="network")["validation"].count() <= 4
+    assert result.test["mse"].value < 1.5
+
+
 def test_on_random_labels_the_estimate_is_no_better_than_chance():
     found = []
     for seed in range(6):

@@ -3,10 +3,13 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from math import inf
 
 import numpy as np
 
+from foldwise.data.encoder_fit import scattered
+from foldwise.data.holdout import Fold
 from foldwise.errors import FitError
 from foldwise.selection.judging import Entrant, Judge
 from foldwise.selection.marking import Marking
@@ -18,6 +21,8 @@ from foldwise.selection.tally import Keep
 _HEAT_FOLDS = 2
 # A weaker network still adds variety to the blend, so it is dropped only when it is this far behind as well.
 _HOPELESS_EXCESS = 0.25
+# Past this many rows, the entrants race on a sample, and only a few go on to be fitted to them all.
+_LARGE_ROWS, _SAMPLE_ROWS, _FINALISTS = 200_000, 80_000, 3
 # Under a time limit, the quick models may take this share of it before the networks have had a turn.
 _QUICK_SHARE = 0.4
 
@@ -50,30 +55,53 @@ def hold_contest(marking: Marking, entrants: Sequence[Entrant], budget: Budget, 
     """The first entrant is scored whatever the time, so that there is always a model to return."""
     cards = {entrant: _blank_card(marking, entrant, budget) for entrant in entrants}
     networks = [entrant for entrant in entrants if entrant.family == "network"]
-    others = [cards[entrant] for entrant in entrants if entrant not in networks]
-    dropped: list[Entrant] = []
+    dropped: dict[Entrant, str] = {}
     if budget.deadline < inf:
         _score_against_the_clock(cards, networks, budget, n_jobs)
+    elif len(networks) > 1 and len(marking.dataset) > _LARGE_ROWS:
+        dropped = dict.fromkeys(_beaten_on_a_sample(marking, entrants, n_jobs), "dropped after a race on a sample")
+        score([card for entrant, card in cards.items() if entrant not in dropped], Scheduler(n_jobs))
     elif len(networks) > 1 and budget.keeps_folds and len(marking.folds) > _HEAT_FOLDS:
         heat, rest = range(_HEAT_FOLDS), range(_HEAT_FOLDS, len(marking.folds))
-        score([*(Share(cards[entrant], heat) for entrant in networks), *others], Scheduler(n_jobs))
-        beaten = _beaten_in_the_heat(marking, [cards[entrant] for entrant in networks])
-        dropped = [entrant for entrant, is_out in zip(networks, beaten, strict=True) if is_out]
+        score([Share(cards[entrant], heat if entrant in networks else None) for entrant in entrants], Scheduler(n_jobs))
+        beaten = compress(networks, _beaten_in_the_heat(marking, [cards[entrant] for entrant in networks]))
+        dropped = dict.fromkeys(beaten, f"dropped after {_HEAT_FOLDS} folds")
         score([Share(cards[entrant], rest) for entrant in networks if entrant not in dropped], Scheduler(n_jobs))
     else:
         score(list(cards.values()), Scheduler(n_jobs))
+    return _concluded(marking, cards, dropped)
 
-    unscored = {
-        entrant: _why_unscored(card, entrant in dropped)
-        for entrant, card in cards.items()
-        if np.isnan(card.unit_sums()[0]).all()
-    }
-    scored = [entrant for entrant in entrants if entrant not in unscored]
-    wanted = [entrant for entrant in entrants if entrant.may_win]
-    if not scored or all(entrant in unscored and cards[entrant].errors for entrant in wanted):
-        error = next(error for entrant in (*wanted, *entrants) for error in cards[entrant].errors.values())
+
+def _concluded(marking: Marking, cards: dict[Entrant, Scorecard], dropped: dict[Entrant, str]) -> Contest:
+    scored = {entrant: card for entrant, card in cards.items() if not np.isnan(card.unit_sums()[0]).all()}
+    wanted = [entrant for entrant in cards if entrant.may_win]
+    if not scored or all(entrant not in scored and cards[entrant].errors for entrant in wanted):
+        error = next(error for entrant in (*wanted, *cards) for error in cards[entrant].errors.values())
         raise FitError(f"No model could be fitted. {error}") from error
-    return Contest(Judge(marking, scored, [cards[entrant] for entrant in scored]), unscored)
+    unscored = {
+        entrant: f"failed: {card.errors[min(card.errors)]}"
+        if card.errors
+        else dropped.get(entrant, "not finished within the time limit")
+        for entrant, card in cards.items()
+        if entrant not in scored
+    }
+    return Contest(Judge(marking, list(scored), list(scored.values())), unscored)
+
+
+def _beaten_on_a_sample(marking: Marking, entrants: Sequence[Entrant], n_jobs: int | None) -> list[Entrant]:
+    """Those that neither win on part of one fold nor are among the heaviest in its blend."""
+    train, test = marking.folds[-1]
+    trial = replace(marking, folds=[Fold(scattered(train, _SAMPLE_ROWS), scattered(test, _SAMPLE_ROWS // 2))])
+    cards = {entrant: _blank_card(trial, entrant, Budget(keeps_folds=False)) for entrant in entrants}
+    score(list(cards.values()), Scheduler(n_jobs))
+    judge = _concluded(trial, cards, {}).judge
+    shares = np.zeros(0) if judge.verdict.blend is None else judge.verdict.blend
+    staying = {0, judge.verdict.winner, *(n for n in np.argsort(-shares)[:_FINALISTS].tolist() if shares[n] > 0)}
+    # Networks gain most from the rows that the sample lacks, so the best of them always stays.
+    totals = judge.verdict.sums.sum(axis=0)
+    networks = [number for number, entrant in enumerate(judge.entrants) if entrant.family == "network"]
+    staying.update(sorted(networks, key=lambda number: totals[number])[:1])
+    return [entrant for number, entrant in enumerate(judge.entrants) if number not in staying]
 
 
 def _blank_card(marking: Marking, entrant: Entrant, budget: Budget) -> Scorecard:
@@ -125,9 +153,3 @@ def _longest_run_that_fits(blank: Scorecard, entrant: Entrant, budget: Budget, s
             return card
         finished, epochs = card, min(wanted, affordable)
     return finished
-
-
-def _why_unscored(card: Scorecard, was_dropped: bool) -> str:
-    if card.errors:
-        return f"failed: {card.errors[min(card.errors)]}"
-    return f"dropped after {_HEAT_FOLDS} folds" if was_dropped else "not finished within the time limit"

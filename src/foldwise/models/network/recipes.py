@@ -8,6 +8,8 @@ from foldwise.models.network.estimators import MLP, MLPClassifier, MLPRegressor
 
 # Bins cost time at every step, and need rows to fill them.
 _MOST_KNOTS, _ROWS_A_BIN, _FEW_BINS = 800, 24, 12
+# With this many rows there are few epochs and the last is the best, so no others need be scored and kept.
+_ROWS_PAST_OVERFITTING = 160_000
 # Telling many classes apart takes more features than one output does.
 _FIRST_UNITS_FOR_MANY_OUTPUTS = 128
 
@@ -48,6 +50,7 @@ def networks_for(dataset: Dataset, seed: int) -> dict[str, MLP]:
             "dropout": recipe.dropout,
             "optimizer": scheduled_adam(recipe.rate, recipe.decay, rows),
             "epochs": epochs_for(rows, recipe.epochs),
+            "keep": "best" if rows < _ROWS_PAST_OVERFITTING else "last",
             "batch_size": batch_for(rows, recipe.batch),
         }
 
