@@ -78,7 +78,7 @@ def contest_notes(contest: Contest) -> list[str]:
         answers = marking.answers(judge.outputs())
         if is_heavy_tailed(marking.metric.losses(answers), answers.weights):
             notes.append(
-                f"The losses are heavy-tailed: a few rows carry much of the {marking.metric.name}, so its intervals "
+                "The losses are heavy-tailed: a few rows carry much of the error, so the intervals "
                 "may be too narrow. Look at the rows that the model missed by most."
             )
     if judge.verdict.is_blend:

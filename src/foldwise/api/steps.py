@@ -1,5 +1,6 @@
 """The steps of `select`, in order: set the rows out, choose the winner, and test it."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -103,6 +104,10 @@ class Clock:
     def at(self, share: float) -> float:
         return self.start + share * self.seconds
 
+    def closing_seconds(self) -> float:
+        """Testing and summing up pass over the rows a few times, as setting them out did."""
+        return min(3 * (time.time() - self.start), 0.2 * self.seconds)
+
 
 @dataclass(frozen=True, eq=False)
 class Choice:
@@ -119,7 +124,8 @@ def choose(rules: Rules, models: Any, clock: Clock, will_refit: bool, n_jobs: in
         require_probabilities(entrant.estimator, dataset.coding, rules.decision)
     averages_folds = dataset.times is None and len(marking.folds) <= _MOST_FOLDS_AVERAGED
     with one_blas_thread:
-        contest = hold_contest(marking, entrants, Budget(clock.at(_CONTEST_SHARE), averages_folds, will_refit), n_jobs)
+        budget = Budget(clock.at(_CONTEST_SHARE) - clock.closing_seconds(), averages_folds, will_refit)
+        contest = hold_contest(marking, entrants, budget, n_jobs)
         judge, lessons = contest.judge, Lessons.of(contest.judge, rules.decision, rules.wishes)
         model = lessons.given_to(assemble(judge, dataset, rows, n_jobs, reuses_folds=averages_folds), dataset, rows)
         return Choice(contest, lessons, model, judge.estimate(n_jobs, clock.at(_ESTIMATE_SHARE)))

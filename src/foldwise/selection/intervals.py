@@ -1,7 +1,7 @@
 """From losses to scores with 95% intervals, and the correction for having chosen."""
 
 from dataclasses import dataclass
-from math import e, hypot, inf, nan, sqrt
+from math import hypot, inf, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,9 @@ from foldwise.arrays import Array, Floats
 from foldwise.selection.metrics import Metric
 
 _NORMAL_CRITICAL = float(ndtri(0.975))
-# The rows left out of a bag are 1/e of them, drawn without replacement, so their mean varies e − 1 times as
-# much as the whole mean would. That surplus also covers what cross-validation's shared training rows add.
-_OUT_OF_BAG_VARIANCE = e - 1
+# Folds share training rows, so their errors are not independent and the plain variance is too small. In
+# simulation this surplus covers that up to this many units; it fades from there, as the folds' models grow alike.
+_SHARED_ROWS_SURPLUS, _FEW_UNITS = 0.72, 80
 
 
 class Score(NamedTuple):
@@ -51,6 +51,11 @@ class Units:
         scale = count / (count - 1) if count > 1 else np.nan
         return np.sqrt(np.einsum("u...,u...->...", residuals, residuals) * scale) / self.weights.sum()
 
+    def resampled_error(self, sums: Floats) -> float:
+        """The standard error where the losses come from the models of several folds."""
+        surplus = _SHARED_ROWS_SURPLUS * min(1, sqrt(_FEW_UNITS / len(self.weights)))
+        return float(sqrt(1 + surplus) * self.standard_error(sums))
+
     def excess(self, sums: Floats, reference: Floats) -> tuple[Any, Any]:
         """How much worse each column of `sums` is than `reference`, and the paired standard error of that."""
         differences = (sums.T - reference).T
@@ -79,7 +84,7 @@ def held_out_score(metric: Metric, units: Units, sums: Floats) -> Score:
 
 def resampled_score(metric: Metric, units: Units, sums: Floats) -> Score:
     """The score of one candidate, from the models of several folds."""
-    return _score(metric, units, sums, units.mean(sums), sqrt(_OUT_OF_BAG_VARIANCE) * units.standard_error(sums))
+    return _score(metric, units, sums, units.mean(sums), units.resampled_error(sums))
 
 
 def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Floats, bags: Floats) -> Score:
@@ -95,8 +100,8 @@ def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Float
     weights = left_out @ units.weights
     chosen, fixed = (choices[usable] * left_out).sum(axis=1) / weights, left_out @ winner / weights
     mean = units.mean(winner) + max(0, (chosen - fixed).mean())
-    variance = _OUT_OF_BAG_VARIANCE * units.standard_error(winner) ** 2 + max(0, chosen.var() - fixed.var())
-    return _score(metric, units, winner, mean, sqrt(variance))
+    from_choosing = sqrt(max(0, chosen.var() - fixed.var()))
+    return _score(metric, units, winner, mean, hypot(units.resampled_error(winner), from_choosing))
 
 
 def _score(metric: Metric, units: Units, sums: Floats, mean: float, error: float) -> Score:
