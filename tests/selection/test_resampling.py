@@ -55,6 +55,13 @@ def test_auc_is_taken_within_folds_and_refused_under_leave_one_out():
         fw.cross_validate(LogisticRegression(), X, y, cv="loo", metric="roc_auc")
 
 
+def test_f1_is_the_rarer_classes_whichever_way_it_is_labelled():
+    X, y = make_classification(200, weights=[0.8], flip_y=0.2, random_state=0)
+    for labels, rare in ((y, 1), (1 - y, 0)):
+        found = fw.cross_validate(LogisticRegression(), X, labels, metric="f1")
+        assert found.score.value == pytest.approx(sk.f1_score(labels, found.predictions, pos_label=rare))
+
+
 def test_repeating_the_folds_does_not_pretend_to_add_rows():
     once, often = (fw.cross_validate(Ridge(), X, Y, repeats=repeats) for repeats in (1, 10))
     assert len(often.folds) == 50

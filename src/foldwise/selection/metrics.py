@@ -11,7 +11,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
-from foldwise.models.decision import Decision, decided
+from foldwise.models.decision import Decision, decided, default_decision
 from foldwise.selection import pooled_metrics as pooled
 from foldwise.selection.pooled_metrics import Answers, UsersMetric
 
@@ -188,6 +188,7 @@ def decision_metrics(decision: Decision) -> list[Metric]:
 
 def find_metric(metric: Any, dataset: Dataset, decision: Decision | None = None) -> Metric:
     """The metric that a name, a function or `None` stands for."""
+    decision = decision or default_decision(dataset.coding, dataset.facts.strata)
     if metric is None:
         return metrics_for(dataset.coding)[0]
     if callable(metric):
