@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from foldwise import ReadOptions
+from foldwise.data.batches import load_rows
 from foldwise.data.predictions import csv_bytes
-from foldwise.data.table import load_rows, load_table, useful_schema
+from foldwise.data.table import load_table, useful_schema
 from tests.data.workbooks import workbook
 
 CELLS = [

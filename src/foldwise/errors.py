@@ -1,7 +1,8 @@
 """The errors that foldwise raises on purpose. Each holds a sentence for the user."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -13,6 +14,22 @@ class FoldwiseError(ValueError):
 
 class InputError(FoldwiseError):
     """A file, table or argument cannot be used as given."""
+
+
+class RowError(InputError):
+    """A fault in one row. Its arguments are the words before the row's number, that number, and the words after."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+
+@contextmanager
+def rows_counted_after(earlier: int) -> Iterator[None]:
+    """For work on a batch, so that an error names the row's place in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.args[0], earlier + error.args[1], error.args[2]) from None
 
 
 class FitError(FoldwiseError):

@@ -1,16 +1,18 @@
 """`evaluate`: a fitted model's scores on labelled rows."""
 
+import os
 import warnings
 from typing import Any
 
 import numpy as np
 
+from foldwise.api.long_files import score_file
 from foldwise.data.dataset import one_per_row
 from foldwise.data.frames import as_array
 from foldwise.data.problem import ColumnNames, Problem, pose_problem, with_targets
 from foldwise.data.reading.options import ReadOptions
 from foldwise.models.decision import Wishes
-from foldwise.selection.evaluation import Scores, score_model, summaries_of
+from foldwise.selection.evaluation import Scores, own_model, score_model, summaries_of
 
 
 def evaluate(
@@ -33,14 +35,29 @@ def evaluate(
     `data` is a path or a frame that holds the target under its name in training, or under `target`; or it is
     the inputs, with `y`; or the pair `(X, y)`. `groups` and `order_by` say which rows resemble each other,
     which widens the intervals. `positive`, `costs` and `threshold` stand in for the model's own.
+    A file is read in batches, so it may be larger than memory.
     """
     roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
-    problem = labelled_rows(model, data, y, target, read, **roles)
-    scores = score_model(model, problem, metric, wishes=Wishes(positive, costs, threshold))
-    scores.notes = (*problem.notes, *scores.notes)
+    wishes, own = Wishes(positive, costs, threshold), own_model(model)
+    names = target if target is not None or own is None else own.coding.names or None
+    if own is not None and names is not None and y is None and _can_stream(data, metric, roles):
+        scores = score_file(own, data, names, read, metric, wishes, **roles)
+    else:
+        problem = labelled_rows(model, data, y, target, read, **roles)
+        scores = score_model(model, problem, metric, wishes=wishes)
+        scores.notes = (*problem.notes, *scores.notes)
     for note in scores.notes:
         warnings.warn(note, stacklevel=2)
     return scores
+
+
+def _can_stream(data: Any, metric: Any, roles: dict[str, Any]) -> bool:
+    """A function of the user's needs all the rows at once, and so do values that are given for each row."""
+    groups = roles["groups"]
+    are_names = isinstance(groups, list | tuple) and {*map(type, groups)} == {str} and len({*groups}) == len(groups)
+    given = [value for role, value in roles.items() if not (role == "groups" and are_names)]
+    is_file = isinstance(data, str | os.PathLike)
+    return is_file and not callable(metric) and all(isinstance(value, str | None) for value in given)
 
 
 def labelled_rows(

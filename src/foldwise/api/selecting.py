@@ -12,7 +12,18 @@ from foldwise.api.notes import column_notes, contest_notes
 from foldwise.api.origin import origin_of
 from foldwise.api.result import Result
 from foldwise.api.standings import held_out_predictions, leaderboard
-from foldwise.api.steps import Choice, Clock, Rules, Setting, choose, lay_down_rules, put_to_the_test, refitted, set_out
+from foldwise.api.steps import (
+    Choice,
+    Clock,
+    Rules,
+    Setting,
+    choose,
+    lay_down_rules,
+    put_to_the_test,
+    refitted,
+    rows_to_use,
+    set_out,
+)
 from foldwise.api.winner import decision_summary
 from foldwise.data.problem import ColumnNames, pose_problem
 from foldwise.data.reading.options import ReadOptions
@@ -39,6 +50,7 @@ def select(
     costs: Any = None,
     threshold: float | None = None,
     time_limit: float | None = None,
+    max_rows: int | None = None,
     refit: bool = False,
     read: ReadOptions | None = None,
     n_jobs: int | None = -1,
@@ -64,13 +76,15 @@ def select(
         costs: What a miss and a false alarm cost, as a pair. `predict` then gives the cheaper answer.
         threshold: The probability from which `predict` gives the positive class, if you would rather set it.
         time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
+        max_rows: Use a random sample of this many of the table's rows. A file is sampled as it is read.
         refit: Train the winner again on all the rows, once it has been tested.
         read: How to read the file, where the reader's own findings are not wanted.
     """
     arguments = dict(locals())
     clock = Clock(time.time(), inf if time_limit is None else number("time_limit", time_limit, may_be_zero=False))
-    problem = pose_problem(data, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
     seed = seed_from(random_state)
+    rows = rows_to_use(data, y, cv, max_rows, read, seed)
+    problem = pose_problem(rows, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
     setting = set_out(problem, task, cv, test_size if test_data is None else 0, seed).with_test_data(test_data, read)
     rules = lay_down_rules(setting, metric, Wishes(positive, costs, threshold), seed)
     choice = choose(rules, models, clock, refit, n_jobs)

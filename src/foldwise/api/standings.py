@@ -84,6 +84,8 @@ def held_out_predictions(
         everyone = everyone.with_columns(problem.table.lines.alias("line"))
     for frame in (pl.concat(frames), _actual(problem)):
         everyone = everyone.join(frame, on="row", how="left", maintain_order="left")
+    if problem.table is not None and problem.table.positions is not None:
+        everyone = everyone.with_columns(pl.Series("row", problem.table.positions))
     if not (names := _identifiers(problem, known.schema)):
         return everyone
     joined = beside(names, everyone)

@@ -15,7 +15,10 @@ from foldwise.data.problem import Problem, further_rows
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.repeats import find_copies
 from foldwise.data.row_hashes import RowValues
+from foldwise.data.sampling import require_room_to_fit, sampled_table
 from foldwise.data.task import Guess, code_target, settle_task
+from foldwise.errors import InputError
+from foldwise.models.arguments import whole_number
 from foldwise.models.decision import Decision, Wishes, default_decision
 from foldwise.report.evidence import Finding
 from foldwise.selection.assembly import assemble
@@ -56,6 +59,16 @@ class Setting:
         if setting.test is not None:
             schema.features(setting.test.inputs)  # A fault in the test rows should show before the work, not after.
         return setting
+
+
+def rows_to_use(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOptions | None, seed: int) -> Any:
+    """A sample if one is wanted, and otherwise `data`, unless it is a file that cannot be held."""
+    if max_rows is None:
+        require_room_to_fit(data, read)
+        return data
+    if not isinstance(y, str | None) or isinstance(cv, Split | list | tuple):
+        raise InputError("max_rows samples a table that holds its target, so y and cv cannot be given row by row.")
+    return sampled_table(data, read, whole_number("max_rows", max_rows, 1), seed)
 
 
 def set_out(problem: Problem, task: str | None, cv: Any, test_size: float, seed: int) -> Setting:

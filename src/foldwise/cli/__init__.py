@@ -30,3 +30,8 @@ def main() -> None:
 
         say(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        from foldwise.cli.terminal import say
+
+        say("Error: There is not enough memory. To fit on a random sample of the rows, use --max-rows.")
+        sys.exit(2)

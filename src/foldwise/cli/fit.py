@@ -46,6 +46,9 @@ def fit(
     costs: Costs = None,
     threshold: Threshold = None,
     time_limit: Annotated[float | None, typer.Option(help="Return the best model within this many seconds.")] = None,
+    max_rows: Annotated[
+        int | None, typer.Option(metavar="N", help="Use a random sample of this many rows, drawn while reading.")
+    ] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After the test, train again on all the rows.")] = False,
     n_jobs: Annotated[int, typer.Option(help="Threads; -1 is every core.")] = -1,
     scheduler: SchedulerAddress = None,
@@ -81,6 +84,7 @@ def fit(
             costs=cost_pair(costs),
             threshold=threshold,
             time_limit=time_limit,
+            max_rows=max_rows,
             refit=refit,
             read=read,
             n_jobs=n_jobs,

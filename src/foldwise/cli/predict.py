@@ -1,5 +1,7 @@
 """`foldwise predict`."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,19 +10,22 @@ import typer
 from foldwise.cli.options import AsJson, Costs, Positive, Threshold, cost_pair
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.reading.options import ReadOptions
-from foldwise.storage.atomic import refuse_to_overwrite, write_files
+from foldwise.storage.atomic import Spool, refuse_to_overwrite, write_files
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from foldwise.data.table import Table
-    from foldwise.models.model import Model
+    from foldwise.api.predicting import Predictions
+
+_JSON_CELLS = 2**16
 
 
 @with_reading_flags
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file, as `foldwise fit` writes.")],
-    file: Annotated[Path, typer.Argument(help="The rows to predict, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(help="The rows to predict: a file, a folder of Parquet, or - for standard input.")
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to standard output.")
     ] = None,
@@ -38,6 +43,7 @@ def predict(
     read: ReadOptions,
 ) -> None:
     """Predict each row of a file, in order, and mark those that are unlike the training rows."""
+    from foldwise.api.predicting import Predictions
     from foldwise.cli import terminal
     from foldwise.data.predictions import csv_bytes
     from foldwise.storage.model_file import load
@@ -47,46 +53,38 @@ def predict(
     fitted = getattr(loaded, "model_", loaded).with_decision(
         positive=positive, costs=cost_pair(costs), threshold=threshold
     )
-    predictions, notes = _predict_file(fitted, file, read, keep or [], interval)
-    for note in notes:
-        terminal.say(f"Note: {note}")
+    predictions, records = Predictions(fitted, file, read, keep or [], interval), Spool()
+    frames = _recorded(predictions, records) if as_json else predictions
+    lines = (csv_bytes(frame, has_header=number == 0) for number, frame in enumerate(frames))
     if out:
-        write_files({out: csv_bytes(predictions)})
-    if as_json:
-        print(terminal.as_json({"rows": len(predictions), "predictions": predictions.to_dicts(), "notes": notes}))
-    elif not out:
-        terminal.show_file(csv_bytes(predictions))
+        write_files({out: lines})
+    elif as_json:
+        deque(frames, maxlen=0)
+    shown = Spool(() if out or as_json else lines)
+    for note in predictions.notes:
+        terminal.say(f"Note: {note}")
+    for chunk in _as_json(predictions, records) if as_json else shown:
+        terminal.show_file(chunk)
 
 
-def _predict_file(
-    model: "Model", file: Path, read: ReadOptions, keep: list[str], level: float | None
-) -> tuple["pl.DataFrame", list[str]]:
-    from foldwise.data.limits import require_memory
-    from foldwise.data.predictions import beside, prediction_frame, target_columns
-    from foldwise.data.table import load_rows
+def _recorded(frames: Iterable["pl.DataFrame"], records: Spool) -> Iterator["pl.DataFrame"]:
+    """The same frames, while `records` gets their rows as the items of a JSON list."""
+    from foldwise.cli.terminal import as_json
 
-    table = load_rows(file, model.schema, read)
-    kept = [table.as_written(name) for name in dict.fromkeys(map(table.column, keep))]
-    # Each output is held as a logit, a probability and some twenty characters.
-    require_memory(64 * len(table.frame) * model.coding.outputs, "Writing these predictions", "Split the file.")
-    features, notes = model.schema.features(table.frame), list(table.notes)
-    outputs = model.outputs(features)
-    predictions = prediction_frame(model.coding, outputs, model.decode(outputs))
-    if level is not None:
-        ends = model.around(outputs, model.interval_offsets(features, level))
-        for side, header in enumerate(("low", "high")):
-            predictions = predictions.with_columns(target_columns(header, model.coding.names, ends[..., side]))
-    if model.profile is not None:
-        predictions = predictions.with_columns(reasons := model.doubts(features))
-        notes += _unusual_notes(reasons, table)
-    return beside(kept, predictions), notes
+    comma = ""
+    for frame in frames:
+        for part in frame.iter_slices(1 + _JSON_CELLS // frame.width):
+            items = as_json({"rows": part.to_dicts()}).split("\n")[2:-2]
+            records.add((comma + "\n".join(items)).encode())
+            comma = ",\n"
+        yield frame
 
 
-def _unusual_notes(reasons: "pl.Series", table: "Table") -> list[str]:
-    if not len(marked := reasons.is_not_null().arg_true()):
-        return []
-    return [
-        f"{len(marked):,} of {len(reasons):,} rows {'is' if len(marked) == 1 else 'are'} unlike the training rows, "
-        f'so the model may be far off there; see the column "unusual". In {table.place} {table.lines[marked[0]]}: '
-        f"{reasons[marked[0]]}."
-    ]
+def _as_json(predictions: "Predictions", records: Spool) -> Iterator[bytes]:
+    from foldwise.cli.terminal import as_json
+
+    outline = as_json({"rows": predictions.rows, "predictions": [], "notes": predictions.notes})
+    before, _, after = outline.partition("[]")
+    yield f"{before}[\n".encode()
+    yield from records
+    yield f"\n  ]{after}\n".encode()

@@ -15,7 +15,7 @@ from foldwise.data.frames import as_array
 from foldwise.data.holdout import RowFacts
 from foldwise.data.schema import Features, Schema, infer_schema
 from foldwise.data.target import TargetCoding
-from foldwise.errors import InputError
+from foldwise.errors import InputError, RowError
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,5 +111,5 @@ def rank_values(values: Any, name: str, rows: int) -> Array | None:
         return None
     array = one_per_row(values, name, rows)
     if (missing := (array != array) | (array == None)).any():  # noqa: E711
-        raise InputError(f"{name} is missing in row {missing.argmax() + 1}, and every row needs one.")
+        raise RowError(f"{name} is missing in row ", missing.argmax() + 1, ", and every row needs one.")
     return np.unique(array, return_inverse=True)[1]

@@ -23,9 +23,9 @@ _STANDARD_ERRORS, _FEWEST_SHARED = 5, 5
 class Fingerprint:
     counters: Array
 
-    def share_of(self, values: RowValues) -> float:
+    def share_of(self, hashes: Array) -> float:
         """About what share of these distinct rows were among the fingerprint's; 0 if that is lost in the noise."""
-        counters, rows = _counted(values)
+        counters, rows = _counted(hashes)
         own = self.counters.astype(np.int64)
         shared, error = int(own @ counters), sqrt(int(own @ own) * rows / _COUNTERS)
         return min(1, shared / rows) if shared >= max(_FEWEST_SHARED, _STANDARD_ERRORS * error) else 0.0
@@ -37,7 +37,7 @@ class Fingerprint:
 
 def take_fingerprint(values: RowValues) -> Fingerprint | None:
     """`None` if the rows repeat by nature."""
-    counters, distinct = _counted(values)
+    counters, distinct = _counted(values.hashes)
     if distinct < (1 - _MOST_CHANCE_TWINS / 2) * len(values):
         chance_twins = len(values) * values.match_chances().prod()
         if chance_twins > _MOST_CHANCE_TWINS or distinct < len(values) / 20:
@@ -45,8 +45,8 @@ def take_fingerprint(values: RowValues) -> Fingerprint | None:
     return Fingerprint(counters.astype(np.int16))
 
 
-def _counted(values: RowValues) -> tuple[Array, int]:
-    ordered = np.sort(values.hashes)
+def _counted(hashes: Array) -> tuple[Array, int]:
+    ordered = np.sort(hashes)
     distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
     counts = np.bincount((distinct % np.uint64(2 * _COUNTERS)).astype(np.intp), minlength=2 * _COUNTERS)
     return counts[:_COUNTERS] - counts[_COUNTERS:], len(distinct)

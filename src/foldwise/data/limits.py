@@ -1,5 +1,6 @@
 """How large an input may be. Each limit lies well above real use, and is checked before the memory is taken."""
 
+import mmap
 import os
 import sys
 from contextlib import suppress
@@ -68,6 +69,13 @@ def memory_limit() -> int:
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", control).read_text()))
     return min(limit for limit in limits if limit > 0)
+
+
+def memory_in_use() -> int:
+    """What this process has taken of its allowance, in bytes, where the system says."""
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
+    return 0
 
 
 def _in_units(size: float) -> str:

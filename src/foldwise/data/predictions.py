@@ -1,5 +1,6 @@
 """A model's outputs as a frame in the user's own terms, and as CSV that is safe to open."""
 
+import io
 from collections.abc import Sequence
 
 import polars as pl
@@ -40,11 +41,12 @@ def beside(kept: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*map(pl.Series.alias, kept, names), *predictions])
 
 
-def csv_bytes(frame: pl.DataFrame) -> bytes:
+def csv_bytes(frame: pl.DataFrame, has_header: bool = True) -> bytes:
     """UTF-8 CSV, with an apostrophe before any text that a spreadsheet would take for a formula."""
     names = _as_plain_text(pl.Series(frame.columns))
     columns = (_as_plain_text(series.cast(pl.String)) if is_text(series) else series for series in frame)
-    return pl.DataFrame(list(map(pl.Series.alias, columns, names))).write_csv().encode()
+    pl.DataFrame(list(map(pl.Series.alias, columns, names))).write_csv(text := io.BytesIO(), include_header=has_header)
+    return text.getvalue()
 
 
 def _as_plain_text(text: pl.Series) -> pl.Series:

@@ -1,7 +1,7 @@
 """A question about a table: which columns are inputs, which the target, and which describe the rows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -10,6 +10,7 @@ import polars as pl
 from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Rows
+from foldwise.data.batches import load_rows
 from foldwise.data.column import Column, Spelling
 from foldwise.data.dataset import Dataset, one_per_row
 from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame, is_sparse
@@ -17,7 +18,7 @@ from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Schema, described
 from foldwise.data.sparse import as_sparse_rows
-from foldwise.data.table import Table, load_rows, load_table, useful_schema
+from foldwise.data.table import Table, load_table, useful_schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 
@@ -136,6 +137,8 @@ def with_targets(schema: Schema, coding: TargetCoding) -> Schema:
 
 
 def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: dict[str, list[Any]]) -> Table | None:
+    if isinstance(data, Table):
+        return data
     names = [name for given in wanted.values() for name in given]
     if not (isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and wanted)):
         if names:
@@ -194,7 +197,11 @@ def _with_targets_only(problem: Problem) -> Problem:
         raise InputError("The target is missing in every row.")
     if not missing.any():
         return problem
-    count, table = int(missing.sum()), problem.table
-    note = f"Left out {count:,} {'row that has' if count == 1 else 'rows that have'} no target"
-    note += "." if table is None else f" ({table.place}{'s' * (count > 1)} {listed(table.lines.filter(missing))})."
+    table = problem.table
+    note = left_out_note(int(missing.sum()), *(() if table is None else (table.place, table.lines.filter(missing))))
     return replace(problem.take(np.flatnonzero(~missing)), notes=(*problem.notes, note))
+
+
+def left_out_note(count: int, place: str | None = None, lines: Iterable[int] = ()) -> str:
+    note = f"Left out {count:,} {'row that has' if count == 1 else 'rows that have'} no target"
+    return f"{note}." if place is None else f"{note} ({place}{'s' * (count > 1)} {listed(lines)})."

@@ -20,7 +20,7 @@ from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
 from foldwise.data.sparse import SparseRows, as_sparse_rows, made_dense
-from foldwise.errors import InputError, printable
+from foldwise.errors import InputError, RowError, printable
 
 _AS_TRAINED = ReadOptions()
 _PLAIN_NUMBERS = frozenset({int, float, np.float64, np.float32, np.int64})
@@ -101,7 +101,7 @@ class Schema:
         frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
         frame = self.with_trained_names(frame, True) if by_name else _renamed(frame, [c.name for c in self.columns])
         require_memory(8 * len(frame) * len(self.inputs), "Holding these rows as numbers")
-        values, _ = conform_columns(Cells.in_memory(frame), (*self.numbers, *self.categories), _AS_TRAINED)
+        values = conform_columns(Cells.in_memory(frame), (*self.numbers, *self.categories), _AS_TRAINED)
         numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
         codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
         return Features(numbers, codes, self._check_finite(numbers))
@@ -169,9 +169,10 @@ class Schema:
         if np.isfinite(numbers).all():
             return True
         for row, column in np.argwhere(np.isinf(numbers))[:1]:
-            raise InputError(
-                f'Column "{self.numbers[column].name}" holds an infinite value in row {row + 1}. '
-                "Replace it with a number, or leave it empty."
+            raise RowError(
+                f'Column "{self.numbers[column].name}" holds an infinite value in row ',
+                row + 1,
+                ". Replace it with a number, or leave it empty.",
             )
         return False
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,16 +10,15 @@ from typing import Any
 
 import polars as pl
 
+from foldwise.arrays import Rows
 from foldwise.data.column import Column
 from foldwise.data.forking import require_polars_threads
-from foldwise.data.frames import as_frame, declared_categories, has_names, is_frame
+from foldwise.data.frames import as_frame, declared_categories, is_frame
 from foldwise.data.reading.cells import Cells, listed, quoted
-from foldwise.data.reading.conform import conform_columns
-from foldwise.data.reading.labels import positions
 from foldwise.data.reading.names import find_name, is_index_name
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
-from foldwise.data.reading.source import STANDARD_INPUT, read_cells
+from foldwise.data.reading.source import STANDARD_INPUT, opened
 from foldwise.data.reading.values import is_nested
 from foldwise.data.schema import Schema, described, infer_schema
 from foldwise.data.usefulness import are_row_labels, useless_columns
@@ -40,6 +39,12 @@ class Table:
     """Rows for a trained model, as they stood in the source."""
     place: str = "row"
     """What `lines` count: "line" or "row"."""
+    is_last: bool = True
+    """False for a batch that more rows follow. Each batch has the notes on all the rows so far."""
+    share: float | None = None
+    """As for `Cells`."""
+    positions: Rows | None = None
+    """If the rows are a sample, where each stood among all the rows, from 0."""
 
     @cached_property
     def lines(self) -> pl.Series:
@@ -69,14 +74,16 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
 def load_table(source: Any, read: ReadOptions | None = None) -> Table:
     """`source` is a path, "-" for standard input, or a pandas, Polars or Arrow frame."""
     read = read or ReadOptions()
-    with _naming(source):
-        cells = _cells(source, read)
-        names = cells.frame.columns
-        chosen = {find_name("column", column, names): kind for column, kind in read.types.items()}
-        ignored = {find_name("column", column, names) for column in read.ignore}
-        settled, notes = settle_columns(
-            cells, read, dict.fromkeys(declared_categories(source), "category") | chosen, ignored
-        )
+    with reading(source, read) as batches:
+        [cells] = batches()
+        return typed_table(cells, read, declared_categories(source))
+
+
+def typed_table(cells: Cells, read: ReadOptions, categories: Iterable[str] = ()) -> Table:
+    names = cells.frame.columns
+    chosen = {find_name("column", column, names): kind for column, kind in read.types.items()}
+    ignored = {find_name("column", column, names) for column in read.ignore}
+    settled, notes = settle_columns(cells, read, dict.fromkeys(categories, "category") | chosen, ignored)
     columns = {one.column.name: one.column for one in settled}
     for position, (name, one) in enumerate(zip(names, settled, strict=True)):
         is_free = cells.has_header and name not in chosen and name not in ignored
@@ -91,58 +98,6 @@ def load_table(source: Any, read: ReadOptions | None = None) -> Table:
         frozenset(chosen),
         place=cells.place,
     )
-
-
-def load_rows(
-    source: Any,
-    schema: Schema,
-    read: ReadOptions | None = None,
-    also: Sequence[str | int] = (),
-    targets: Sequence[str | int] = (),
-) -> Table:
-    """Further rows for a trained model. Its inputs get their trained names and types, and other columns stay unread.
-
-    The columns in `also` are typed too. Those in `targets` are read as the trained targets, whatever their names.
-    """
-    read, wanted = read or ReadOptions(), [str(name) for name in (*targets, *also)]
-    with _naming(source):
-        cells = _cells(source, read, schema.layout or [column.name for column in schema.columns])
-        has_header = cells.has_header and (cells.from_file or has_names(source))
-        cells = replace(cells, frame=schema.with_trained_names(cells.frame, has_header, wanted))
-        names = [find_name("column", name, cells.frame.columns) for name in wanted]
-        trained = {column.name: column for column in schema.targets if column.name in names}
-        if len(targets) == len(schema.targets) and not trained:
-            trained = {name: replace(column, name=name) for name, column in zip(names, schema.targets, strict=False)}
-        trained |= {column.name: column for column in schema.inputs}
-        lenient = {find_name("column", name, cells.frame.columns) for name in read.types}
-        values, notes = conform_columns(cells, list(trained.values()), read, lenient)
-        fresh = pl.DataFrame([cells.frame[name] for name in dict.fromkeys(names) if name not in trained])
-        settled, _ = settle_columns(replace(cells, frame=fresh), read, {})
-    by_name = {series.name: series for series in values}
-    notes += filter(None, (_unseen_note(by_name[column.name], column, cells) for column in schema.categories))
-    typed = [_as_trained(series, trained[series.name]) for series in values] + [one.values for one in settled]
-    columns = trained | {one.column.name: one.column for one in settled}
-    return Table(
-        cells.frame.with_columns(typed),
-        (*cells.notes, *notes),
-        cells.lines,
-        columns,
-        written=cells.frame,
-        place=cells.place,
-    )
-
-
-def _unseen_note(labels: pl.Series, column: Column, cells: Cells) -> str | None:
-    unseen = labels.is_not_null() & positions(labels, column.levels).is_null()
-    return (
-        f'In column "{column.name}", {cells.cite(labels, unseen)} was not seen in training.' if unseen.any() else None
-    )
-
-
-def _as_trained(values: pl.Series, column: Column) -> pl.Series:
-    if column.spelling.boolean and values.is_in(["true", "false"]).all():
-        return values == "true"
-    return values
 
 
 def useful_schema(inputs: Any, table: Table | None = None, targets: Sequence[str] = ()) -> Schema:
@@ -173,26 +128,32 @@ def _target(values: pl.Series, column: Column) -> Column:
     return described(values, replace(column, kind="category", reason=""))
 
 
-def _cells(source: Any, read: ReadOptions, trained: Sequence[str] = ()) -> Cells:
-    require_polars_threads()
-    if isinstance(source, str | os.PathLike):
-        cells = read_cells(source, read, trained)
-    elif is_frame(source):
-        cells = Cells.in_memory(as_frame(source))
-    else:
-        raise InputError(f"A table must be a path, or a pandas, Polars or Arrow frame, not {type(source).__name__}.")
-    if cells.frame.is_empty():
-        raise InputError("The table has no rows.")
-    return cells
-
-
 @contextmanager
-def _naming(source: Any) -> Iterator[None]:
-    """Put the file's name before any complaint about it."""
+def reading(
+    source: Any, read: ReadOptions, trained: Sequence[str] = (), batch_bytes: int | None = None
+) -> Iterator[Callable[[], Iterator[Cells]]]:
+    """Yield a function that gives the source's cells in batches. Any complaint meanwhile gets the file's name."""
+    require_polars_threads()
+    if not isinstance(source, str | os.PathLike):
+        if not is_frame(source):
+            kind = type(source).__name__
+            raise InputError(f"A table must be a path, or a pandas, Polars or Arrow frame, not {kind}.")
+        yield lambda: _with_rows([Cells.in_memory(as_frame(source))])
+        return
     try:
-        yield
+        with opened(source, batch_bytes) as file:
+            yield lambda: _with_rows(file.batches(read, trained))
     except InputError as error:
-        if not isinstance(source, str | os.PathLike):
-            raise
         name = "standard input" if os.fspath(source) == STANDARD_INPUT else f'"{os.fspath(source)}"'
         raise InputError(f"Cannot read {name}. {error}") from None
+
+
+def _with_rows(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """The last may have none, since it has the notes."""
+    has_rows = False
+    for cells in batches:
+        if not cells.frame.is_empty() or (has_rows and cells.is_last):
+            has_rows = True
+            yield cells
+    if not has_rows:
+        raise InputError("The table has no rows.")

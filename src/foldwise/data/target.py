@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from foldwise.arrays import Array, Floats
 from foldwise.data.frames import as_array, column_names
 from foldwise.data.limits import require_classes
-from foldwise.errors import InputError
+from foldwise.errors import InputError, RowError
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
@@ -146,7 +146,7 @@ def target_array(y: Any) -> Array:
         unusable = ~np.isfinite(values) if values.dtype.kind == "f" else (values != values) | (values == None)  # noqa: E711
         if unusable.any():
             row = np.argwhere(unusable)[0, 0] + 1
-            raise InputError(f"The target is missing (NaN) or infinite in row {row}. Mend or drop that row.")
+            raise RowError("The target is missing (NaN) or infinite in row ", row, ". Mend or drop that row.")
     return values
 
 

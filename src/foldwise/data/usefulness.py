@@ -36,16 +36,16 @@ def useless_columns(schema: Schema, inputs: Any, chosen: Collection[str]) -> dic
         if column.kind == "ignored" or column.name in chosen:
             continue
         values = table[:, position] if isinstance(table, np.ndarray) else table.to_series(position).alias("")
-        words = _words(column.name) if schema.named else []
+        words = name_words(column.name) if schema.named else []
         if (reason := _why_empty(values)) or (
             column.kind == "category" and (reason := _why_not_labels(pl.Series(values), column, words))
         ):
             reasons[column.name] = reason
-        elif column.kind == "number" and (reason := _why_not_a_quantity(values, words)):
+        elif column.kind == "number" and (reason := why_not_a_quantity(values, words)):
             counters[column.name] = reason
     # Where nothing else is left, a column that counts up is the x of a curve.
     if len(reasons) + len(counters) == len(schema.inputs):
-        counters = {name: why for name, why in counters.items() if _IDENTIFIER.fullmatch(_words(name)[-1])}
+        counters = {name: why for name, why in counters.items() if _IDENTIFIER.fullmatch(name_words(name)[-1])}
     return reasons | counters
 
 
@@ -54,7 +54,7 @@ def are_row_labels(values: pl.Series) -> bool:
     return values.dtype.is_integer() or (values.dtype == pl.String and values.n_unique() == len(values))
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     return [word for word in re.split(r"[\s_.\-()\[\]/:]+", spaced) if word] or [""]
 
@@ -81,7 +81,7 @@ def _why_not_labels(values: pl.Series, column: Column, words: list[str]) -> str 
     return None
 
 
-def _why_not_a_quantity(values: pl.Series | Array, words: list[str]) -> str | None:
+def why_not_a_quantity(values: pl.Series | Array, words: list[str]) -> str | None:
     """The rows may be a sample of the table's, so a row number can have gaps."""
     if not _are_whole(np.asarray(values[:64], np.float64)):
         return None

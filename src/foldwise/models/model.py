@@ -12,7 +12,7 @@ from foldwise.data.encoder import Encoder
 from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.schema import Features, Schema
 from foldwise.data.target import TargetCoding
-from foldwise.errors import InputError
+from foldwise.errors import InputError, RowError
 from foldwise.kernels.propagation import Design
 from foldwise.models.arguments import choice, number
 from foldwise.models.decision import Decision, Wishes, decided, default_decision
@@ -180,7 +180,7 @@ class Model:
         with one_blas_thread:
             map_blocks(fill, range(0, len(features), _BLOCK_ROWS), n_jobs)
         if not (finite := np.isfinite(outputs)).all():
-            raise InputError(f"Row {finite.all(axis=1).argmin() + 1} holds values too large for this model.")
+            raise RowError("Row ", finite.all(axis=1).argmin() + 1, " holds values too large for this model.")
         return outputs
 
     def check(self) -> None:

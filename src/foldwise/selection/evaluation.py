@@ -1,5 +1,7 @@
 """Scoring a fitted model on labelled rows."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -59,30 +61,31 @@ def score_model(
 ) -> Scores:
     """Every metric that suits the model and these rows, with `metric` first."""
     trained, known = training_coding(fitted, problem), summaries_of(fitted)
-    coding, notes = _with_new_labels(trained, target_array(problem.target))
+    strangers = strangers_among(trained, target_array(problem.target))
+    coding, notes = with_strangers(trained, strangers), stranger_notes(trained, strangers, len(problem))
     dataset = problem.dataset(coding, None if known is None else known.schema)
     standing = (known and known.decision) or default_decision(trained, dataset.facts.strata)
     decision = (wishes or Wishes()).settle(trained, standing)
     require_probabilities(fitted, trained, decision)
     if known is not None:
-        notes += _overlap_notes(known, dataset)
+        notes += overlap_notes(known, lambda: RowValues.of(dataset.features, dataset.targets).hashes)
     own = own_model(fitted)
     outputs: dict[Needs, Floats] = {} if own is None else {"probabilities": own.outputs(dataset.features)}
     rows, scores = dataset if known is None else with_copies_as_groups(dataset), Scores()
-    for measure in _metrics(metric, dataset, decision):
+    for measure in chosen_metrics(metric, dataset, decision):
         if own is not None or offers(fitted, measure.needs, coding):
             needs: Needs = "probabilities" if own is not None else measure.needs
             if needs not in outputs:
                 outputs[needs] = foreign_outputs(fitted, problem.inputs, trained, needs)
             marking = Marking(rows, [Fold(rows.rows[:0], rows.rows)], measure, seed)
-            if not np.isnan((found := score_outputs(marking, _widened(outputs[needs], trained, coding))).value):
+            if not np.isnan((found := score_outputs(marking, widened(outputs[needs], trained, coding))).value):
                 scores[measure.name] = found
     scores.decision = None if decision is None else describe_decision(decision, dataset, dataset.rows)
     scores.notes = tuple(notes)
     return scores
 
 
-def _metrics(metric: Any, dataset: Dataset, decision: Decision | None) -> list[Metric]:
+def chosen_metrics(metric: Any, dataset: Dataset, decision: Decision | None) -> list[Metric]:
     first = [] if metric is None else [find_metric(metric, dataset, decision)]
     return [*first, *(m for m in metrics_for(dataset.coding, decision) if all(m.name != f.name for f in first))]
 
@@ -109,13 +112,19 @@ def with_copies_as_groups(dataset: Dataset) -> Dataset:
 
 
 def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:
-    rows, costs = rows[dataset.weights[rows] > 0], decision.costs
+    rows = rows[dataset.weights[rows] > 0]
+    positives = int(is_positive(dataset.coding, dataset.targets[rows], decision).sum())
+    return decision_record(decision, dataset.coding, positives, len(rows))
+
+
+def decision_record(decision: Decision, coding: TargetCoding, positives: int, rows: int) -> dict[str, Any]:
+    costs = decision.costs
     return {
-        "positive": dataset.coding.classes.tolist()[decision.positive],
+        "positive": coding.classes.tolist()[decision.positive],
         "threshold": decision.threshold,
         "costs": costs and {"miss": costs.miss, "false_alarm": costs.false_alarm},
-        "positives": int(is_positive(dataset.coding, dataset.targets[rows], decision).sum()),
-        "rows": len(rows),
+        "positives": positives,
+        "rows": rows,
     }
 
 
@@ -124,10 +133,10 @@ def require_probabilities(estimator: Any, coding: TargetCoding, decision: Decisi
         raise InputError(f"costs and threshold need probabilities, and {type(estimator).__name__} gives none.")
 
 
-def _overlap_notes(model: Model, dataset: Dataset) -> list[str]:
+def overlap_notes(model: Model, row_hashes: Callable[[], Array]) -> list[str]:
     if model.fingerprint is None:
         return []
-    share = model.fingerprint.share_of(RowValues.of(dataset.features, dataset.targets))
+    share = model.fingerprint.share_of(row_hashes())
     if share < _NOTED_OVERLAP:
         return []
     found = f"about {round(share, 1):.0%} of the scored rows are rows that the model was trained on"
@@ -150,25 +159,34 @@ def training_coding(fitted: Any, problem: Problem) -> TargetCoding:
     return code_classes(problem.target if values.size != len(values) else np.repeat(fitted.classes_, 2))
 
 
-def _with_new_labels(coding: TargetCoding, values: Array) -> tuple[TargetCoding, list[str]]:
-    """Add the labels that training never saw. Where most rows have one, the labels are spelt another way."""
+def strangers_among(coding: TargetCoding, values: Array) -> Counter[Any]:
+    """How many rows have each label that training never saw."""
     if not coding.has_labels:
-        return coding, []
+        return Counter()
     known = set(coding.classes.tolist())
-    strangers = [label for label in values.ravel().tolist() if label not in known]
+    return Counter(label for label in values.ravel().tolist() if label not in known)
+
+
+def with_strangers(coding: TargetCoding, strangers: Counter[Any]) -> TargetCoding:
     if not strangers:
-        return coding, []
-    if 2 * len(strangers) > len(values):
+        return coding
+    return replace(coding, task="multiclass", classes=np.array([*coding.classes.tolist(), *strangers], object))
+
+
+def stranger_notes(coding: TargetCoding, strangers: Counter[Any], rows: int) -> list[str]:
+    """Where most rows have a label that training never saw, the labels are spelt another way."""
+    if not strangers:
+        return []
+    first, count = next(iter(strangers)), strangers.total()
+    if 2 * count > rows:
         raise InputError(
-            f"Most of these rows have a label that the model does not know, such as {strangers[0]!r}. "
+            f"Most of these rows have a label that the model does not know, such as {first!r}. "
             f"It was trained on labels such as {coding.classes.tolist()[0]!r}."
         )
-    classes = np.array([*coding.classes.tolist(), *dict.fromkeys(strangers)], object)
-    note = f"Scored rows whose label training never saw, such as {strangers[0]!r}, count as missed: {len(strangers)}."
-    return replace(coding, task="multiclass", classes=classes), [note]
+    return [f"Scored rows whose label training never saw, such as {first!r}, count as missed: {count}."]
 
 
-def _widened(outputs: Floats, trained: TargetCoding, coding: TargetCoding) -> Floats:
+def widened(outputs: Floats, trained: TargetCoding, coding: TargetCoding) -> Floats:
     if coding is trained:
         return outputs
     known = np.hstack([np.zeros_like(outputs), outputs]) if trained.task == "binary" else outputs

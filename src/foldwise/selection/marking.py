@@ -17,6 +17,11 @@ from foldwise.selection.metrics import Metric
 from foldwise.selection.pooled_metrics import Answers
 
 
+def time_blocks(moments: Array, count: int, most: int) -> Array:
+    """Neighbours in time have similar errors. √n blocks are both long and many as n grows."""
+    return np.asarray(moments * min(most, max(isqrt(count), min(count, 8))) // count)
+
+
 @dataclass(frozen=True, eq=False)
 class Marking:
     """An *answer* is one row held out by one fold. Answers are numbered fold by fold, with rising rows."""
@@ -50,10 +55,8 @@ class Marking:
         if dataset.groups is not None:
             units = np.unique(dataset.groups[scored], return_inverse=True)[1]
         elif dataset.times is not None:
-            # Neighbours in time have similar errors. √n blocks are both long and many as n grows.
             moments = np.unique(dataset.times[scored], return_inverse=True)[1]
-            count = int(moments.max()) + 1
-            units = moments * min(most, max(isqrt(count), min(count, 8))) // count
+            units = time_blocks(moments, int(moments.max()) + 1, most)
         else:
             units = np.arange(len(scored))
         if (count := int(units.max()) + 1) > most:

@@ -44,14 +44,14 @@ class Answers:
         return np.einsum("r,r...->...", self.weights, values) / self.weights.sum()
 
 
-def _actual(answers: Answers) -> Array:
+def actual_classes(answers: Answers) -> Array:
     """Whether each row is in each class, as rows × outputs. Two labels are one column, for the second."""
     if answers.coding.task != "multiclass":
         return answers.targets > 0.5
     return np.equal.outer(answers.coding.class_numbers(answers.targets), np.arange(answers.coding.outputs))  # type: ignore[arg-type]
 
 
-def _predicted(answers: Answers) -> Array:
+def predicted_classes(answers: Answers) -> Array:
     if answers.coding.task != "multiclass":
         return answers.outputs > 0
     return np.asarray(np.equal.outer(answers.outputs.argmax(axis=1), np.arange(answers.coding.outputs)))
@@ -74,14 +74,14 @@ def r2_shortfall(answers: Answers) -> Floats:
 
 
 def balanced_error(answers: Answers) -> Floats:
-    actual, predicted = _actual(answers), _predicted(answers)
+    actual, predicted = actual_classes(answers), predicted_classes(answers)
     if answers.coding.task != "multiclass":
         actual, predicted = np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
     return _mean_of_ratios(answers, actual & ~predicted, actual)
 
 
 def f1_shortfall(answers: Answers) -> Floats:
-    actual, predicted = _actual(answers), _predicted(answers)
+    actual, predicted = actual_classes(answers), predicted_classes(answers)
     return _mean_of_ratios(answers, actual ^ predicted, actual.astype(np.int8) + predicted)
 
 
@@ -123,11 +123,19 @@ def positive_f1_shortfall(decision: Decision, answers: Answers) -> Floats:
     return _mean_of_ratios(answers, actual ^ called, actual.astype(np.int8) + called)
 
 
+def positive_scores(decision: Decision, answers: Answers) -> Floats:
+    """Logits still tell rows apart where their probabilities have rounded to 1."""
+    outputs = answers.outputs
+    return decision.chances(outputs) if outputs.shape[1] > 1 else outputs[:, 0] * (1 if decision.positive else -1)
+
+
+def class_scores(answers: Answers) -> Floats:
+    return answers.coding.probabilities(answers.outputs) if answers.coding.task == "multiclass" else answers.outputs
+
+
 def average_precision_shortfall(decision: Decision, answers: Answers) -> Floats:
     """The mean, over the positive rows, of the precision among the rows that rank as high or higher."""
-    actual, weights, outputs = positives(decision, answers), answers.weights, answers.outputs
-    # Logits still tell rows apart where their probabilities have rounded to 1.
-    scores = decision.chances(outputs) if outputs.shape[1] > 1 else outputs[:, 0] * (1 if decision.positive else -1)
+    actual, weights, scores = positives(decision, answers), answers.weights, positive_scores(decision, answers)
     ranks = np.unique(-scores, return_inverse=True)[1]
     hits, reached = np.bincount(ranks, weights * actual), np.cumsum(np.bincount(ranks, weights))
     if not hits.any():
@@ -144,9 +152,8 @@ def average_precision_shortfall(decision: Decision, answers: Answers) -> Floats:
 
 def auc_shortfall(answers: Answers) -> Floats:
     """Each class against the rest, within each fold: models from different folds do not share a scale."""
-    is_multiclass = answers.coding.task == "multiclass"
-    scores = answers.coding.probabilities(answers.outputs) if is_multiclass else answers.outputs
-    actual, effects, areas = _actual(answers), np.zeros(len(scores)), []
+    scores = class_scores(answers)
+    actual, effects, areas = actual_classes(answers), np.zeros(len(scores)), []
     order = np.argsort(answers.folds, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(answers.folds[order])) + 1):
         weights = answers.weights[rows]

@@ -9,8 +9,9 @@ import pytest
 
 import foldwise as fw
 from foldwise import InputError, ReadOptions
+from foldwise.data.batches import load_rows
 from foldwise.data.schema import FIRST_LEVEL, MISSING, UNSEEN, infer_schema
-from foldwise.data.table import load_rows, useful_schema
+from foldwise.data.table import useful_schema
 
 HEADER = "id;Pay;day;zone;size;y\n"
 LINES = [

@@ -22,6 +22,10 @@ class Cells:
     has_header: bool = True
     from_file: bool = True
     notes: tuple[str, ...] = ()
+    """On the table so far, if these cells are one batch of it."""
+    is_last: bool = True
+    share: float | None = None
+    """About how much of the source has been read, for a batch that is not the last, if its size is known."""
 
     @classmethod
     def in_memory(cls, frame: pl.DataFrame) -> "Cells":
@@ -30,9 +34,34 @@ class Cells:
     def cite(self, text: pl.Series, marked: pl.Series) -> str:
         """The first marked cell and its place, as `"abc" in line 7`, and how many more there are."""
         rows = marked.to_numpy().nonzero()[0]
-        first = int(rows[0])
-        more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
-        return f"{quoted(text[first])} in {self.place} {self.lines[first]}{more}"
+        return _and_more(self.cell(text, int(rows[0])), len(rows), "" if self.is_last else "at least ")
+
+    def cell(self, text: pl.Series, row: int) -> str:
+        return f"{quoted(text[row])} in {self.place} {self.lines[row]}"
+
+
+class Findings:
+    """Notes that cite cells, counted over all the batches of a table."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], tuple[str, int]] = {}
+
+    def add(self, name: str, remark: str, cells: Cells, text: pl.Series, marked: pl.Series) -> None:
+        """Call it even if no cell is marked, so that the notes' order does not depend on the batches."""
+        first, count = self._found.get((name, remark), ("", 0))
+        if marked.any():
+            rows = marked.to_numpy().nonzero()[0]
+            first, count = first or cells.cell(text, int(rows[0])), count + len(rows)
+        self._found[name, remark] = first, count
+
+    @property
+    def notes(self) -> list[str]:
+        cited = ((*key, _and_more(first, count)) for key, (first, count) in self._found.items() if count)
+        return [f'In column "{name}", {cells} {remark}.' for name, remark, cells in cited]
+
+
+def _and_more(first: str, count: int, bound: str = "") -> str:
+    return f"{first} (and {bound}{count - 1:,} more)" if count > 1 else first
 
 
 def quoted(text: object) -> str:

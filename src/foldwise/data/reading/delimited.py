@@ -1,7 +1,7 @@
 """Delimited text. Polars parses it where that can be shown to be right, and otherwise it is read a record at a time."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -14,8 +14,9 @@ from foldwise.data.reading.header import Layout, find_layout
 from foldwise.data.reading.marks import PADDING
 from foldwise.data.reading.numbers import plain_type
 from foldwise.data.reading.options import WHITESPACE, ReadOptions
+from foldwise.data.reading.pieces import Cutter, Piece, quotes_are_regular
 from foldwise.data.reading.records import GAPS, Record, first_records, read_records
-from foldwise.data.reading.rows import ragged_error, table_cells
+from foldwise.data.reading.rows import Body, Sieve, ragged_error
 from foldwise.data.reading.separator import declared_separator, find_separator
 
 _BATCH_CELLS = 200_000
@@ -24,8 +25,25 @@ _TEXT_CELL_BYTES, _NUMBER_BYTES = 24, 8
 _LONE_LINES = 1000
 
 
-def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> Cells:
-    """`trained` has the names that a model expects, if the rows are for one."""
+def read_delimited(
+    texts: Iterator[bytes], read: ReadOptions, trained: Collection[str], again: Callable[[], Iterator[Cells]]
+) -> Iterator[Cells]:
+    """A batch for about each of `texts`. `trained` has the names that a model expects, if the rows are for one."""
+    cutter = Cutter(texts, read.skip_lines or 0)
+    separator, layout, types = _dialect(cutter.top, read, trained, cutter.is_whole)
+    sieve = Sieve(layout, again)
+    for piece in cutter.pieces(separator, layout.first_line - 1):
+        if (body := _regular_body(piece, separator, types)) is not None:
+            rows = Body(body, _lines(body, piece.first_line, b'"' in piece.text))
+        else:
+            rows = _irregular_body(piece.records(separator), layout.width)
+        yield replace(sieve.cells(rows, piece.is_last), separator=separator)
+
+
+def _dialect(
+    text: bytes, read: ReadOptions, trained: Collection[str], is_whole: bool
+) -> tuple[str, Layout, list[pl.DataType]]:
+    """The separator, the layout, and the type to parse each column as."""
     declared = declared_separator(text)
     skip = max(read.skip_lines or 0, bool(declared))
     separator = read.separator or declared or find_separator(text, skip)
@@ -35,16 +53,12 @@ def read_delimited(text: bytes, read: ReadOptions, trained: Collection[str]) -> 
     if layout.has_row_labels and separator == "," and b'"' not in text:
         raise ragged_error(layout.first_line, layout.width, layout.width - 1)
     sample = [record.cells for record in head if record.line >= layout.first_line]
-    keeps_text = trained or read.types or read.missing or read.decimal == ","
+    keeps_text = trained or read.types or read.missing or read.decimal == "," or not is_whole
     types = _plain_types([] if keeps_text else sample, layout.width)
     rows = len(text) * len(sample) / sum(len(cell) + 1 for cells in sample for cell in cells)
     row_bytes = sum(_TEXT_CELL_BYTES if dtype == pl.String else _NUMBER_BYTES for dtype in types)
     require_memory(len(text) + rows * row_bytes, "Reading this table")
-    if (body := _regular_body(text, separator, layout, types)) is not None:
-        cells = table_cells(body, _lines(body, layout.first_line, b'"' in text), layout)
-    else:
-        cells = _irregular_cells(read_records(text, separator, layout.first_line - 1), layout)
-    return replace(cells, separator=separator)
+    return separator, layout, types
 
 
 def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
@@ -53,43 +67,35 @@ def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
     return [plain_type(column) for column in zip(*sample, strict=True)]
 
 
-def _regular_body(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]) -> pl.DataFrame | None:
+def _regular_body(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
     """The rows, if each has the right number of cells and no blank line lies between them."""
-    start = _line_start(text, layout.first_line)
+    text, width = piece.text, len(types)
+    start = _line_start(text, piece.skip + 1)
     if separator in (WHITESPACE, GAPS) or start is None:
         return None
-    body = _parse(text, separator, layout, types)
+    body = _parse(piece, separator, types)
     if body is None and any(dtype != pl.String for dtype in types):
-        body = _parse(text, separator, layout, [pl.String()] * layout.width)
+        body = _parse(piece, separator, [pl.String()] * width)
     if body is None:
         return None
     # Blank lines at the end come back as rows of nulls.
-    ending = text[-4096:]
+    ending = text[-4096:] if piece.is_last else b""
     body = body.head(len(body) - max(0, ending[len(ending.rstrip(b"\r\n")) :].count(b"\n") - 1))
     texts = [series for series in body.iter_columns() if series.dtype == pl.String]
     is_quoted = text.find(b'"', start) >= 0
     if b"\r" in text and any(series.str.contains("\r", literal=True).any() for series in texts):
         return None
     holds_quotes = is_quoted and any(series.str.contains('["\n]').any() for series in texts)
-    if holds_quotes and not _quotes_are_regular(text, start, separator):
+    if holds_quotes and not quotes_are_regular(text, start, separator):
         return None
     if any((series.str.len_bytes() > MAX_CELL_CHARACTERS).any() for series in texts):
         return None
     # Polars pads a short row with nulls, so where the last column has any, the separators are counted.
     if body.to_series(-1).has_nulls():
         inside = sum(series.str.count_matches(separator, literal=True).sum() for series in texts) if is_quoted else 0
-        if _count(text, start, separator) != len(body) * (layout.width - 1) + inside:
+        if _count(text, start, separator) != len(body) * (width - 1) + inside:
             return None
     return body
-
-
-def _quotes_are_regular(text: bytes, start: int, separator: str) -> bool:
-    """Whether every quotation opens and closes a cell, or doubles a mark. Parsers differ on any other."""
-    codes = np.frombuffer(text, np.uint8)
-    marks = np.flatnonzero(codes[start:] == ord('"')) + start
-    is_edge = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
-    before, after = np.maximum(marks[::2] - 1, 0), np.minimum(marks[1::2] + 1, len(codes) - 1)
-    return len(marks) % 2 == 0 and bool(is_edge[codes[before]].all() and is_edge[codes[after]].all())
 
 
 def _lines(body: pl.DataFrame, first: int, is_quoted: bool) -> Sequence[int]:
@@ -116,10 +122,10 @@ def _count(text: bytes, start: int, separator: str) -> int:
     return sum(int(np.count_nonzero(codes[block : block + blocks.step] == ord(separator))) for block in blocks)
 
 
-def _parse(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]) -> pl.DataFrame | None:
+def _parse(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
     schema = {f"column_{index + 1}": dtype for index, dtype in enumerate(types)}
     try:
-        body = pl.read_csv(text, has_header=False, separator=separator, skip_lines=layout.first_line - 1, schema=schema)
+        body = pl.read_csv(piece.text, has_header=False, separator=separator, skip_lines=piece.skip, schema=schema)
     except pl.exceptions.PolarsError:
         return None
     floats = [series for series in body.iter_columns() if series.dtype == pl.Float64]
@@ -129,8 +135,8 @@ def _parse(text: bytes, separator: str, layout: Layout, types: list[pl.DataType]
     return body
 
 
-def _irregular_cells(records: Iterator[Record], layout: Layout) -> Cells:
-    width, lines, lone = layout.width, list[int](), list[int]()
+def _irregular_body(records: Iterator[Record], width: int) -> Body:
+    lines, lone = list[int](), list[int]()
 
     def rows() -> Iterator[list[str]]:
         for record in records:
@@ -151,5 +157,5 @@ def _irregular_cells(records: Iterator[Record], layout: Layout) -> Cells:
         batches.append(pl.Series([cell for cells in batch for cell in cells], dtype=pl.String))
     flat = pl.concat(batches) if batches else pl.Series(dtype=pl.String)
     flat = flat.rechunk()
-    body = pl.DataFrame([flat.gather_every(width, index).alias(str(index)) for index in range(width)])
-    return table_cells(body, lines, layout, lone)
+    body = pl.DataFrame([flat.gather_every(width, index).alias(f"column_{index + 1}") for index in range(width)])
+    return Body(body, lines, lone)

@@ -27,15 +27,21 @@ class Readings:
         """Marks the cells that hold something, but not a value in this reading."""
         return self.text.is_not_null() & self.values(other).is_null()
 
-    @cached_property
+    @property
+    def lead(self) -> int:
+        """How many more cells have a value in the other reading than in the usual one."""
+        return self.usual.null_count() - self.other.null_count()
+
+    @property
     def proven(self) -> bool | None:
         """Whether the column's own cells show the other reading to be right, or the usual one, or neither."""
-        if self.usual is self.other:
-            return None
-        lead = self.usual.null_count() - self.other.null_count()
-        return None if lead == 0 else lead > 0
+        return proof(self.lead)
 
     @cached_property
     def doubtful(self) -> pl.Series:
         """Marks the cells that have a different value in each reading."""
         return (self.usual != self.other).fill_null(False)
+
+
+def proof(lead: int) -> bool | None:
+    return None if lead == 0 else lead > 0

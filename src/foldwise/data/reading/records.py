@@ -40,12 +40,12 @@ class Record(NamedTuple):
         return self.cells[0].startswith(("# ", "##")) or self.is_comment(width)
 
 
-def read_records(text: bytes, separator: str, skip_lines: int = 0) -> Iterator[Record]:
+def read_records(text: bytes, separator: str, skip_lines: int = 0, lines_before: int = 0) -> Iterator[Record]:
     """The records after the first `skip_lines` lines, without blank lines and ruled ones."""
     if csv.field_size_limit() < MAX_CELL_CHARACTERS:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=None)
-    numbered = islice(enumerate(lines, 1), skip_lines, None)
+    numbered = islice(enumerate(lines, lines_before + 1), skip_lines, None)
     for number, line in numbered:
         bare = line.strip(PADDING)
         if not bare or (bare[0] in "`-=+|:" and len(bare) < 2000 and bare != "---" and _DECORATION.fullmatch(bare)):

@@ -1,21 +1,25 @@
-"""From a path to cells. The format is told by the contents, since people name files freely."""
+"""From a path to cells, whole or in batches. The format is told by the contents, since people name files freely."""
 
 import gzip
 import io
 import os
 import sys
 import zlib
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 from foldwise.data.limits import require_memory, require_unpacked
 from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.delimited import read_delimited
 from foldwise.data.reading.options import ReadOptions
-from foldwise.data.reading.structured import is_json, read_json, read_parquet
-from foldwise.data.reading.text import as_utf8
+from foldwise.data.reading.parquet import folder_parts, read_parquet
+from foldwise.data.reading.structured import is_json, read_json
+from foldwise.data.reading.text import Decoder
 from foldwise.errors import InputError
 
 STANDARD_INPUT = "-"
@@ -25,57 +29,149 @@ _BLOCK = 2**24
 _LEAST_COPIES = 2
 
 
-def read_cells(path: str | os.PathLike[str], read: ReadOptions, trained: Collection[str] = ()) -> Cells:
-    """`trained` has the names that a model expects, if the rows are for one."""
-    data = _file_bytes(path)
-    if data.startswith(_GZIP):
-        data = _unpacked(data)
-    if data.startswith(_WORKBOOKS):
-        from foldwise.data.reading.workbook import read_workbook
+@contextmanager
+def opened(path: str | os.PathLike[str], batch_bytes: int | None = None) -> Iterator["Source"]:
+    """With `batch_bytes`, text and Parquet come in batches of about that size. Otherwise a table is one batch."""
+    place = Path(path).expanduser()
+    with _file_errors(), ExitStack() as cleanup:
+        if os.fspath(path) != STANDARD_INPUT and (place.is_dir() or (place.is_file() and place.stat().st_size)):
+            yield Source(place, batch_bytes)
+            return
+        pipe = sys.stdin.buffer if os.fspath(path) == STANDARD_INPUT else cleanup.enter_context(place.open("rb"))
+        copy = cleanup.enter_context(SpooledTemporaryFile(batch_bytes)) if batch_bytes else None
+        yield Source(_Pipe(pipe, copy), batch_bytes)
 
-        return read_workbook(data, read, trained)
+
+@dataclass(frozen=True, eq=False)
+class _Pipe:
+    stream: IO[bytes]
+    copy: IO[bytes] | None
+    """What has been read so far, where it may be wanted again."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self.copy is None:
+            return self.stream.read(size)
+        self.copy.seek(offset)
+        if not (data := self.copy.read(size)):
+            self.copy.write(data := self.stream.read(size))
+        return data
+
+
+class _PipeReader(io.RawIOBase):
+    def __init__(self, pipe: _Pipe) -> None:
+        self._pipe, self._offset = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._pipe.read(self._offset, len(buffer))
+        buffer[: len(data)] = data
+        self._offset += len(data)
+        return len(data)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file, a folder or a pipe. In batches it can be read again, for what only the whole table can settle."""
+
+    origin: Path | _Pipe
+    batch_bytes: int | None
+
+    def batches(self, read: ReadOptions, trained: Collection[str] = ()) -> Iterator[Cells]:
+        """`trained` has the names that a model expects, if the rows are for one."""
+        path = self.origin if isinstance(self.origin, Path) else None
+        if path is not None and path.is_dir():
+            _refuse_sheet(read)
+            yield from read_parquet(folder_parts(path), self.batch_bytes)
+            return
+        size = path.stat().st_size if path else 0
+        with _file_errors(), self._open() as file:
+            if path is not None and file.peek().startswith(_PARQUET):
+                _refuse_sheet(read)
+                yield from read_parquet({path: {}}, self.batch_bytes)
+                return
+            if self.batch_bytes is None:
+                require_memory(_LEAST_COPIES * size, "Reading this table")
+            for cells in self._from_bytes(_blocks(file, self.batch_bytes, size), read, trained):
+                if size and not cells.is_last:  # The reader is a block ahead of the rows.
+                    cells = replace(cells, share=max(1, file.tell() - (self.batch_bytes or 0)) / size)
+                yield cells
+
+    def _open(self) -> io.BufferedReader:
+        return self.origin.open("rb") if isinstance(self.origin, Path) else io.BufferedReader(_PipeReader(self.origin))
+
+    def _blocks_again(self) -> Iterator[bytes]:
+        with self._open() as file:
+            yield from _blocks(file, self.batch_bytes, 0)
+
+    def _from_bytes(self, blocks: Iterator[bytes], read: ReadOptions, trained: Collection[str]) -> Iterator[Cells]:
+        start, blocks = _peeked(blocks)
+        if start.startswith(_WORKBOOKS):
+            from foldwise.data.reading.workbook import read_workbook
+
+            yield read_workbook(_joined(blocks), read, trained)
+            return
+        _refuse_sheet(read)
+        if start.startswith(_PARQUET):
+            yield from read_parquet({_joined(blocks): {}}, self.batch_bytes)
+            return
+        decoder = Decoder(read.encoding, self._blocks_again if self.batch_bytes else None)
+        start, texts = _peeked(decoder.as_utf8(blocks if self.batch_bytes else iter([_joined(blocks)])))
+        try:
+            if is_json(start):
+                batches = iter([read_json(_joined(texts))])
+            else:
+                batches = read_delimited(texts, read, trained, lambda: self.batches(read, trained))
+            for cells in batches:
+                yield replace(cells, notes=(*decoder.notes, *cells.notes))
+        except UnicodeDecodeError:
+            raise InputError("It is not UTF-8 text, or it was cut short. Name its encoding with --encoding.") from None
+
+
+def _refuse_sheet(read: ReadOptions) -> None:
     if read.sheet is not None:
         raise InputError("It is not a workbook, so it has no sheets. Leave out --sheet.")
-    if data.startswith(_PARQUET):
-        return read_parquet(data)
-    text, notes = as_utf8(data, read.encoding)
-    del data
-    try:
-        cells = read_json(text) if is_json(text) else read_delimited(text, read, trained)
-    except UnicodeDecodeError:
-        raise InputError("It is not UTF-8 text, or it was cut short. Name its encoding with --encoding.") from None
-    return replace(cells, notes=(*notes, *cells.notes))
 
 
-def _file_bytes(path: str | os.PathLike[str]) -> bytes:
+@contextmanager
+def _file_errors() -> Iterator[None]:
     try:
-        if os.fspath(path) == STANDARD_INPUT:
-            return _drained(sys.stdin.buffer)
-        with Path(path).expanduser().open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            require_memory(_LEAST_COPIES * size, "Reading this table")
-            return file.read() if size else _drained(file)
+        yield
     except FileNotFoundError:
         raise InputError("There is no such file.") from None
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
 
 
-def _unpacked(data: bytes) -> bytes:
-    packed = io.BytesIO(data)
+def _blocks(file: io.BufferedReader, batch_bytes: int | None, file_size: int) -> Iterator[bytes]:
+    """The file's bytes, unpacked."""
+    if not file.peek().startswith(_GZIP):
+        yield from iter(lambda: file.read(batch_bytes or file_size or _BLOCK), b"")
+        return
+    unpacked = gzip.GzipFile(fileobj=file, mode="rb")
     try:
-        return _drained(gzip.GzipFile(fileobj=packed), packed)
+        while block := unpacked.read(batch_bytes or _BLOCK):
+            require_unpacked(unpacked.tell(), file.tell())
+            yield block
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"It is damaged gzip ({error}).") from None
 
 
-def _drained(stream: IO[bytes] | gzip.GzipFile, packed: IO[bytes] | None = None) -> bytes:
-    """All of a stream whose size is not known beforehand, unless it passes a limit."""
-    whole = io.BytesIO()
-    while block := stream.read(_BLOCK):
-        size = whole.tell() + len(block)
-        if packed is not None:
-            require_unpacked(size, packed.tell())
-        require_memory(_LEAST_COPIES * size, "Reading this table")
+def _peeked(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Enough of the start to tell the format by, and all the blocks."""
+    first = next(blocks, b"")
+    return first[: 2**20], chain(iter([first]), blocks)
+
+
+def _joined(blocks: Iterator[bytes]) -> bytes:
+    """All of a stream whose size may not be known beforehand, unless it passes a limit."""
+    whole = io.BytesIO(next(blocks, b""))
+    whole.seek(0, io.SEEK_END)
+    for block in blocks:
+        require_memory(_LEAST_COPIES * (whole.tell() + len(block)), "Reading this table")
         whole.write(block)
     return whole.getvalue()

@@ -1,6 +1,5 @@
-"""Parquet and JSON, whose columns come with names and types."""
+"""JSON, and what it shares with Parquet: columns that come with names and types."""
 
-import io
 import json
 import re
 from collections.abc import Sequence
@@ -17,17 +16,7 @@ from foldwise.errors import InputError
 _JSON_START = re.compile(rb'(?:(?:#|//|```)[^\n]*\n){0,100}\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
 _REMARKS = (b"#", b"//", b"```")
 _BYTES_PER_CELL = 16
-_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-
-
-def read_parquet(data: bytes) -> Cells:
-    try:
-        table = pl.scan_parquet(io.BytesIO(data))
-        _require_room(table.select(pl.len()).collect().item(), len(table.collect_schema()))
-        frame = table.collect()
-    except _FAULTS as error:
-        raise InputError(f"It is damaged Parquet ({str(error).partition(chr(10))[0]}).") from None
-    return _cells(frame, range(1, len(frame) + 1), "row")
+FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def is_json(text: bytes) -> bool:
@@ -43,21 +32,21 @@ def read_json(text: bytes) -> Cells:
         lines, place = text.splitlines(), "line"
     numbers = [number for number, line in enumerate(lines, 1) if line.strip() and not line.startswith(_REMARKS)]
     objects = [lines[number - 1] for number in numbers]
-    with suppress(*_FAULTS):
-        return _cells(_json_frame(objects), numbers, place)
+    with suppress(*FAULTS):
+        return typed_cells(_json_frame(objects), numbers, place)
     # Python's parser names a faulty line, and takes the NaN that Python writes and Polars refuses.
     parsed = [_parsed(line, number) for line, number in zip(objects, numbers, strict=True)]
     if odd := [number for item, number in zip(parsed, numbers, strict=True) if not isinstance(item, dict)]:
         raise InputError(f"{place.capitalize()} {odd[0]} is not a JSON object.")
     try:
-        return _cells(_json_frame([json.dumps(item).encode() for item in parsed]), numbers, place)
-    except _FAULTS as error:
+        return typed_cells(_json_frame([json.dumps(item).encode() for item in parsed]), numbers, place)
+    except FAULTS as error:
         raise InputError(f"Its objects do not make one table ({str(error).partition(chr(10))[0]}).") from None
 
 
 def _json_frame(objects: list[bytes]) -> pl.DataFrame:
     table = pl.scan_ndjson(b"\n".join(objects), infer_schema_length=None)
-    _require_room(len(objects), len(table.collect_schema()))
+    require_room(len(objects), len(table.collect_schema()))
     return table.collect()
 
 
@@ -69,12 +58,12 @@ def _parsed(text: bytes, first_line: int) -> Any:
         raise InputError(f"Line {line} is not valid JSON ({getattr(error, 'msg', error)}).") from None
 
 
-def _require_room(rows: int, columns: int) -> None:
+def require_room(rows: int, columns: int) -> None:
     require_columns(columns)
     require_memory(_BYTES_PER_CELL * rows * columns, f"A table of {rows:,} × {columns:,} cells")
 
 
-def _cells(frame: pl.DataFrame, lines: Sequence[int], place: str) -> Cells:
+def typed_cells(frame: pl.DataFrame, lines: Sequence[int], place: str) -> Cells:
     columns = [flat for series in frame.iter_columns() for flat in _flattened(series)]
     names, notes = usable_names([series.name for series in columns])
     named = pl.DataFrame([series.alias(name) for series, name in zip(columns, names, strict=True)])

@@ -1,6 +1,8 @@
 """From a file's bytes to UTF-8."""
 
 import codecs
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 import chardet
 
@@ -8,21 +10,65 @@ from foldwise.errors import InputError
 
 # What spreadsheets save. Left to choose from every encoding, chardet misreads many short tables.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp874", "cp949")
+_AS_IT_IS = ("ascii", "utf-8", "utf-8-sig")
+_TELLING_LINES = 2000
 
 
-def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
-    """The text in UTF-8, which is what Polars reads, and a note if it was found to be in another encoding."""
-    name = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)["encoding"]
+class Decoder:
+    """`again` gives the blocks once more, where there may be several."""
+
+    def __init__(self, encoding: str | None, again: Callable[[], Iterator[bytes]] | None = None) -> None:
+        self._given = self._name = encoding
+        self._again = again
+
+    def as_utf8(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """The text in UTF-8, which is what Polars reads. While it is ASCII, its encoding stays open."""
+        decoder, mark = None, codecs.BOM_UTF8
+        try:
+            for block in blocks:
+                if self._given is None and (self._name is None or (self._name == "ascii" and not block.isascii())):
+                    self._name = self._judged(block)
+                self._name = codecs.lookup(self._name or "").name
+                if self._name not in _AS_IT_IS:
+                    decoder = decoder or _decoder(self._name)
+                    block = decoder.decode(block).encode()
+                yield block.removeprefix(mark)
+                mark = b""
+            if decoder and (rest := decoder.decode(b"", final=True)):
+                yield rest.encode()
+        except LookupError:
+            raise InputError(f'No encoding "{self._name}". Try one such as utf-8, cp1252 or shift_jis.') from None
+        except UnicodeError as error:
+            raise InputError(f"It is not {self._name} text ({error}). Name its encoding with --encoding.") from None
+
+    def _judged(self, block: bytes) -> str:
+        """One block may hold too few letters to tell the older encodings apart, so the rest are asked too."""
+        name = _detected(block)
+        if self._again is None or name.lower().startswith(("ascii", "utf")) or not any(islice(self._again(), 1, 2)):
+            return name
+        return _detected(b"".join(islice(_lines_beyond_ascii(self._again()), _TELLING_LINES)))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self._given or self._name in (None, *_AS_IT_IS):
+            return ()
+        return (f"The text was read as {self._name}. If letters look wrong, name its encoding with --encoding.",)
+
+
+def _detected(block: bytes) -> str:
+    name = chardet.detect(block, max_bytes=len(block) + 1, include_encodings=ENCODINGS)["encoding"]
     if name is None:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
-    try:
-        if (name := codecs.lookup(name).name) in ("ascii", "utf-8", "utf-8-sig"):
-            return data.removeprefix(codecs.BOM_UTF8), ()
-        text = data.decode(name).encode().removeprefix(codecs.BOM_UTF8)
-    except LookupError:
-        raise InputError(f'No encoding "{name}". Try one such as utf-8, cp1252 or shift_jis.') from None
-    except UnicodeError as error:
-        raise InputError(f"It is not {name} text ({error}). Name its encoding with --encoding.") from None
-    if encoding:
-        return text, ()
-    return text, (f"The text was read as {name}. If letters look wrong, name its encoding with --encoding.",)
+    return name
+
+
+def _lines_beyond_ascii(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for block in chain(blocks, [b"\n."]):
+        *lines, rest = (rest + block).splitlines(keepends=True)
+        yield from (line for line in lines if not line.isascii())
+
+
+def _decoder(name: str) -> codecs.IncrementalDecoder:
+    "".encode(name)  # Refuses codecs such as "zip", which do not give text.
+    return codecs.getincrementaldecoder(name)()

@@ -17,7 +17,7 @@ from foldwise.data.reading.names import find_name
 from foldwise.data.reading.numbers import COULD_BE_THOUSANDS
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.records import Record, first_records
-from foldwise.data.reading.rows import table_cells
+from foldwise.data.reading.rows import Body, Sieve
 from foldwise.errors import InputError
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]*)(\d*)[^<>]*(?<!/)>""")
@@ -41,7 +41,7 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
     rows = enumerate(text.slice(skip).fill_null("").iter_rows(), skip + 1)
     head = list(first_records(Record(line, list(cells)) for line, cells in rows))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
-    cells = table_cells(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1), layout)
+    cells = Sieve(layout).cells(Body(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1)))
     return replace(cells, place="row", point_is_decimal=point_is_decimal, notes=(*notes, *cells.notes))
 
 
