@@ -25,8 +25,7 @@ class _Rows(NamedTuple):
     """Each row's line, and then the columns to keep, under their positions."""
 
     def part(self, rows: slice) -> "_Rows":
-        numbers, codes = self.features.numbers[rows], self.features.codes[rows]
-        return _Rows(Features(numbers, codes, self.features.is_complete), self.copied[rows])
+        return _Rows(self.features.take(rows), self.copied[rows])
 
     def then(self, later: "_Rows") -> "_Rows":
         one, other = self.features, later.features

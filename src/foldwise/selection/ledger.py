@@ -15,7 +15,6 @@ from foldwise.data.problem import Problem
 from foldwise.data.repeats import find_copies
 from foldwise.data.row_hashes import RowValues
 from foldwise.data.sampling import Reservoir
-from foldwise.data.schema import Features
 from foldwise.data.target import target_array
 from foldwise.errors import rows_counted_after
 from foldwise.models.model import Model
@@ -67,9 +66,7 @@ class Ledger:
         for start in range(0, len(batch), size):
             rows = slice(start, start + size)
             with rows_counted_after(self.rows + start):
-                outputs = self.model.outputs(
-                    Features(features.numbers[rows], features.codes[rows], features.is_complete)
-                )
+                outputs = self.model.outputs(features.take(rows))
             lots = self._random.integers(UNITS, size=len(outputs), dtype=np.int16)
             own_keys = None if keys is None else keys[rows]
             pickle.dump(

@@ -42,11 +42,11 @@ class Decoder:
             raise InputError(f"It is not {self._name} text ({error}). Name its encoding with --encoding.") from None
 
     def _judged(self, block: bytes) -> str:
-        """One block may hold too few letters to tell the older encodings apart, so the rest are asked too."""
-        name = _detected(block)
-        if self._again is None or name.lower().startswith(("ascii", "utf")) or not any(islice(self._again(), 1, 2)):
+        """The older encodings differ only in lines beyond ASCII, so those of the whole text tell them apart."""
+        if (name := _detected(block)).lower().startswith(("ascii", "utf")):
             return name
-        return _detected(b"".join(islice(_lines_beyond_ascii(self._again()), _TELLING_LINES)))
+        lines = _lines_beyond_ascii(iter([block]) if self._again is None else self._again())
+        return _detected(b"".join(islice(lines, _TELLING_LINES)) or block)
 
     @property
     def notes(self) -> tuple[str, ...]:
