@@ -1,6 +1,7 @@
 """`evaluate` on a file, a batch at a time."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import Any
@@ -36,13 +37,13 @@ def score_file(
         problem = pose_problem(first, None, targets, **roles)
         scores, notes = score_model(model, problem, metric, wishes=wishes), problem.notes
     else:
-        wishes.settle(model.coding, model.decision)  # A mistake in them should show before the work, not after.
+        model = replace(model, decision=wishes.settle(model.coding, model.decision))
         tables = chain(iter([first]), tables)
         del first
         with TemporaryFile() as file:
             ledger = Ledger(model, file, keys_are_times=roles["groups"] is None)
             notes = _fill(ledger, tables, targets, roles)
-            scores = score_ledger(ledger, metric, wishes)
+            scores = score_ledger(ledger, metric)
     scores.notes = (*notes, *scores.notes)
     return scores
 

@@ -43,6 +43,7 @@ class Predictions:
     read: ReadOptions
     keep: Sequence[str] = ()
     level: float | None = None
+    top: int | None = None
     rows: int = field(default=0, init=False)
     _reading_notes: tuple[str, ...] = ()
     _kept_names: Sequence[str] = ()
@@ -98,7 +99,7 @@ class Predictions:
     def _predicted(self, block: _Rows) -> pl.DataFrame:
         model, features, (lines, *kept) = self.model, block.features, block.copied
         outputs = model.outputs(features)
-        predictions = prediction_frame(model.coding, outputs, model.decode(outputs))
+        predictions = prediction_frame(model.coding, outputs, model.decode(outputs), self.top)
         if self.level is not None:
             ends = model.around(outputs, model.interval_offsets(features, self.level))
             for side, header in enumerate(("low", "high")):

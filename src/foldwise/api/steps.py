@@ -23,6 +23,7 @@ from foldwise.models.decision import Decision, Wishes, default_decision
 from foldwise.report.evidence import Finding
 from foldwise.selection.assembly import assemble
 from foldwise.selection.contest import Budget, Contest, hold_contest
+from foldwise.selection.digest import needs_digest, too_many_chances
 from foldwise.selection.evaluation import Scores, model_outputs, require_probabilities, score_model
 from foldwise.selection.intervals import Score
 from foldwise.selection.marking import Marking
@@ -74,7 +75,11 @@ def rows_to_use(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOpti
 def set_out(problem: Problem, task: str | None, cv: Any, test_size: float, seed: int) -> Setting:
     guess = settle_task(problem.target, task)
     parts = partition(problem, guess.is_classes, cv, test_size, seed)
-    return Setting(problem, guess, task, parts, _dataset(parts.development, guess, task))
+    dataset = _dataset(parts.development, guess, task)
+    if needs_digest(dataset.coding, len(dataset)):
+        hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
+        raise too_many_chances("Comparing and blending models", dataset.coding, hint)
+    return Setting(problem, guess, task, parts, dataset)
 
 
 def _dataset(problem: Problem, guess: Guess, task: str | None) -> Dataset:

@@ -35,6 +35,9 @@ def predict(
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add each row's prediction interval, such as 0.95.")
     ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", help="Give the K likeliest classes, not every class's probability.")
+    ] = None,
     positive: Positive = None,
     costs: Costs = None,
     threshold: Threshold = None,
@@ -53,7 +56,8 @@ def predict(
     fitted = getattr(loaded, "model_", loaded).with_decision(
         positive=positive, costs=cost_pair(costs), threshold=threshold
     )
-    predictions, records = Predictions(fitted, file, read, keep or [], interval), Spool()
+    top = None if top is None else fitted.checked_top(top)
+    predictions, records = Predictions(fitted, file, read, keep or [], interval, top), Spool()
     frames = _recorded(predictions, records) if as_json else predictions
     lines = (csv_bytes(frame, has_header=number == 0) for number, frame in enumerate(frames))
     if out:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
@@ -15,10 +16,18 @@ _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
 
 
-def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array) -> pl.DataFrame:
-    """`prediction`, or `prediction_<name>` for each of several targets; then `probability_<label>` for each class."""
+def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array, top: int | None = None) -> pl.DataFrame:
+    """`prediction`, or `prediction_<name>` for each of several targets; then `probability_<label>` for each class.
+
+    With `top`, the likeliest classes come instead, as `top_<place>` and `top_<place>_probability`.
+    """
     columns = target_columns("prediction", coding.names, predictions)
-    if coding.task != "regression":
+    if top is not None:
+        ranking = coding.ranking(outputs, top)
+        chances = np.take_along_axis(coding.probabilities(outputs), ranking, axis=1)
+        for place, (labels, values) in enumerate(zip(coding.classes[ranking.T], chances.T, strict=True), 1):
+            columns += [*target_columns(f"top_{place}", (), labels), pl.Series(f"top_{place}_probability", values)]
+    elif coding.task != "regression":
         by_class = zip(coding.classes, coding.probabilities(outputs).T, strict=True)
         columns += [pl.Series(f"probability_{label}", values) for label, values in by_class]
     return pl.DataFrame(columns)

@@ -16,6 +16,8 @@ Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
 # Probabilities that were saved with two decimals can miss a sum of 1 by this much.
 _SUM_TOLERANCE = 0.011
+# A pass over the logits for each place is quicker than a sort, up to about this many.
+_MOST_PICKED_IN_TURN = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +89,23 @@ class TargetCoding:
             return outputs if self.columns else outputs[:, 0]
         if self.task == "multilabel":
             return (outputs > 0).astype(np.int64)
-        numbers = (outputs[:, 0] > 0).astype(np.intp) if self.task == "binary" else outputs.argmax(axis=1)
-        return self.classes[numbers]
+        return self.classes[likeliest_class(outputs)]
+
+    def ranking(self, logits: Floats, count: int) -> Array:
+        """The numbers of each row's `count` likeliest classes, from the likeliest down. Equals keep their order."""
+        rest = np.hstack([-logits, logits]) if self.task == "binary" else logits.copy()
+        if count > _MOST_PICKED_IN_TURN:
+            return np.argsort(-rest, axis=1, kind="stable")[:, :count]
+        picks = np.empty((len(rest), count), np.intp)
+        for place in picks.T:
+            place[:] = rest.argmax(axis=1)
+            rest[np.arange(len(rest)), place] = -np.inf
+        return picks
+
+
+def likeliest_class(logits: Floats) -> Array:
+    """Its number, from logits along the last axis. A lone logit is that of the second of two classes."""
+    return np.asarray(logits[..., 0] > 0 if logits.shape[-1] == 1 else logits.argmax(axis=-1), np.intp)
 
 
 def code_numbers(y: Any) -> TargetCoding:

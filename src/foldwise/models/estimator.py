@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
+from foldwise.data.schema import Features
 from foldwise.data.target import TargetCoding, code_classes, code_numbers
 from foldwise.errors import FitError, InputError
 from foldwise.models.jobs import Assignment, Job, Settings
@@ -54,7 +55,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
         is_large = dataset.features.numbers.size > _CELLS_FOR_A_THREAD
         with one_blas_thread:
-            if is_large and thread_count(getattr(self, "n_jobs", -1)) > 1:
+            if is_large and thread_count(self._threads) > 1:
                 # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
                 with ThreadPoolExecutor(1) as pool:
                     pending = pool.submit(quick_profile, dataset, rows)
@@ -65,8 +66,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        outputs = self._outputs(X)
-        return self.model_.decode(outputs)
+        return self._model.predictions(self._features(X), None, self._threads)
 
     def unusual(self, X: Any) -> pl.Series:
         """Why each row is unlike the training rows, or null where it is like them."""
@@ -94,9 +94,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             check_is_fitted(self)
         return self.model_
 
-    def _outputs(self, X: Any) -> Floats:
-        features = self._model.schema.features(X, type(self).__name__)
-        return self.model_.outputs(features, getattr(self, "n_jobs", -1))
+    def _features(self, X: Any) -> Features:
+        return self._model.schema.features(X, type(self).__name__)
+
+    @property
+    def _threads(self) -> int | None:
+        return getattr(self, "n_jobs", -1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -137,10 +140,13 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def classes_(self) -> Array:
         return self.model_.classes_
 
-    def predict_proba(self, X: Any) -> Floats:
-        """A probability for each row and each of `classes_`."""
-        logits = self._outputs(X)
-        return self.model_.coding.probabilities(logits)
+    def predict(self, X: Any, *, top: int | None = None) -> Array:
+        """Each row's label; or its `top` likeliest labels, likeliest first."""
+        return self._model.predictions(self._features(X), top, self._threads)
+
+    def predict_proba(self, X: Any, *, top: int | None = None) -> Floats:
+        """A probability for each row and each of `classes_`; or for each label that `predict` gives with `top`."""
+        return self._model.probabilities(self._features(X), top, self._threads)
 
     def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> Self:
         """A fitted copy whose `predict` decides in another way. Its probabilities are the same."""
@@ -150,7 +156,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """The logits: one for each row if there are two labels, and otherwise one for each class."""
-        logits = self._outputs(X)
+        logits = self._model.outputs(self._features(X), self._threads)
         return logits[:, 0] if self.model_.coding.task == "binary" else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -1,6 +1,9 @@
 """The one shape of a fitted model: a schema, a target coding, weighted members, a temperature and summaries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,11 +13,12 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.fingerprint import Fingerprint
+from foldwise.data.limits import require_memory
 from foldwise.data.schema import Features, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, RowError
 from foldwise.kernels.propagation import Design
-from foldwise.models.arguments import choice, number
+from foldwise.models.arguments import choice, number, whole_number
 from foldwise.models.decision import Decision, Wishes, decided, default_decision
 from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.linear.t_intervals import t_offsets
@@ -22,8 +26,8 @@ from foldwise.models.residuals import Residuals, summarise_residuals
 from foldwise.models.unusual.profile import Profile
 from foldwise.threads import map_blocks, one_blas_thread
 
-# Rows are encoded and predicted this many at a time, which bounds the memory and the wait for Ctrl-C.
-_BLOCK_ROWS = 4096
+# A block has at most this many rows and outputs in all, which bounds the memory and the wait for Ctrl-C.
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**21
 
 
 class Predictor(Protocol):
@@ -84,19 +88,44 @@ class Model:
             raise AttributeError("A regression model has no classes.")
         return self.coding.classes
 
-    def predict(self, X: Any) -> Array:
-        """A label or a value for each row of a frame or an array."""
-        return self.decode(self.outputs(self.schema.features(X)))
+    def predict(self, X: Any, *, top: int | None = None) -> Array:
+        """A label or a value for each row of a frame or an array; or its `top` likeliest labels, likeliest first."""
+        return self.predictions(self.schema.features(X), top)
+
+    def predictions(self, features: Features, top: int | None = None, n_jobs: int | None = -1) -> Array:
+        if top is None:
+            return self.by_blocks(features, lambda _, outputs: self.decode(outputs), n_jobs)
+        coding, count = self.coding, self.checked_top(top)
+        return self.by_blocks(features, lambda _, logits: coding.classes[coding.ranking(logits, count)], n_jobs)
+
+    def checked_top(self, top: int) -> int:
+        if self.coding.task == "regression":
+            raise InputError("top is for classes, and this model predicts quantities.")
+        if whole_number("top", top, 1) > len(self.coding.classes):
+            raise InputError(f"top can be at most {len(self.coding.classes):,}, the number of classes, not {top}.")
+        return int(top)
 
     def decode(self, outputs: Floats) -> Array:
         """Predictions in the user's own labels or units, by the threshold if there is one."""
         return self.coding.decode(decided(outputs, self.decision))
 
-    def predict_proba(self, X: Any) -> Floats:
-        """A probability for each row and each of `classes_`."""
-        if self.coding.task == "regression":
+    def predict_proba(self, X: Any, *, top: int | None = None) -> Floats:
+        """A probability for each row and each of `classes_`; or for each label that `predict` gives with `top`."""
+        return self.probabilities(self.schema.features(X), top)
+
+    def probabilities(self, features: Features, top: int | None = None, n_jobs: int | None = -1) -> Floats:
+        if (coding := self.coding).task == "regression":
             raise InputError("This model predicts quantities, so it has no probabilities. Use predict.")
-        return self.coding.probabilities(self.outputs(self.schema.features(X)))
+        if top is None:
+            size = 8 * len(features) * coding.outputs
+            require_memory(size, "A probability for each row and class", "Ask for the likeliest few, as with top=5.")
+            return self.by_blocks(features, lambda _, logits: coding.probabilities(logits), n_jobs)
+        count = self.checked_top(top)
+
+        def of_likeliest(rows: slice, logits: Floats) -> Floats:
+            return np.take_along_axis(coding.probabilities(logits), coding.ranking(logits, count), axis=1)
+
+        return self.by_blocks(features, of_likeliest, n_jobs)
 
     def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> "Model":
         """A copy whose `predict` decides in another way. Its probabilities are the same."""
@@ -170,17 +199,33 @@ class Model:
 
     def outputs(self, features: Features, n_jobs: int | None = -1) -> Floats:
         """Logits or values in float64, a row for each row of `features`."""
-        outputs = np.zeros((len(features), self.coding.outputs))
+        require_memory(8 * len(features) * self.coding.outputs, "Holding every output", "Pass fewer rows at a time.")
+        return self.by_blocks(features, lambda _, outputs: outputs, n_jobs)
+
+    def by_blocks(self, features: Features, keep: Callable[[slice, Floats], Array], n_jobs: int | None = -1) -> Array:
+        """What `keep` makes of each block of rows and their outputs, which are never held all at once."""
+        size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.coding.outputs))
+
+        def kept(start: int, count: int) -> Array:
+            rows = slice(start, min(start + count, len(features)))
+            return keep(rows, self._block_outputs(features, rows))
 
         def fill(start: int) -> None:
-            rows = slice(start, start + _BLOCK_ROWS)
-            for member in self.members:
-                outputs[rows] += np.float64(member.weight / self.temperature) * member.outputs(features, rows)
+            whole[start : start + size] = kept(start, size)
 
         with one_blas_thread:
-            map_blocks(fill, range(0, len(features), _BLOCK_ROWS), n_jobs)
+            if len(features) <= size:
+                return kept(0, size)
+            example = kept(0, 1)
+            whole = np.empty((len(features), *example.shape[1:]), example.dtype)
+            map_blocks(fill, range(0, len(features), size), n_jobs)
+        return whole
+
+    def _block_outputs(self, features: Features, rows: slice) -> Floats:
+        shares = (np.float64(m.weight / self.temperature) * m.outputs(features, rows) for m in self.members)
+        outputs: Floats = reduce(iadd, shares)
         if not (finite := np.isfinite(outputs)).all():
-            raise RowError("Row ", finite.all(axis=1).argmin() + 1, " holds values too large for this model.")
+            raise RowError("Row ", rows.start + finite.all(axis=1).argmin() + 1, " holds values too large for this model.")
         return outputs
 
     def check(self) -> None:

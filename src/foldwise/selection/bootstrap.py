@@ -10,6 +10,7 @@ from foldwise.data.holdout import Fold, purge_groups
 from foldwise.errors import InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
 from foldwise.models.jobs import LazyFolds
+from foldwise.selection.digest import needs_digest, too_many_chances
 from foldwise.selection.evaluation import model_outputs
 from foldwise.selection.foreign import dataset_for, inputs_of
 from foldwise.selection.intervals import Score, resampled_score
@@ -92,6 +93,8 @@ def bootstrap(
     method = choice("method", method or (".632+" if order_by is None else "oob"), ("oob", ".632", ".632+"))
     if order_by is not None and method != "oob":
         raise InputError(f'{method} scores a model on its own rows, which order_by forbids. Use method="oob".')
+    if method != "oob" and needs_digest(dataset.coding, len(dataset)):
+        raise too_many_chances(f"The {method} bootstrap", dataset.coding, 'Use method="oob".')
     if len(dataset) < 2 or any(ranks is not None and not ranks.any() for ranks in (dataset.groups, dataset.times)):
         raise InputError("The bootstrap needs at least two rows, and two groups or times if there are any.")
     seed, measure = seed_from(random_state), find_metric(metric, dataset)

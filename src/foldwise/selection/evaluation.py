@@ -18,7 +18,8 @@ from foldwise.data.target import TargetCoding, code_classes, code_numbers, targe
 from foldwise.errors import InputError
 from foldwise.models.decision import Decision, Wishes, default_decision
 from foldwise.models.model import Model
-from foldwise.selection.foreign import foreign_outputs, offers
+from foldwise.selection.digest import digest, digests_of, left_out_note, needs_digest, too_many_chances
+from foldwise.selection.foreign import foreign_outputs, in_parts, offers, take_rows
 from foldwise.selection.given import GivenModel
 from foldwise.selection.intervals import Score, held_out_score, resampled_score
 from foldwise.selection.marking import Marking
@@ -69,25 +70,48 @@ def score_model(
     require_probabilities(fitted, trained, decision)
     if known is not None:
         notes += overlap_notes(known, lambda: RowValues.of(dataset.features, dataset.targets).hashes)
-    own = own_model(fitted)
-    outputs: dict[Needs, Floats] = {} if own is None else {"probabilities": own.outputs(dataset.features)}
+    if is_digested := needs_digest(trained, len(dataset)):
+        notes.append(auc_note(trained))
+    own, outputs = own_model(fitted), dict[Needs, Floats]()
     rows, scores = dataset if known is None else with_copies_as_groups(dataset), Scores()
-    for measure in chosen_metrics(metric, dataset, decision):
+    for measure in chosen_metrics(metric, dataset, decision, is_digested):
         if own is not None or offers(fitted, measure.needs, coding):
             needs: Needs = "probabilities" if own is not None else measure.needs
             if needs not in outputs:
-                outputs[needs] = foreign_outputs(fitted, problem.inputs, trained, needs)
+                outputs[needs] = _answers(fitted, dataset, trained, needs, decision)
             marking = Marking(rows, [Fold(rows.rows[:0], rows.rows)], measure, seed)
-            if not np.isnan((found := score_outputs(marking, widened(outputs[needs], trained, coding))).value):
+            if not np.isnan((found := score_outputs(marking, outputs[needs])).value):
                 scores[measure.name] = found
     scores.decision = None if decision is None else describe_decision(decision, dataset, dataset.rows)
     scores.notes = tuple(notes)
     return scores
 
 
-def chosen_metrics(metric: Any, dataset: Dataset, decision: Decision | None) -> list[Metric]:
+def _answers(fitted: Any, dataset: Dataset, trained: TargetCoding, needs: Needs, decision: Decision | None) -> Floats:
+    """Each row's outputs for the dataset's classes, or their digest."""
+    own, targets = own_model(fitted), dataset.targets
+    if not needs_digest(trained, len(dataset)):
+        outputs = foreign_outputs(fitted, dataset.X, trained, needs) if own is None else own.outputs(dataset.features)
+        return widened(outputs, trained, dataset.coding)
+    if own is not None:
+        return digests_of(replace(own, decision=decision), dataset)
+    digests = (
+        digest(targets[rows], foreign_outputs(fitted, take_rows(dataset.X, rows), trained, needs), decision)
+        for rows in in_parts(dataset.rows, dataset)
+    )
+    return np.concatenate(list(digests))
+
+
+def chosen_metrics(metric: Any, dataset: Dataset, decision: Decision | None, is_digested: bool) -> list[Metric]:
+    if is_digested and metric == "roc_auc":
+        raise too_many_chances("AUC", dataset.coding)
     first = [] if metric is None else [find_metric(metric, dataset, decision)]
-    return [*first, *(m for m in metrics_for(dataset.coding, decision) if all(m.name != f.name for f in first))]
+    done = [m.name for m in first] + ["roc_auc"] * is_digested
+    return [*first, *(m for m in metrics_for(dataset.coding, decision) if m.name not in done)]
+
+
+def auc_note(coding: TargetCoding) -> str:
+    return left_out_note("AUC is left out", coding)
 
 
 def score_outputs(marking: Marking, outputs: Floats) -> Score:

@@ -9,11 +9,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
-from foldwise.data.frames import as_array
+from foldwise.data.frames import as_array, is_sparse
 from foldwise.data.target import TargetCoding, code_classes, code_numbers
 from foldwise.data.task import guess_task
 from foldwise.errors import InputError
+from foldwise.selection.digest import needs_digest
 from foldwise.selection.metrics import Needs
+
+_PART_CELLS = 2**21
 
 
 def require_estimator(estimator: Any) -> None:
@@ -28,9 +31,19 @@ def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
     return Dataset.of(X, y, code_classes(y) if takes_classes else code_numbers(y), **roles)
 
 
+def take_rows(X: Any, rows: Rows) -> Any:
+    return _safe_indexing(X.tocsr() if is_sparse(X) else X, rows)
+
+
+def in_parts(rows: Rows, dataset: Dataset) -> list[Rows]:
+    """A foreign estimator may be slow to start, so it is asked about all the rows at once unless classes are many."""
+    if not needs_digest(dataset.coding, len(dataset)):
+        return [rows]
+    return np.array_split(rows, 1 + len(rows) * dataset.coding.outputs // _PART_CELLS)
+
+
 def inputs_of(estimator: Any, dataset: Dataset, rows: Rows, trained_on: Rows) -> Any:
-    X = dataset.X.tocsr() if hasattr(dataset.X, "tocsr") else dataset.X
-    chosen = _safe_indexing(X, rows)
+    chosen = take_rows(dataset.X, rows)
     return chosen[:, trained_on] if get_tags(estimator).input_tags.pairwise else chosen
 
 

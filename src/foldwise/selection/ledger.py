@@ -18,6 +18,7 @@ from foldwise.data.sampling import Reservoir
 from foldwise.data.target import target_array
 from foldwise.errors import rows_counted_after
 from foldwise.models.model import Model
+from foldwise.selection.digest import digest, digests_of, is_digest, needs_digest
 from foldwise.selection.evaluation import strangers_among, widened, with_strangers
 from foldwise.selection.marking import time_blocks
 from foldwise.selection.pooled_metrics import Answers
@@ -62,11 +63,12 @@ class Ledger:
         else:
             self._note_keys(keys.filter(dataset.weights > 0))
         hashes = np.stack([RowValues.of(features).hashes, RowValues.of(features, targets).hashes])
-        size = max(1, _PAGE_CELLS // self.coding.outputs)
+        is_digested = needs_digest(self.model.coding, self.rows + len(batch))
+        size = len(batch) if is_digested else max(1, _PAGE_CELLS // self.coding.outputs)
         for start in range(0, len(batch), size):
             rows = slice(start, start + size)
             with rows_counted_after(self.rows + start):
-                outputs = self.model.outputs(features.take(rows))
+                outputs = digests_of(self.model, dataset) if is_digested else self.model.outputs(features.take(rows))
             lots = self._random.integers(UNITS, size=len(outputs), dtype=np.int16)
             own_keys = None if keys is None else keys[rows]
             pickle.dump(
@@ -87,10 +89,21 @@ class Ledger:
     def __iter__(self) -> Iterator[Answers]:
         units_of = self._units_by_key if self.has_keys else self._units_by_copies
         for page in self._read():
-            outputs = np.asfortranarray(widened(page.outputs, self.model.coding, self.coding))
+            outputs = np.asfortranarray(self._outputs(page))
             units = page.lots if units_of is None else units_of(page)
             folds = np.zeros(len(outputs), np.intp)
             yield Answers(self.coding, page.targets, outputs, page.weights, folds, units.astype(np.intp))
+
+    def _outputs(self, page: _Page) -> Floats:
+        if not self.is_digested:
+            return widened(page.outputs, self.model.coding, self.coding)
+        # The first pages were written before the rows were known to be so many.
+        is_ready = is_digest(self.model.coding, page.outputs)
+        return page.outputs if is_ready else digest(page.targets, page.outputs, self.model.decision)
+
+    @property
+    def is_digested(self) -> bool:
+        return needs_digest(self.model.coding, self.rows)
 
     @property
     def is_empty(self) -> bool:

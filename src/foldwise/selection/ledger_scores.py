@@ -13,9 +13,10 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
-from foldwise.models.decision import Decision, Wishes, decided
+from foldwise.models.decision import Decision, decided
 from foldwise.selection import pooled_metrics as pooled
-from foldwise.selection.evaluation import Scores, chosen_metrics, decision_record, overlap_notes, stranger_notes
+from foldwise.selection.digest import steered
+from foldwise.selection.evaluation import Scores, auc_note, chosen_metrics, decision_record, overlap_notes, stranger_notes
 from foldwise.selection.intervals import Units, held_out_score
 from foldwise.selection.ledger import UNITS, Ledger
 from foldwise.selection.metrics import Metric
@@ -56,13 +57,14 @@ class _Census:
         return Units(weights, float(rows), len(weights) < self.rows)
 
 
-def score_ledger(ledger: Ledger, wanted: str | None, wishes: Wishes) -> Scores:
+def score_ledger(ledger: Ledger, wanted: str | None) -> Scores:
     """What `score_model` would give on the same rows."""
     trained, census, scores = ledger.model.coding, _Census.of(ledger), Scores()
     notes = stranger_notes(trained, ledger.strangers, ledger.rows)
-    decision = wishes.settle(trained, ledger.model.decision)
+    notes += [auc_note(trained)] if ledger.is_digested else []
+    decision = ledger.model.decision
     no_rows = Dataset(None, None, ledger.coding, np.empty((0, 1)), np.empty(0))
-    for metric in chosen_metrics(wanted, no_rows, decision):
+    for metric in chosen_metrics(wanted, no_rows, decision, ledger.is_digested):
         sums = _unit_sums(metric, ledger, decision)[census.weights > 0]
         if not np.isnan((score := held_out_score(metric, census.units(metric, ledger), sums)).value):
             scores[metric.name] = score
@@ -79,6 +81,8 @@ def _unit_sums(metric: Metric, ledger: Ledger, decision: Decision | None) -> Flo
         return _summed(ledger, metric.losses)
     if ledger.coding.task == "regression":
         return _summed([_two_rows_a_unit(ledger)], metric.losses)
+    if ledger.coding.task == "multiclass" and metric.name in ("balanced_accuracy", "f1"):
+        return _over_classes(ledger, decision, counts_guesses=metric.name == "f1")
     questions, shortfall = _QUESTIONS[metric.name]
     if metric.name == "f1" and ledger.coding.task == "binary" and decision is not None:
         questions = _positive_labels
@@ -88,6 +92,13 @@ def _unit_sums(metric: Metric, ledger: Ledger, decision: Decision | None) -> Flo
 
 def _summed(pages: Iterable[Answers], losses: Callable[[Answers], Floats]) -> Floats:
     return np.asarray(sum(np.bincount(page.units, losses(page) * page.weights, UNITS) for page in pages))
+
+
+def _over_classes(ledger: Ledger, decision: Decision | None, counts_guesses: bool) -> Floats:
+    def pages() -> Iterable[Answers]:
+        return (replace(page, outputs=steered(page.coding, page.outputs, decision)) for page in ledger)
+
+    return _summed(pages(), pooled.mean_over_classes(pages(), counts_guesses))
 
 
 def _two_rows_a_unit(ledger: Ledger) -> Answers:
@@ -110,15 +121,11 @@ Ask = Callable[[Answers], tuple[Array, Array]]
 
 
 def _labels(decision: Decision | None, answers: Answers) -> tuple[Array, Array]:
-    return pooled.actual_classes(answers), pooled.predicted_classes(
-        replace(answers, outputs=decided(answers.outputs, decision))
-    )
+    return pooled.actual_classes(answers), decided(answers.outputs, decision) > 0
 
 
 def _labels_and_opposites(decision: Decision | None, answers: Answers) -> tuple[Array, Array]:
     actual, predicted = _labels(decision, answers)
-    if answers.coding.task == "multiclass":
-        return actual, predicted
     return np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
 
 

@@ -11,8 +11,9 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
-from foldwise.models.decision import Decision, decided, default_decision
+from foldwise.models.decision import Decision, default_decision
 from foldwise.selection import pooled_metrics as pooled
+from foldwise.selection.digest import digest_of_certainty, guesses, needs_digest, own_chances, steered, too_many_chances
 from foldwise.selection.pooled_metrics import Answers, UsersMetric
 
 PROBABILITY_FLOOR = 1e-15
@@ -23,46 +24,41 @@ RowLosses = Callable[[TargetCoding, Floats, Floats], Floats]
 """From targets, and outputs as rows × candidates × outputs, to losses as rows × candidates."""
 
 
-def _of_own_class(values: Floats, targets: Floats) -> Floats:
-    return np.take_along_axis(values, targets.astype(np.intp)[:, np.newaxis], axis=2)[..., 0]
-
-
 def _log_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
     if coding.task != "multiclass":
         margins = np.where(targets[:, np.newaxis] > 0.5, outputs, -outputs)
         surprises = np.maximum(-margins, 0) + np.log1p(np.exp(-abs(margins)))
         return _mean_over_outputs(np.minimum(surprises, -np.log(PROBABILITY_FLOOR)))
-    probabilities = np.maximum(coding.probabilities(outputs), PROBABILITY_FLOOR)
     if coding.has_labels:
-        return -np.log(_of_own_class(probabilities, targets))
+        return -np.log(np.maximum(own_chances(coding, targets, outputs)[0], PROBABILITY_FLOOR))
+    probabilities = np.maximum(coding.probabilities(outputs), PROBABILITY_FLOOR)
     losses: Floats = -np.einsum("ro,rco->rc", targets, np.log(probabilities))
     return losses
 
 
 def _mistakes(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
     if coding.task == "multiclass":
-        wrong = coding.class_numbers(targets) != outputs.argmax(axis=2).T
-        return np.asarray(wrong.T, np.float64)
+        return np.asarray(guesses(coding, outputs).T != coding.class_numbers(targets), np.float64).T
     return np.asarray(((outputs > 0) != (targets[:, np.newaxis] > 0.5)).any(axis=2), np.float64)
 
 
 def _decided_mistakes(decision: Decision, coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
-    return _mistakes(coding, targets, decided(outputs, decision))
+    return _mistakes(coding, targets, steered(coding, outputs, decision))
 
 
 def _costs(decision: Decision, coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
     assert decision.costs is not None
     actual = pooled.is_positive(coding, targets, decision)[:, np.newaxis]
-    return decision.costs.of(actual, pooled.is_called(outputs, decision))
+    return decision.costs.of(actual, guesses(coding, outputs, decision) == decision.positive)
 
 
 def _brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
+    if coding.task == "multiclass" and coding.has_labels:
+        own, squares = own_chances(coding, targets, outputs)
+        return np.maximum(squares - 2 * own + 1, 0)
     probabilities = coding.probabilities(outputs)
     if coding.task != "multiclass":
         return squared_errors(coding, targets, probabilities[..., -coding.outputs :])
-    if coding.has_labels:
-        losses: Floats = np.square(probabilities).sum(axis=2) - 2 * _of_own_class(probabilities, targets) + 1
-        return np.maximum(losses, 0)
     return squared_errors(coding, targets, probabilities) * coding.outputs
 
 
@@ -194,6 +190,8 @@ def find_metric(metric: Any, dataset: Dataset, decision: Decision | None = None)
     if callable(metric):
         return _at_threshold(decision, _users_metric(metric, dataset, decision))
     suitable = {known.name: known for known in metrics_for(dataset.coding, decision)}
+    if metric == "roc_auc" and needs_digest(dataset.coding, len(dataset)):
+        raise too_many_chances("AUC", dataset.coding)
     if metric in suitable:
         return suitable[metric]
     if metric in ("precision", "recall", "average_precision", "cost") and dataset.coding.task != "regression":
@@ -224,5 +222,7 @@ def _users_metric(function: Callable[..., float], dataset: Dataset, decision: De
 def _ideal_outputs(coding: TargetCoding, targets: Floats) -> Array:
     if coding.task == "regression":
         return targets
+    if needs_digest(coding, len(targets)):
+        return digest_of_certainty(targets)
     numbers = coding.class_numbers(targets) if coding.task == "multiclass" else None
     return np.where(targets > 0.5 if numbers is None else np.equal.outer(numbers, np.arange(coding.outputs)), 5.0, -5.0)

@@ -6,7 +6,7 @@ paired differences and intervals treat every metric alike.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,8 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
-from foldwise.models.decision import Decision, decided
+from foldwise.models.decision import Decision
+from foldwise.selection.digest import decoded, guesses, is_digest, positive_chances, steered, too_many_chances
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +52,6 @@ def actual_classes(answers: Answers) -> Array:
     return np.equal.outer(answers.coding.class_numbers(answers.targets), np.arange(answers.coding.outputs))  # type: ignore[arg-type]
 
 
-def predicted_classes(answers: Answers) -> Array:
-    if answers.coding.task != "multiclass":
-        return answers.outputs > 0
-    return np.asarray(np.equal.outer(answers.outputs.argmax(axis=1), np.arange(answers.coding.outputs)))
-
-
 def _mean_of_ratios(answers: Answers, above: Array, below: Array) -> Floats:
     """The mean over columns of mean(above)/mean(below), for each row. Columns with nothing below are skipped."""
     sizes = answers.mean(below)
@@ -68,35 +63,57 @@ def _mean_of_ratios(answers: Answers, above: Array, below: Array) -> Floats:
     return values
 
 
+def mean_over_classes(parts: Iterable[Answers], counts_guesses: bool) -> Callable[[Answers], Floats]:
+    """`_mean_of_ratios` for one class a row, with no column for each class. The result takes any of the `parts`.
+
+    A ratio is the share of mistakes among the rows that belong to a class, and perhaps those guessed to.
+    """
+
+    def classes_and_mistakes(answers: Answers) -> tuple[list[Array], Array]:
+        actual, guessed = np.asarray(answers.coding.class_numbers(answers.targets)), guesses(answers.coding, answers.outputs)
+        return [actual, guessed] if counts_guesses else [actual], actual != guessed
+
+    total, sums = 0.0, np.zeros((2, 1))
+    for part in parts:
+        (sides, wrong), total = classes_and_mistakes(part), total + part.weights.sum()
+        for side in sides:
+            sums = sums + [np.bincount(side, w, part.coding.outputs) for w in (part.weights, part.weights * wrong)]
+    present, sizes = np.count_nonzero(sums[0]), np.where(sums[0] > 0, sums[0], np.inf)
+    ratios = sums[1] / sizes
+
+    def losses(answers: Answers) -> Floats:
+        sides, wrong = classes_and_mistakes(answers)
+        return np.asarray(ratios.sum() + total * sum((wrong - ratios[side]) / sizes[side] for side in sides)) / present
+
+    return losses
+
+
 def r2_shortfall(answers: Answers) -> Floats:
     deviations = np.square(answers.targets - answers.mean(answers.targets))
     return _mean_of_ratios(answers, np.square(answers.outputs - answers.targets), deviations)
 
 
 def balanced_error(answers: Answers) -> Floats:
-    actual, predicted = actual_classes(answers), predicted_classes(answers)
-    if answers.coding.task != "multiclass":
-        actual, predicted = np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
+    if answers.coding.task == "multiclass":
+        return mean_over_classes([answers], counts_guesses=False)(answers)
+    actual, predicted = actual_classes(answers), answers.outputs > 0
+    actual, predicted = np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
     return _mean_of_ratios(answers, actual & ~predicted, actual)
 
 
 def f1_shortfall(answers: Answers) -> Floats:
-    actual, predicted = actual_classes(answers), predicted_classes(answers)
+    if answers.coding.task == "multiclass":
+        return mean_over_classes([answers], counts_guesses=True)(answers)
+    actual, predicted = actual_classes(answers), answers.outputs > 0
     return _mean_of_ratios(answers, actual ^ predicted, actual.astype(np.int8) + predicted)
 
 
 def when_decided(decision: Decision, shortfall: Callable[[Answers], Floats], answers: Answers) -> Floats:
-    return shortfall(replace(answers, outputs=decided(answers.outputs, decision)))
+    return shortfall(replace(answers, outputs=steered(answers.coding, answers.outputs, decision)))
 
 
 def is_positive(coding: TargetCoding, targets: Floats, decision: Decision) -> Array:
     return np.asarray(coding.class_numbers(targets) == decision.positive)
-
-
-def is_called(outputs: Floats, decision: Decision) -> Array:
-    """Whether the positive class is predicted, from logits along the last axis."""
-    leads = decided(outputs, decision)
-    return np.asarray((leads[..., 0] > 0 if leads.shape[-1] == 1 else leads.argmax(axis=-1)) == decision.positive)
 
 
 def positives(decision: Decision, answers: Answers) -> Array:
@@ -104,7 +121,7 @@ def positives(decision: Decision, answers: Answers) -> Array:
 
 
 def alarms(decision: Decision, answers: Answers) -> Array:
-    return is_called(answers.outputs, decision)
+    return np.asarray(guesses(answers.coding, answers.outputs, decision) == decision.positive)
 
 
 def precision_shortfall(decision: Decision, answers: Answers) -> Floats:
@@ -126,7 +143,9 @@ def positive_f1_shortfall(decision: Decision, answers: Answers) -> Floats:
 def positive_scores(decision: Decision, answers: Answers) -> Floats:
     """Logits still tell rows apart where their probabilities have rounded to 1."""
     outputs = answers.outputs
-    return decision.chances(outputs) if outputs.shape[1] > 1 else outputs[:, 0] * (1 if decision.positive else -1)
+    if outputs.shape[1] > 1:
+        return positive_chances(answers.coding, outputs, decision)
+    return outputs[:, 0] * (1 if decision.positive else -1)
 
 
 def class_scores(answers: Answers) -> Floats:
@@ -198,15 +217,20 @@ class UsersMetric:
         else:
             numbers = coding.class_numbers(answers.targets)
             truth = answers.targets.astype(np.int64) if numbers is None else coding.classes[numbers]
-        guesses = coding.decode(decided(answers.outputs, self.decision))
-        if self.takes_probabilities and coding.task != "regression":
-            probabilities = coding.probabilities(answers.outputs)
-            guesses = probabilities[:, 1] if coding.task == "binary" else probabilities
+        given = self._predictions(coding, answers.outputs)
         if np.ptp(weights) == 0:
-            return float(self.function(truth, guesses))
+            return float(self.function(truth, given))
         if "sample_weight" not in inspect.signature(self.function).parameters:
             raise InputError("The rows have different weights here, so the metric needs a sample_weight argument.")
-        return float(self.function(truth, guesses, sample_weight=weights))
+        return float(self.function(truth, given, sample_weight=weights))
+
+    def _predictions(self, coding: TargetCoding, outputs: Floats) -> Array:
+        if coding.task == "regression" or not self.takes_probabilities:
+            return decoded(coding, outputs, self.decision)
+        if is_digest(coding, outputs):
+            raise too_many_chances("This metric", coding)
+        probabilities = coding.probabilities(outputs)
+        return probabilities[:, 1] if coding.task == "binary" else probabilities
 
     def __call__(self, answers: Answers) -> Floats:
         whole, shares = self.value(answers), np.bincount(answers.units, answers.weights) / answers.weights.sum()

@@ -11,7 +11,7 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset import Dataset
 from foldwise.models.estimator import Estimator
 from foldwise.models.jobs import Assignment, Event, Job, Predicted, Settings, predict_in_chunks
-from foldwise.selection.foreign import fit_foreign, foreign_outputs, inputs_of
+from foldwise.selection.foreign import fit_foreign, foreign_outputs, in_parts, inputs_of
 from foldwise.selection.metrics import Needs
 from foldwise.threads import one_blas_thread
 
@@ -65,8 +65,12 @@ class Refit:
         if len(scored) > (most := _TRAINING_SAMPLE // min(5, len(self.assignment.folds))):
             scored = np.random.default_rng(self.fold).choice(scored, most, replace=False)
         fitted = fit_foreign(estimator, dataset, train)
-        inputs = inputs_of(fitted, dataset, np.concatenate([test, scored]), train)
-        outputs = foreign_outputs(fitted, inputs, dataset.coding, self.needs)[:, np.newaxis]
-        yield Predicted([self.candidate], self.fold, test, outputs[: len(test)])
-        if len(scored):
-            yield Predicted([self.candidate], self.fold, scored, outputs[len(test) :], held_out=False)
+        asked = np.concatenate([test, scored])
+        for places in in_parts(np.arange(len(asked)), dataset):
+            rows, held = asked[places], int(np.searchsorted(places, len(test)))
+            inputs = inputs_of(fitted, dataset, rows, train)
+            outputs = foreign_outputs(fitted, inputs, dataset.coding, self.needs)[:, np.newaxis]
+            if held:
+                yield Predicted([self.candidate], self.fold, rows[:held], outputs[:held])
+            if held < len(rows):
+                yield Predicted([self.candidate], self.fold, rows[held:], outputs[held:], held_out=False)

@@ -100,7 +100,7 @@ class Scorecard:
             self._outputs[column][positions] = outputs
 
     def outputs(self, column: int) -> Floats:
-        """A row of outputs for each of the marking's answers, if they were kept."""
+        """A row of outputs, or their digest, for each of the marking's answers, if they were kept."""
         return self._outputs[column]
 
     def unit_sums(self, folds: int | None = None) -> Floats:

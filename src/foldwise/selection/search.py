@@ -155,12 +155,13 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             note=pl.Series([self._remarks.get(number) for number in range(len(candidates))], dtype=pl.String),
         )
 
-    def predict(self, X: Any) -> Array:
-        return self._winner.predict(X)  # type: ignore[no-any-return]
+    def predict(self, X: Any, **options: Any) -> Array:
+        """The winner's, which gets any options, such as `top`."""
+        return self._winner.predict(X, **options)  # type: ignore[no-any-return]
 
     @_winner_has("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
-        return self._winner.predict_proba(X)  # type: ignore[no-any-return]
+    def predict_proba(self, X: Any, **options: Any) -> Floats:
+        return self._winner.predict_proba(X, **options)  # type: ignore[no-any-return]
 
     @_winner_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:

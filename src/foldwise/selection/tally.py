@@ -12,6 +12,7 @@ from foldwise.errors import FitError
 from foldwise.kernels.processor import aligned_zeros, whole_vectors
 from foldwise.kernels.tally import add_losses
 from foldwise.models.jobs import Checkpoint, Failed, Job, Predicted, Progress, TrainingLoss
+from foldwise.selection.digest import digest, needs_digest
 from foldwise.selection.marking import Marking
 from foldwise.selection.metrics import RowLosses, squared_errors
 from foldwise.selection.scheduler import Signal
@@ -52,6 +53,9 @@ class Tally:
         dataset, row_losses, rows, count = marking.dataset, marking.metric.rows, chunk.rows, len(chunk.candidates)
         if chunk.outputs.shape != (len(rows), count, dataset.coding.outputs):
             raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(rows)} rows.")
+        if needs_digest(dataset.coding, len(dataset)):
+            digests = [digest(dataset.targets[rows], logits) for logits in chunk.outputs.swapaxes(0, 1)]
+            chunk = replace(chunk, outputs=np.stack(digests, axis=1))
         columns = _columns(chunk.candidates, chunk.checkpoint)
         if chunk.held_out:
             self.answered[columns] += len(rows)

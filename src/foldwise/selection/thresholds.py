@@ -7,8 +7,9 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.models.decision import Costs, Decision
+from foldwise.selection.digest import guesses
 from foldwise.selection.marking import Marking
-from foldwise.selection.pooled_metrics import is_called, is_positive
+from foldwise.selection.pooled_metrics import is_positive
 
 # The cheapest of many thresholds is often two standard errors ahead by luck alone.
 _STANDARD_ERRORS = 3
@@ -29,7 +30,7 @@ def tuned(decision: Decision, marking: Marking, outputs: Floats) -> Decision:
     positives, chances = is_positive(answers.coding, answers.targets, decision), decision.chances(outputs)
     thresholds, means = cost_curve(positives, chances, answers.weights, costs)
     cheapest = replace(decision, threshold=float(thresholds[means.argmin()]))
-    before, after = (is_called(outputs, rule) for rule in (decision, cheapest))
+    before, after = (guesses(marking.dataset.coding, outputs, rule) == rule.positive for rule in (decision, cheapest))
     savings = answers.weights * (costs.of(positives, before) - costs.of(positives, after))
     units, sums = marking.units, np.bincount(answers.units, savings, len(marking.units.weights)).astype(np.float64)
     # A few changed rows may all go one way, which shows no spread. At break-even, each has this variance.

@@ -9,6 +9,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.repeats import with_copies_together
 from foldwise.models.arguments import seed_from, whole_number
 from foldwise.models.estimator import Estimator
+from foldwise.selection.digest import decoded, is_digest, left_out_note
 from foldwise.selection.foreign import dataset_for
 from foldwise.selection.intervals import Score
 from foldwise.selection.marking import Marking
@@ -29,7 +30,7 @@ class CrossValidation:
     predictions: Array
     """Each row's label or value from the models that held it out; None or NaN for a row that none did."""
     probabilities: Floats | None
-    """For classes, unless the metric asked a foreign estimator for no probabilities."""
+    """For classes, unless the metric asked a foreign estimator for no probabilities, or they are too many to hold."""
     notes: list[str]
 
 
@@ -55,15 +56,20 @@ def cross_validate(
     marking = Marking(dataset, folds, find_metric(metric, dataset), seed)
     card = Scorecard(marking, estimator, keep=Keep(outputs=True))
     sums = score_alone(card, Scheduler(n_jobs))
-    outputs = marking.by_row(card.outputs(0))
+    coding, outputs, notes = dataset.coding, card.outputs(0), rare_class_notes(dataset, folds)
     has_probabilities = isinstance(estimator, Estimator) or marking.metric.needs == "probabilities"
+    if is_digest(coding, outputs):
+        outputs, has_probabilities = _first_answers(marking, outputs), False
+        notes.append(left_out_note("There are no held-out probabilities", coding))
+    else:
+        outputs = marking.by_row(outputs)
     return CrossValidation(
         marking.metric.name,
         marking.score(sums),
         marking.metric.report(card.fold_losses(0)),
         _predictions(marking, outputs),
-        dataset.coding.probabilities(outputs) if has_probabilities and dataset.coding.task != "regression" else None,
-        rare_class_notes(dataset, folds),
+        coding.probabilities(outputs) if has_probabilities and coding.task != "regression" else None,
+        notes,
     )
 
 
@@ -76,8 +82,16 @@ def score_alone(card: Scorecard, scheduler: Scheduler) -> Floats:
     return sums
 
 
+def _first_answers(marking: Marking, digests: Floats) -> Floats:
+    """Digests cannot be averaged, so a row that several folds held out gets the answer of the first."""
+    rows, firsts = np.unique(marking.answer_rows, return_index=True)
+    by_row = np.zeros((len(marking.dataset), digests.shape[1]))
+    by_row[rows] = digests[firsts]
+    return by_row
+
+
 def _predictions(marking: Marking, outputs: Floats) -> Array:
-    predictions, unseen = marking.dataset.coding.decode(outputs), marking.times_held_out == 0
+    predictions, unseen = decoded(marking.dataset.coding, outputs), marking.times_held_out == 0
     if unseen.any() and marking.dataset.coding.task != "regression":
         predictions = predictions.astype(np.object_)
         predictions[unseen] = None
