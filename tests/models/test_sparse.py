@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import foldwise as fw
@@ -116,6 +117,12 @@ def test_a_matrix_is_never_filled_in(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * X.shape[0] * X.shape[1] / 5
+
+
+def test_copies_of_a_row_stay_in_one_fold():
+    X, _ = table(150)
+    X, y = sparse.vstack([X, X]), np.tile(np.arange(150) % 2, 2)
+    assert fw.cross_validate(KNeighborsClassifier(1), X, y, metric="accuracy").score.value < 0.7
 
 
 def test_what_cannot_be_done_is_refused():

@@ -13,8 +13,9 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
-from foldwise.data.frames import as_frame, is_frame
+from foldwise.data.frames import as_frame, is_frame, is_sparse
 from foldwise.data.row_hashes import RowValues, pair_count, set_sizes
+from foldwise.data.sparse import band_sums, sound_rows
 
 # Correlated columns alone make rows agree two or three times as often as independent ones.
 _TIMES_CHANCE = 4
@@ -48,6 +49,8 @@ def copies_as_given(X: Any, targets: Array) -> Array | None:
         if not frame.width or any(series.dtype.is_nested() or series.dtype == pl.Object for series in frame):
             return None
         X = np.column_stack([(s if s.dtype.is_float() else s.rank("dense")).to_numpy() for s in frame])
+    elif is_sparse(X) and X.ndim == 2 and X.shape[1]:
+        X = band_sums(sound_rows(X))
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         return None
     return find_copies(RowValues((np.asarray(X),)), targets)

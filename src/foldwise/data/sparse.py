@@ -10,13 +10,13 @@ from foldwise.data.limits import require_memory
 from foldwise.errors import InputError
 
 SparseRows: TypeAlias = Any
-"""A `csr_array` of finite floats, whose rows name each column at most once and in order."""
+"""A `csr_array` of floats, whose rows name each column at most once and in order."""
 
 _BANDS = 8
 
 
-def as_sparse_rows(data: Any) -> SparseRows:
-    """A sparse matrix of any format, or a dense one. It shares the user's memory where it can, and never changes it."""
+def sound_rows(data: Any) -> SparseRows:
+    """From a sparse matrix of any format, or a dense one. The user's memory may be shared, but is never changed."""
     from scipy.sparse import csr_array  # Reading a file should not wait for these.
     from sklearn.utils import check_array
 
@@ -29,6 +29,12 @@ def as_sparse_rows(data: Any) -> SparseRows:
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
+    return rows
+
+
+def as_sparse_rows(data: Any) -> SparseRows:
+    """The same, where every value must be finite."""
+    rows = sound_rows(data)
     if not (finite := np.isfinite(rows.data)).all():
         place = finite.argmin()
         raise InputError(

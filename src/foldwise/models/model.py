@@ -225,7 +225,9 @@ class Model:
         shares = (np.float64(m.weight / self.temperature) * m.outputs(features, rows) for m in self.members)
         outputs: Floats = reduce(iadd, shares)
         if not (finite := np.isfinite(outputs)).all():
-            raise RowError("Row ", rows.start + finite.all(axis=1).argmin() + 1, " holds values too large for this model.")
+            raise RowError(
+                "Row ", rows.start + finite.all(axis=1).argmin() + 1, " holds values too large for this model."
+            )
         return outputs
 
     def check(self) -> None:

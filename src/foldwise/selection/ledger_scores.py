@@ -16,7 +16,14 @@ from foldwise.data.target import TargetCoding
 from foldwise.models.decision import Decision, decided
 from foldwise.selection import pooled_metrics as pooled
 from foldwise.selection.digest import steered
-from foldwise.selection.evaluation import Scores, auc_note, chosen_metrics, decision_record, overlap_notes, stranger_notes
+from foldwise.selection.evaluation import (
+    Scores,
+    auc_note,
+    chosen_metrics,
+    decision_record,
+    overlap_notes,
+    stranger_notes,
+)
 from foldwise.selection.intervals import Units, held_out_score
 from foldwise.selection.ledger import UNITS, Ledger
 from foldwise.selection.metrics import Metric

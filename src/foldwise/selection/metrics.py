@@ -38,7 +38,8 @@ def _log_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Float
 
 def _mistakes(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
     if coding.task == "multiclass":
-        return np.asarray(guesses(coding, outputs).T != coding.class_numbers(targets), np.float64).T
+        labels = np.asarray(coding.class_numbers(targets))[:, np.newaxis]
+        return np.asarray(guesses(coding, outputs) != labels, np.float64)
     return np.asarray(((outputs > 0) != (targets[:, np.newaxis] > 0.5)).any(axis=2), np.float64)
 
 

@@ -70,7 +70,10 @@ def mean_over_classes(parts: Iterable[Answers], counts_guesses: bool) -> Callabl
     """
 
     def classes_and_mistakes(answers: Answers) -> tuple[list[Array], Array]:
-        actual, guessed = np.asarray(answers.coding.class_numbers(answers.targets)), guesses(answers.coding, answers.outputs)
+        actual, guessed = (
+            np.asarray(answers.coding.class_numbers(answers.targets)),
+            guesses(answers.coding, answers.outputs),
+        )
         return [actual, guessed] if counts_guesses else [actual], actual != guessed
 
     total, sums = 0.0, np.zeros((2, 1))
@@ -83,7 +86,7 @@ def mean_over_classes(parts: Iterable[Answers], counts_guesses: bool) -> Callabl
 
     def losses(answers: Answers) -> Floats:
         sides, wrong = classes_and_mistakes(answers)
-        return np.asarray(ratios.sum() + total * sum((wrong - ratios[side]) / sizes[side] for side in sides)) / present
+        return np.asarray((ratios.sum() + total * sum((wrong - ratios[s]) / sizes[s] for s in sides)) / present)
 
     return losses
 
