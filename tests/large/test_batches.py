@@ -86,7 +86,8 @@ def test_everyday_files(public_data, in_batches):
 def test_a_block_may_end_within_a_letter(words, encoding):
     data = f"{words},1\n".encode(encoding) * 50
     for end in range(200, 215):
-        assert b"".join(Decoder(None).as_utf8(iter([data[:end], data[end:]]))) == data.decode(encoding).encode()
+        blocks = [data[:end], data[end:]]
+        assert b"".join(Decoder(None, blocks.__iter__).as_utf8(iter(blocks))) == data.decode(encoding).encode()
 
 
 def test_a_nameless_column_that_fills_late_is_refused(tmp_path, in_batches):

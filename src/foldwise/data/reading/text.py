@@ -11,7 +11,7 @@ from foldwise.errors import InputError
 # What spreadsheets save. Left to choose from every encoding, chardet misreads many short tables.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp874", "cp949")
 _AS_IT_IS = ("ascii", "utf-8", "utf-8-sig")
-_TELLING_LINES = 2000
+_TOP_BYTES, _TELLING_LINES = 8192, 2000
 
 
 class Decoder:
@@ -42,8 +42,9 @@ class Decoder:
             raise InputError(f"It is not {self._name} text ({error}). Name its encoding with --encoding.") from None
 
     def _judged(self, block: bytes) -> str:
-        """The older encodings differ only in lines beyond ASCII, so those of the whole text tell them apart."""
-        if (name := _detected(block)).lower().startswith(("ascii", "utf")):
+        """chardet tells the older encodings apart by the top of the text, so late accents are brought up to it."""
+        has_early_accents = self._name is None and not block[:_TOP_BYTES].isascii()
+        if (name := _detected(block)).lower().startswith(("ascii", "utf")) or has_early_accents:
             return name
         lines = _lines_beyond_ascii(iter([block]) if self._again is None else self._again())
         return _detected(b"".join(islice(lines, _TELLING_LINES)) or block)
