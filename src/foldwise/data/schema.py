@@ -98,13 +98,16 @@ class Schema:
             return Features(
                 np.ascontiguousarray(numbers), np.empty((len(table), 0), np.int32), self._check_finite(numbers)
             )
-        frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
-        frame = self.with_trained_names(frame, True) if by_name else _renamed(frame, [c.name for c in self.columns])
+        frame = self.named_frame(table, by_name)
         require_memory(8 * len(frame) * len(self.inputs), "Holding these rows as numbers")
         values = conform_columns(Cells.in_memory(frame), (*self.numbers, *self.categories), _AS_TRAINED)
         numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
         codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
         return Features(numbers, codes, self._check_finite(numbers))
+
+    def named_frame(self, table: pl.DataFrame | Floats, by_name: bool) -> pl.DataFrame:
+        frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
+        return self.with_trained_names(frame, True) if by_name else _renamed(frame, [c.name for c in self.columns])
 
     def _plain_record(self, record: Mapping[Any, Any]) -> Features | None:
         """One row whose every cell is already a number, a known level or missing, which needs no reading at all."""

@@ -23,6 +23,8 @@ class Rule(NamedTuple):
     warmup_steps: int
     cosine_steps: int
     """The steps after the warm-up over which the rate falls to 0, or 0 for a constant rate."""
+    earlier_steps: int = 0
+    """Those that the moments have already been through."""
 
 
 @inlined
@@ -40,7 +42,8 @@ def update(rule: Rule, step: int, parameters: Array, gradients: Array, moments: 
     rate = _scheduled_rate(rule, step)
     decay = -rate * rule.weight_decay
     if rule.method == ADAM:
-        rate *= math.sqrt(1 - rule.beta2 ** (step + 1.0)) / (1 - rule.momentum ** (step + 1.0))
+        count = rule.earlier_steps + step + 1.0
+        rate *= math.sqrt(1 - rule.beta2**count) / (1 - rule.momentum**count)
     values, slopes, means = address(parameters), address(gradients), address(moments)
     squares = means + len(parameters)
     for at in range(span[0], span[1], LANES):

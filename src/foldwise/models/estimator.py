@@ -15,6 +15,7 @@ from foldwise.data.dataset import Dataset
 from foldwise.data.schema import Features
 from foldwise.data.target import TargetCoding, code_classes, code_numbers
 from foldwise.errors import FitError, InputError
+from foldwise.models.chunks import Seen, cannot_continue
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
 from foldwise.models.unusual.profile import quick_profile
@@ -27,6 +28,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """Everything learnt is in `model_`, and other fitted attributes are views of it, so a saved one is whole."""
 
     model_: Model
+    _seen: Seen | None = None
 
     @staticmethod
     @abstractmethod
@@ -59,11 +61,22 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
                 # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
                 with ThreadPoolExecutor(1) as pool:
                     pending = pool.submit(quick_profile, dataset, rows)
-                    member, profile = self.fit_member(dataset, rows), pending.result()
+                    member, profile = self._fit_to_keep(dataset, rows), pending.result()
             else:
-                member, profile = self.fit_member(dataset, rows), quick_profile(dataset, rows)
-        self.model_ = Model.of_one(member, dataset, profile)
+                member, profile = self._fit_to_keep(dataset, rows), quick_profile(dataset, rows)
+        self.model_, self._seen = Model.of_one(member, dataset, profile), Seen.of(dataset, rows, profile)
         return self
+
+    def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
+        """`fit_member`, for a model that will be this estimator's own. It may keep what `partial_fit` goes on from."""
+        return self.fit_member(dataset, rows)
+
+    def _next_chunk(self, X: Any, y: Any, sample_weight: Any, coding: TargetCoding | None = None) -> Dataset:
+        if self._seen is not None:
+            return self._seen.next_chunk(X, y, sample_weight, type(self).__name__)
+        if self.__sklearn_is_fitted__():
+            raise cannot_continue(type(self).__name__)
+        return Dataset.of(X, y, coding or self.code_target(y), sample_weight=sample_weight)
 
     def predict(self, X: Any) -> Array:
         return self._model.predictions(self._features(X), None, self._threads)

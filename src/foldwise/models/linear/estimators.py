@@ -1,7 +1,7 @@
 """`PolynomialRegressor` and `SoftmaxClassifier`."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
@@ -9,24 +9,29 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
-from foldwise.errors import InputError
+from foldwise.errors import FitError, InputError
 from foldwise.models.arguments import number, whole_number
+from foldwise.models.chunks import Seen, cannot_continue
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.linear.coefficients import coefficients, summary, term_names
 from foldwise.models.linear.formula import Formula, write_formula
 from foldwise.models.linear.grid import Grid, Refusal
-from foldwise.models.linear.polynomial_fit import fit_polynomial
+from foldwise.models.linear.polynomial_fit import Factored, fit_polynomial
 from foldwise.models.linear.polynomial_jobs import polynomial_jobs
 from foldwise.models.linear.predictor import LinearPredictor
+from foldwise.models.linear.running_factor import RunningFactor
+from foldwise.models.linear.sample import counted_rows
 from foldwise.models.linear.softmax_fit import SoftmaxFold
 from foldwise.models.linear.softmax_jobs import softmax_jobs
 from foldwise.models.linear.steps import finish
-from foldwise.models.model import Member
+from foldwise.models.model import Member, Model
 from foldwise.threads import one_blas_thread
 
 # The share of the objective that a softmax fit may leave ungained. Logits are then right to about 1e-7.
 _TOLERANCE = 1e-14
+# `fit` keeps its factor for `partial_fit` unless that would make the estimator larger than 8 MB.
+_WIDEST_KEPT = 1024
 
 
 class Linear(Estimator):
@@ -49,7 +54,7 @@ class Linear(Estimator):
     @property
     def terms_(self) -> list[str]:
         """The products of numbers in `PolynomialFeatures` order, then the marks of missing numbers, then levels."""
-        return term_names(self.model_.schema, self.model_.members[0].encoder, self._predictor.basis)
+        return term_names(self._model.schema, self.model_.members[0].encoder, self._predictor.basis)
 
     def summary(self, level: float = 0.95) -> pl.DataFrame:
         """Each `term` and its `coefficient`; without a penalty, also its `se` and the interval `low` to `high`.
@@ -65,7 +70,7 @@ class Linear(Estimator):
 
     @property
     def _predictor(self) -> LinearPredictor:
-        predictor = self.model_.members[0].predictor
+        predictor = self._model.members[0].predictor
         assert isinstance(predictor, LinearPredictor)
         return predictor
 
@@ -120,6 +125,9 @@ class PolynomialRegressor(Linear, Regressor):
     (4080400.0, [-4040.0, 1.0])
     """
 
+    _factor: Factored | RunningFactor | None = None
+    _shortfall: str | None = None
+
     def __init__(
         self, degree: int = 1, alpha: float = 0.0, *, max_levels: int | None = None, n_jobs: int | None = -1
     ) -> None:
@@ -129,8 +137,49 @@ class PolynomialRegressor(Linear, Regressor):
         self.n_jobs = n_jobs
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        return self._fitted(dataset, rows)[0]
+
+    def _fitted(self, dataset: Dataset, rows: Rows) -> tuple[Member, Factored | None]:
         _require_dense(dataset)
         return fit_polynomial(dataset, rows, self._recipe, self._degree({}), self._alpha({}), self.n_jobs)
+
+    def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
+        member, factored = self._fitted(dataset, rows)
+        self._factor = factored if factored and factored.columns.basis.width <= _WIDEST_KEPT else None
+        self._shortfall = None
+        return member
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The model is then that of one `fit` to all the rows so far, in memory that does not grow.
+
+        While they are too few for the degree, it takes them all the same, and `predict` says what is lacking.
+        """
+        dataset, degree, alpha = self._next_chunk(X, y, sample_weight), self._degree({}), self._alpha({})
+        _require_dense(dataset)
+        rows = counted_rows(dataset.rows, dataset.weights)
+        chunk = Seen.of(dataset, rows)
+        before, after = (chunk, chunk) if self._seen is None else (self._seen, self._seen.then(chunk))
+        factor = self._factor if self._seen else RunningFactor.empty(dataset, rows, self._recipe, degree, chunk)
+        if factor is None:
+            raise cannot_continue(type(self).__name__)
+        if (first := factor.columns.basis.degree) != degree:
+            raise InputError(f"The earlier rows were fitted at degree {first}, so it cannot become {degree}.")
+        with one_blas_thread:
+            running = RunningFactor.after_fit(factor, before) if isinstance(factor, Factored) else factor
+            self._factor = running = running.with_rows(dataset, rows, before, after)
+            self._seen, self._shortfall = after, None
+            try:
+                self.model_ = after.model(running.member(alpha))
+            except FitError as error:
+                self._shortfall = str(error)
+                self.__dict__.pop("model_", None)
+        return self
+
+    @property
+    def _model(self) -> Model:
+        if self._shortfall is not None:
+            raise FitError(self._shortfall)
+        return super()._model
 
     def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]:
         _require_dense(dataset)

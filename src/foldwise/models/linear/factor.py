@@ -100,11 +100,20 @@ def factor_grams(grams: Floats, basis: Basis) -> Factors:
 
 def factor_rows(columns: Columns, dataset: Dataset, rows: Rows) -> Steps[Factors]:
     """The factor by Householder's reflections, which tells nearly dependent columns from dependent ones."""
-    basis, size = columns.basis, columns.basis.width + len(columns.origins)
-    triangle: Floats = np.zeros((size, size), order="F")
-    for block in blocks(len(rows), size, least=256):
-        triangle = absorb(triangle, basis.with_indicators(*columns.weighted(dataset, rows[block])))
+    size = columns.basis.width + len(columns.origins)
+    triangle = yield from absorb_rows(np.zeros((size, size), order="F"), columns, dataset, rows)
+    return factors_of(triangle, columns.basis)
+
+
+def absorb_rows(triangle: Floats, columns: Columns, dataset: Dataset, rows: Rows) -> Steps[Floats]:
+    for block in blocks(len(rows), len(triangle), least=256):
+        triangle = absorb(triangle, columns.basis.with_indicators(*columns.weighted(dataset, rows[block])))
         yield
+    return triangle
+
+
+def factors_of(triangle: Floats, basis: Basis) -> Factors:
+    """Mark the dependent columns of a triangle of the columns and the targets, which is overwritten."""
     norms = np.linalg.norm(triangle, axis=0)
     floors = norms * _rounding(basis, norms)
     for column in range(basis.width):

@@ -1,6 +1,9 @@
 """One polynomial fit: which method suits its shape, and what is refused before any work."""
 
+from collections.abc import Callable
+from functools import partial
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from foldwise.data.limits import MAX_POLYNOMIAL_DEGREE, MAX_POLYNOMIAL_TERMS, re
 from foldwise.errors import FitError, InputError
 from foldwise.models.linear.factor import solved
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.linear.refinement import add_exactly, refine
+from foldwise.models.linear.refinement import Refined, add_exactly, refine
 from foldwise.models.linear.ridge import Ridge, too_few_rows
 from foldwise.models.linear.sample import Columns, counted_rows
 from foldwise.models.linear.steps import finish
@@ -49,27 +52,62 @@ def check_rows(encoder: Encoder, degree: int, rows: int) -> None:
         raise too_few_rows(degree, width, f"are only {rows:,}")
 
 
+class RowCounts(NamedTuple):
+    rows: int
+    weight: float
+    are_whole: bool
+
+    @classmethod
+    def of(cls, weights: Floats) -> "RowCounts":
+        return cls(len(weights), float(weights.sum()), bool((weights == np.rint(weights)).all()))
+
+    def then(self, later: "RowCounts") -> "RowCounts":
+        return RowCounts(self.rows + later.rows, self.weight + later.weight, self.are_whole and later.are_whole)
+
+    @property
+    def observations(self) -> float:
+        """Whole weights count repeated rows. Any others say only how precise each row is beside the rest."""
+        return self.weight if self.are_whole else float(self.rows)
+
+
+class Factored(NamedTuple):
+    columns: Columns
+    ridge: Ridge
+    counts: RowCounts
+
+
 def fit_polynomial(
     dataset: Dataset, rows: Rows, recipe: Recipe, degree: int, alpha: float, n_jobs: int | None
-) -> Member:
+) -> tuple[Member, Factored | None]:
+    """The model, and the factor that it came from unless it has more columns than rows."""
     rows = counted_rows(rows, dataset.weights)
     encoder = dataset.encoder(recipe, rows)
     check_size(encoder.dense_width, encoder.sparse_width, degree, len(rows))
     if alpha == 0:
         check_rows(encoder, degree, len(rows))
-    columns, alphas = Columns.suited_to(dataset, rows, encoder, degree), np.array([alpha])
+    columns = Columns.suited_to(dataset, rows, encoder, degree)
     if is_wide(columns.basis.width, len(rows)):
-        weights = WideRidge.of_rows(columns, dataset, rows).weights(alphas)[:, 0]
-    else:
-        ridge = finish(Ridge.of_rows(columns, dataset, rows, {degree: alpha}, n_jobs))
-        if alpha == 0:
-            return Member(encoder, _least_squares(ridge, columns, dataset, rows))
-        weights = finish(ridge.weights([degree], alphas))[0, :, 0, 0]
+        return _member(columns, WideRidge.of_rows(columns, dataset, rows).weights(np.array([alpha]))[:, 0]), None
+    ridge = finish(Ridge.of_rows(columns, dataset, rows, {degree: alpha}, n_jobs))
+    factored = Factored(columns, ridge, RowCounts.of(dataset.weights[rows]))
+    return solve(factored, alpha, partial(refine, columns, dataset, rows)), factored
+
+
+def solve(factored: Factored, alpha: float, refiner: Callable[..., Refined] | None = None) -> Member:
+    """`refiner` goes over the rows again, if they are still to hand."""
+    columns, ridge, _ = factored
+    if alpha == 0:
+        return Member(columns.encoder, _least_squares(factored, refiner))
+    return _member(columns, finish(ridge.weights([ridge.basis.degree], np.array([alpha])))[0, :, 0, 0])
+
+
+def _member(columns: Columns, weights: Floats) -> Member:
     weights[0] += columns.origins
-    return Member(encoder, LinearPredictor(columns.basis, weights))
+    return Member(columns.encoder, LinearPredictor(columns.basis, weights))
 
 
-def _least_squares(ridge: Ridge, columns: Columns, dataset: Dataset, rows: Rows) -> LinearPredictor:
+def _least_squares(factored: Factored, refiner: Callable[..., Refined] | None) -> LinearPredictor:
+    columns, ridge, counts = factored
     basis, factors = ridge.basis, ridge.factors
     if error := ridge.undetermined(0, basis.degree):
         raise error
@@ -81,8 +119,8 @@ def _least_squares(ridge: Ridge, columns: Columns, dataset: Dataset, rows: Rows)
     is_cramped = basis.degree > 1 or inflations.max(initial=0) * _CRAMPED_SHARE > 1
     is_close = squared_errors < _CRAMPED_SHARE * factors.norms[0, basis.width :] ** 2
     for target in np.flatnonzero(is_close | is_cramped).tolist():
-        refined = refine(columns, dataset, rows, target, weights[:, target], inverse)
-        wide_weights[:, target], squared_errors[target] = refined
+        if refiner is not None:
+            wide_weights[:, target], squared_errors[target] = refiner(target, weights[:, target], inverse)
 
     is_free = factors.is_dependent(0)
     directions: Floats = np.empty((basis.width, 0))
@@ -92,15 +130,9 @@ def _least_squares(ridge: Ridge, columns: Columns, dataset: Dataset, rows: Rows)
         directions = ridge.null_directions(0, basis.degree)
         directions = directions[:, ridge.monomials.standardised(0, directions).any(axis=0)]
     rank, uncertainty = np.count_nonzero(~is_free), None
-    if len(rows) > rank:
-        observations = _observations(row_weights := dataset.weights[rows])
-        spare, typical = observations - rank, float(row_weights.sum() / observations)
+    if counts.rows > rank:
+        spare, typical = counts.observations - rank, counts.weight / counts.observations
         uncertainty = Uncertainty(
             inverse[None][:, :, ~is_free], np.sqrt(squared_errors / spare), spare, directions, typical
         )
     return LinearPredictor(basis, wide_weights[..., 0].copy(), wide_weights[..., 1].copy(), uncertainty)
-
-
-def _observations(weights: Floats) -> float:
-    """Whole weights count repeated rows. Any others say only how precise each row is beside the rest."""
-    return float(weights.sum() if (weights == np.rint(weights)).all() else len(weights))

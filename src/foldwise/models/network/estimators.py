@@ -11,6 +11,7 @@ from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import hold_out
 from foldwise.errors import InputError
 from foldwise.models.arguments import number
+from foldwise.models.chunks import Seen
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
@@ -19,7 +20,8 @@ from foldwise.models.network.feed import Sample
 from foldwise.models.network.job import CHECKPOINTS, NetworkJob
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
-from foldwise.models.network.training import Training
+from foldwise.models.network.resuming import Reach, chunk_setup, coding_of, made_ready, with_history
+from foldwise.models.network.training import Footing, Training
 from foldwise.models.unusual.profile import quick_profile
 from foldwise.progress import progress_bar
 
@@ -45,6 +47,9 @@ class MLP(Estimator):
         n_jobs: Threads. Results do not depend on it.
         random_state: Seeds the weights, the order of the rows and dropout.
     """
+
+    _footing: Footing | None = None
+    _reach: Reach | None = None
 
     def __init__(
         self,
@@ -107,20 +112,46 @@ class MLP(Estimator):
             raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
         inputs, targets, weights = (*validation_data, None)[:3]
         watched = Dataset.of(inputs, targets, dataset.coding, sample_weight=weights, schema=dataset.schema)
-        member = self._train(self._sample(dataset, dataset.rows), Sample(watched, watched.rows, watched.weights))
-        self.model_ = Model.of_one(member, dataset, quick_profile(dataset, dataset.rows)).calibrated(watched)
+        train, profile = self._sample(dataset, dataset.rows), quick_profile(dataset, dataset.rows)
+        member = self._train_to_keep(train, Sample(watched, watched.rows, watched.weights))
+        self.model_ = Model.of_one(member, dataset, profile).calibrated(watched)
+        self._seen = Seen.of(dataset, dataset.rows, profile)
+        return self
+
+    def _partial_fit(self, dataset: Dataset) -> Self:
+        train, footing, before = self._sample(dataset, dataset.rows), self._footing, self._seen
+        seen = Seen.of(dataset, train.rows) if before is None else before.then(Seen.of(dataset, train.rows))
+        setup, reach = chunk_setup(self, settle(self, train), footing, seen.rows), Reach.of(train)
+        if before is not None:
+            assert footing is not None
+            assert self._reach is not None
+            footing = made_ready(footing, train, before)
+            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, seen)
+        training = self._trained(Training(setup, train, None, footing), train, None)
+        member = training.member() if before is None else with_history(training.member(), self._predictor)
+        self.model_ = seen.model(member, getattr(self, "model_", None))
+        self._footing, self._reach, self._seen = training.footing(with_moments=True), reach, seen
         return self
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        return self._train(*self.samples(dataset, rows))
+        train, validation = self.samples(dataset, rows)
+        return self._trained(Training(settle(self, train), train, validation), train, validation).member()
 
-    def _train(self, train: Sample, validation: Sample | None) -> Member:
-        training = Training(settle(self, train), train, validation)
+    def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
+        return self._train_to_keep(*self.samples(dataset, rows))
+
+    def _train_to_keep(self, train: Sample, validation: Sample | None) -> Member:
+        training = self._trained(Training(settle(self, train), train, validation), train, validation)
+        member = training.member()
+        self._footing, self._reach = training.footing(with_moments=False), Reach.of(train)
+        return member
+
+    def _trained(self, training: Training, train: Sample, validation: Sample | None) -> Training:
         training.attach(train, validation)
         with progress_bar("Training") as report:
             for share in training.advance(training.setup.epochs, self.n_jobs):
                 report(share)
-        return training.member()
+        return training
 
     def samples(self, dataset: Dataset, rows: Rows) -> tuple[Sample, Sample | None]:
         """The rows to train on, and those that `patience` holds out of them."""
@@ -184,6 +215,10 @@ class MLP(Estimator):
 class MLPRegressor(MLP, Regressor):
     __doc__ = MLP.__doc__
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows, from where the network stands. The first chunk sets the scaling."""
+        return self._partial_fit(self._next_chunk(X, y, sample_weight))
+
 
 class MLPClassifier(MLP, Classifier):
     __doc__ = f"""{MLP.__doc__}    class_weight: "balanced", or a dict from labels to weights.
@@ -225,3 +260,11 @@ class MLPClassifier(MLP, Classifier):
             random_state=random_state,
         )
         self.class_weight = class_weight
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows, from where the network stands. The first chunk sets the scaling.
+
+        The first call needs `classes`: every label that any chunk may hold.
+        """
+        coding = coding_of(y, classes, self.model_.coding if self.__sklearn_is_fitted__() else None)
+        return self._partial_fit(self._next_chunk(X, y, sample_weight, coding))

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log, sqrt
 from threading import Thread
 
 import numpy as np
 
-from foldwise.arrays import Floats
+from foldwise.arrays import Array, Floats
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
@@ -66,12 +66,52 @@ class Setup:
         return self.recipe.scaling == "robust"
 
 
+@dataclass(frozen=True, eq=False)
+class Footing:
+    """Where a training stood, for another to go on from."""
+
+    setup: Setup
+    encoder: Encoder
+    scaling: TargetScaling
+    ramp_means: Floats
+    vectors: Floats
+    """As rows: the parameters, and then the optimiser's two moments if they were kept."""
+    steps: int
+    moment_steps: int
+    """Fewer than `steps` if the moments were started again on the way."""
+
+    def widened(self, encoder: Encoder, places: Array) -> "Footing":
+        """For an encoder with more inputs, among which the old ones have `places`. A new one starts with no effect."""
+        inputs, widths = encoder.dense_width + encoder.sparse_width, (*self.setup.hidden, len(self.scaling.scales))
+        if inputs == len(places):
+            return replace(self, encoder=encoder)
+        old, new, means = Layout(len(places), widths), Layout(inputs, widths), np.zeros(inputs, np.float32)
+        means[places] = self.ramp_means
+        vectors = np.zeros((len(self.vectors), _parameter_count(self.setup, new, inputs)), np.float32)
+        vectors[0, new.size :][:inputs] = _first_scale(inputs) / _SCALE_GAIN
+        for before, after in zip(self.vectors, vectors, strict=True):
+            sources, targets = ([*form.weights(v), *form.biases(v)] for form, v in ((old, before), (new, after)))
+            for layer, (source, target) in enumerate(zip(sources, targets, strict=True)):
+                target[places if layer == 0 else ...] = source
+            if self.setup.learns_scale:
+                after[new.size + places] = before[old.size :][: len(places)]
+        return replace(self, encoder=encoder, ramp_means=means, vectors=vectors)
+
+
+def _parameter_count(setup: Setup, layout: Layout, inputs: int) -> int:
+    return layout.size + (whole_vectors(inputs) if setup.learns_scale else 0)
+
+
+def _first_scale(inputs: int) -> float:
+    return sqrt(_REFERENCE_FAN_IN / max(1, inputs))
+
+
 class Training:
     """Holds the parameters and the optimiser's state, but no data, so it is cheap to keep or to send."""
 
-    def __init__(self, setup: Setup, train: Sample, validation: Sample | None) -> None:
+    def __init__(self, setup: Setup, train: Sample, validation: Sample | None, start: Footing | None = None) -> None:
         self.setup, self.coding = setup, train.dataset.coding
-        self.encoder: Encoder = train.dataset.encoder(setup.recipe, train.rows)
+        self.encoder: Encoder = start.encoder if start else train.dataset.encoder(setup.recipe, train.rows)
         self._inputs = self.encoder.dense_width + self.encoder.sparse_width
         self._layout = Layout(self._inputs, (*setup.hidden, self.coding.outputs))
         is_scaled = self.coding.task == "regression" and setup.recipe.scaling != "none"
@@ -97,6 +137,23 @@ class Training:
             seed=int(random.integers(2**60)),
             rule=setup.optimizer.rule(setup.epochs * -(-len(train.rows) // setup.batch)),
         )
+        self._earlier_steps = 0
+        if start is not None:
+            self._go_on_from(start)
+
+    def _go_on_from(self, start: Footing) -> None:
+        self._scaling, self._ramp_means, self._earlier_steps = start.scaling, start.ramp_means, start.steps
+        self._state.parameters[:] = start.vectors[0]
+        if len(start.vectors) > 1 and type(start.setup.optimizer) is type(self.setup.optimizer):
+            self._state.moments[:] = start.vectors[1:].ravel()
+            self._plan = self._plan._replace(rule=self._plan.rule._replace(earlier_steps=start.moment_steps))
+
+    def footing(self, with_moments: bool) -> Footing:
+        state, steps = self._state, self.epochs_done * -(-len(self._state.order) // self.setup.batch)
+        kept = state.best if self.setup.keeps_best and self._plan.validation_rows else state.parameters
+        vectors = np.vstack([kept, *(state.moments.reshape(2, -1) if with_moments else ())])
+        counts = self._earlier_steps + steps, self._plan.rule.earlier_steps + steps
+        return Footing(self.setup, self.encoder, self._scaling, self._ramp_means, vectors, *counts)
 
     def _work_a_row(self, train: Sample) -> float:
         units = whole_vectors(self._layout.widths[0])
@@ -105,14 +162,14 @@ class Training:
 
     def _first_state(self, train: Sample, random: np.random.Generator) -> State:
         setup, layout = self.setup, self._layout
-        size = layout.size + (whole_vectors(self._inputs) if setup.learns_scale else 0)
+        size = _parameter_count(setup, layout, self._inputs)
         needed = 4 * (_COPIES_OF_PARAMETERS + 2 * self._shards) * size + 32 * setup.epochs
         require_memory(needed, "This network", "Use fewer units or fewer epochs.")
         parameters = aligned_zeros(size)
         weights = layout.weights(parameters)
         initialise(weights, setup.init, random)
         if setup.learns_scale:
-            scale = sqrt(_REFERENCE_FAN_IN / max(1, self._inputs))
+            scale = _first_scale(self._inputs)
             weights[0] /= scale
             parameters[layout.size :][: self._inputs] = scale / _SCALE_GAIN
         return State(

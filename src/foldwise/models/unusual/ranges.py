@@ -42,8 +42,11 @@ class Ranges:
 
 def quick_ranges(numbers: Floats) -> Ranges:
     """From the extremes alone, which is all that a lone fit has time for. Any tail may be long, so margins are wide."""
-    seen, (rows, columns) = _extremes(numbers), numbers.shape
-    share = max(_LEAST_BLIND_MARGIN, _tail_lengths(rows, columns) / log(rows + 1))
+    return ranges_from(_extremes(numbers), len(numbers))
+
+
+def ranges_from(seen: Floats, rows: int) -> Ranges:
+    share = max(_LEAST_BLIND_MARGIN, _tail_lengths(rows, seen.shape[1]) / log(rows + 1))
     return _with_margins(seen, share * (seen[1] - seen[0]), rows, is_clear_of_zero=seen[1] < 10 * seen[0])
 
 
