@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from sklearn import metrics as sk
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -167,6 +168,68 @@ def test_on_a_large_table_the_entrants_race_on_a_sample(monkeypatch):
     assert row(result, "linear")["note"] == "dropped after a race on a sample"
     assert 1 <= result.leaderboard.filter(family="network")["validation"].count() <= 4
     assert result.test["mse"].value < 1.5
+
+
+def test_classes_of_one_row_do_not_decide_the_winner():
+    X, y = load_iris(return_X_y=True)
+    result = fw.select(X[::4], ["typo", "slip", *(f"kind {label}" for label in y[8::4])], models=QUICK)
+    assert result.winner == "linear"
+    assert any('"slip", "typo", so those rows were left out' in note for note in result.notes)
+
+
+def test_under_leave_one_out_the_baseline_is_at_chance():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    assert (
+        row(fw.select(X, np.arange(40) % 2, models=QUICK, metric="accuracy", cv="loo"), "baseline")["validation"] == 0.5
+    )
+
+
+@pytest.mark.parametrize("rows", [7, 10])
+def test_a_straight_line_through_a_few_points_is_found_and_trusted(rows):
+    x = np.arange(1.0, rows + 1)
+    result = fw.select(x, 2 * x + 1.5)
+    assert result.model.predict([20, 30]) == pytest.approx([41.5, 61.5])
+    assert result.estimate.value < 1e-12
+    assert not any("heavy-tailed" in note for note in result.notes)
+
+
+def test_the_scale_of_the_weights_does_not_matter():
+    X, y = load_iris(return_X_y=True)
+    plain, tiny = (fw.select(X, y, sample_weight=np.full(150, weight), models=QUICK) for weight in (1, 1 / 150))
+    assert tiny.test["log_loss"].value == pytest.approx(plain.test["log_loss"].value, rel=1e-3)
+
+
+def test_test_data_must_keep_to_groups_and_time():
+    table = linear_table(200).with_columns(day=pl.int_range(200) * 1.5, site=pl.int_range(200) % 20)
+    with pytest.raises(fw.InputError, match="not later than every training row"):
+        fw.select(table[50:], target="y", order_by="day", test_data=table[:50], models=QUICK)
+    with pytest.raises(fw.InputError, match="shares groups"):
+        fw.select(table[50:], target="y", groups="site", test_data=table[:50], models=QUICK)
+    assert fw.select(table[:150], target="y", order_by="day", test_data=table[150:], models=QUICK).test_rows == 50
+    with pytest.raises(fw.InputError, match="give order_by alone"):
+        fw.select(table, target="y", order_by="day", groups="site")
+    assert (
+        "holds only 1 of the groups" in fw.select(table, target="y", groups=np.arange(200) % 6, models=QUICK).notes[0]
+    )
+
+
+@pytest.mark.parametrize("kind", ["one-hot", "several labels", "one label"])
+def test_nullable_booleans_are_classes_for_any_winner(kind):
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    flags = {"one-hot": np.eye(3)[X.argmax(axis=1)] > 0, "several labels": X > 0, "one label": X[:, :1] > 0}[kind]
+    y = pd.DataFrame(flags).astype("boolean")
+    y.iloc[3, 0] = pd.NA
+    result = fw.select(X, y.squeeze(), models=[RandomForestClassifier(10, random_state=0)])
+    assert result.task == {"one-hot": "multiclass", "several labels": "multilabel", "one label": "binary"}[kind]
+    assert result.model.predict_proba(X).shape == (150, 2 if kind == "one label" else 3)
+    assert result.test["accuracy"].value > 0.7
+    assert len(result.model.predict(X[:0])) == 0
+
+
+def test_ranges_from_pandas_cut_are_categories():
+    table = linear_table(200).to_pandas()
+    result = fw.select(table.assign(a=pd.cut(table["a"], 5)), target="y", models=QUICK)
+    assert result.columns[0]["kind"] == "category"
 
 
 def test_on_random_labels_the_estimate_is_no_better_than_chance():

@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from sklearn import model_selection as sk
 
@@ -42,6 +44,26 @@ def test_split_keeps_groups_whole_and_time_in_order():
     parts = fw.split(X, SORTED_LABELS, order_by=TIMES)
     assert TIMES[parts.train].max() < TIMES[parts.validation].min()
     assert TIMES[parts.validation].max() < TIMES[parts.test].min()
+
+
+MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.Categorical(np.repeat(MONTHS, 20), MONTHS, ordered=True),
+        pd.Series(pd.Categorical(np.repeat(MONTHS, 20), MONTHS, ordered=True)),
+        pl.Series(np.repeat(MONTHS, 20), dtype=pl.Enum(MONTHS)),
+        list(pd.date_range("2020-01-01", periods=ROWS).strftime("%d/%m/%Y")),
+        [str(day) for day in range(ROWS)],
+    ],
+    ids=["categorical", "series", "enum", "dates", "numbers"],
+)
+def test_time_in_text_is_never_sorted_by_the_alphabet(times):
+    assert fw.split(X, test_size=20, order_by=times).test.tolist() == list(range(100, ROWS))
+    with pytest.raises(fw.InputError, match="whose order in time cannot be known"):
+        fw.split(X, order_by=np.repeat(MONTHS, 20))
 
 
 def test_a_number_of_folds_is_scikit_learns_shuffled_stratified_k_fold():

@@ -1,6 +1,7 @@
 """What the user should know about a run, in plain sentences."""
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ from foldwise.selection.intervals import is_heavy_tailed
 from foldwise.selection.splits import rare_class_notes
 
 _MOST_NAMES, _FOLDS_LOOKED_AT, _NOTED_LEAK = 30, 25, 0.02
+# A loss this far below the baseline's is an exact fit, and its spread is only rounding.
+_ROUNDING = 1e-12
 
 
 def column_notes(schema: Schema) -> list[str]:
@@ -26,7 +29,7 @@ def column_notes(schema: Schema) -> list[str]:
     for reason in dict.fromkeys(column.reason for column in ignored):
         names = [f'"{column.name}"' for column in ignored if column.reason == reason]
         listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-        notes.append(f"Ignored {listed}: {reason}.")
+        notes.append(f"Ignored {listed}: {reason if len(names) == 1 else re.sub('^it ', 'each ', reason)}.")
     return notes
 
 
@@ -70,13 +73,14 @@ def specimen_findings(dataset: Dataset, inputs: RowValues) -> list[Finding]:
 
 def contest_notes(contest: Contest) -> list[str]:
     judge, marking = contest.judge, contest.judge.marking
-    notes = rare_class_notes(marking.dataset, marking.folds)
+    notes = rare_class_notes(marking.dataset, marking.folds, "were left out of the comparison and the estimate")
     for entrant, reason in contest.unscored.items():
         if not reason.startswith("dropped"):
             notes.append(f'"{entrant.name}" has no score, {reason.rstrip(".")}.')
     if marking.metric.bounds == "positive" and marking.metric.rows is not None:
         answers = marking.answers(judge.outputs())
-        if is_heavy_tailed(marking.metric.losses(answers), answers.weights):
+        losses, baseline = marking.metric.losses(answers), marking.units.mean(judge.verdict.sums[:, 0])
+        if answers.mean(losses) > _ROUNDING * baseline and is_heavy_tailed(losses, answers.weights):
             notes.append(
                 "The losses are heavy-tailed: a few rows carry much of the error, so the intervals "
                 "may be too narrow. Look at the rows that the model missed by most."

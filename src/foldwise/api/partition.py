@@ -21,6 +21,7 @@ from foldwise.selection.splits import Split, checked_folds, row_count, row_facts
 # Under both of these, a test set would tell less than it costs.
 _FEWEST_ROWS, _FEWEST_TEST_ROWS = 100, 20
 _SMALL_TABLE_REPEATS = 3
+_FEW_TEST_GROUPS = 4
 # Leaving out a set of copies at a time has no shortcut, so it is done only for this many rows.
 _MOST_ROWS_BY_SETS = 2000
 
@@ -51,10 +52,35 @@ def partition(problem: Problem, is_classes: bool, cv: Any, test_size: float, see
     if count and facts.groups is None and facts.times is None:
         facts = facts._replace(groups=_copies(problem, facts))
     kept, aside = hold_out(rows, count, facts, seed) if count else (rows, rows[:0])
+    notes += _thin_notes(problem, facts, kept, aside)
     pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
     if isinstance(pairs, Iterable) and not isinstance(pairs, str):
         cv = _renumbered(pairs, problem, kept)
     return Partition(problem.take(kept), problem.take(aside) if count else None, cv, repeats, tuple(notes))
+
+
+def _thin_notes(problem: Problem, facts: RowFacts, kept: Rows, aside: Rows) -> list[str]:
+    notes = []
+    if unused := len(problem) - len(kept) - len(aside):
+        notes.append(
+            f"{unused:,} of {len(problem):,} rows were not used, because their groups also have rows among the latest, "
+            "which are the test set. To score later rows of the same groups, leave out groups."
+        )
+    if facts.groups is not None and 0 < (count := len(np.unique(facts.groups[aside]))) < _FEW_TEST_GROUPS:
+        notes.append(
+            f"The test set holds only {count} of the groups, so its scores say little. With so few groups, "
+            "use test_size=0 and rely on the estimate."
+        )
+    return notes
+
+
+def require_apart(trained: Problem, test: Problem) -> None:
+    """The user's own test rows must keep to `groups` and `order_by`, as any other split does."""
+    if "groups" in test.roles and isinstance(name := test.role_columns.get("groups"), str):
+        for group in set(test.roles["groups"].tolist()) & set(trained.roles["groups"].tolist()):
+            raise InputError(f'test_data shares groups with the training rows, such as {group!r} in "{name}".')
+    if "order_by" in test.roles and not test.roles["order_by"].min() > trained.roles["order_by"].max():
+        raise InputError("test_data has rows that are not later than every training row, which order_by forbids.")
 
 
 def _copies(problem: Problem, facts: RowFacts) -> Array | None:

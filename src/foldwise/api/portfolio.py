@@ -17,6 +17,7 @@ from foldwise.models.network.estimators import MLP
 from foldwise.models.network.recipes import networks_for
 from foldwise.selection.foreign import require_estimator
 from foldwise.selection.judging import Entrant
+from foldwise.selection.marking import Marking
 
 FAMILIES = ("baseline", "linear", "polynomial", "network")
 _RIDGE_PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.001, 0.0)
@@ -24,15 +25,16 @@ _SOFTMAX_PENALTIES = (300.0, 30.0, 5.0, 1.0, 0.2, 0.03)
 _MOST_TERMS, _HIGHEST_DEGREE = 130, 8
 
 
-def portfolio(models: Any, dataset: Dataset, seed: int) -> list[Entrant]:
+def portfolio(models: Any, marking: Marking) -> list[Entrant]:
     """The entrants that `models` asks for. The baseline comes first, and is always there to compare with."""
+    dataset, seed = marking.dataset, marking.seed
     named = _named(FAMILIES if models is None else models)
     families = [model for model in named.values() if isinstance(model, str)]
     for family in families:
         if family not in FAMILIES:
             raise unknown_name("model family", family, FAMILIES)
     is_regression = dataset.coding.task == "regression"
-    baseline = BaselineRegressor() if is_regression else BaselineClassifier()
+    baseline = BaselineRegressor() if is_regression else BaselineClassifier(_is_by_labels(marking))
     entrants = [Entrant("baseline", "baseline", baseline, simplicity=0, may_win="baseline" in families, blends=False)]
     if "linear" in families:
         entrants.append(_linear(dataset))
@@ -44,6 +46,15 @@ def portfolio(models: Any, dataset: Dataset, seed: int) -> list[Entrant]:
     if not any(entrant.may_win for entrant in entrants):
         raise InputError(f"None of the models {list(named)} suits a {dataset.coding.task} target with these columns.")
     return entrants
+
+
+def _is_by_labels(marking: Marking) -> bool:
+    return marking.metric.needs == "labels" and marking.dataset.times is None
+
+
+def _penalties(alphas: Sequence[float], dataset: Dataset) -> list[dict[str, float]]:
+    """A penalty is weighed against the sum of the weights, so the grid follows their scale."""
+    return [{"alpha": alpha * float(dataset.weights[dataset.weights > 0].mean())} for alpha in alphas]
 
 
 def _named(models: Any) -> dict[str, Any]:
@@ -58,22 +69,22 @@ def _named(models: Any) -> dict[str, Any]:
 
 def _linear(dataset: Dataset) -> Entrant:
     if dataset.coding.task == "regression":
-        return _polynomial(1)
+        return _polynomial(1, dataset)
     estimator = SoftmaxClassifier(max_levels=MAX_LEVELS)
-    return Entrant("linear", "linear", estimator, [{"alpha": alpha} for alpha in _SOFTMAX_PENALTIES], simplicity=1)
+    return Entrant("linear", "linear", estimator, _penalties(_SOFTMAX_PENALTIES, dataset), simplicity=1)
 
 
 def _polynomials(dataset: Dataset, first_degree: int) -> list[Entrant]:
     """Every degree whose terms are few enough to be cheap, and to be determined by the rows."""
     numbers, most_terms = len(dataset.schema.numbers), min(_MOST_TERMS, len(dataset) // 3)
     higher = [degree for degree in range(2, _HIGHEST_DEGREE + 1) if 1 < comb(numbers + degree, degree) <= most_terms]
-    return [_polynomial(degree) for degree in (1, *higher) if degree >= first_degree]
+    return [_polynomial(degree, dataset) for degree in (1, *higher) if degree >= first_degree]
 
 
-def _polynomial(degree: int) -> Entrant:
+def _polynomial(degree: int, dataset: Dataset) -> Entrant:
     name, family = ("linear", "linear") if degree == 1 else (f"polynomial of degree {degree}", "polynomial")
     estimator = PolynomialRegressor(degree, max_levels=MAX_LEVELS)
-    return Entrant(name, family, estimator, [{"alpha": alpha} for alpha in _RIDGE_PENALTIES], simplicity=degree)
+    return Entrant(name, family, estimator, _penalties(_RIDGE_PENALTIES, dataset), simplicity=degree)
 
 
 def _users_entrant(name: str, model: Any, dataset: Dataset) -> Entrant:

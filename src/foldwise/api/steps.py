@@ -6,7 +6,7 @@ from typing import Any
 
 from foldwise.api.evidence import Tested
 from foldwise.api.notes import copy_notes, specimen_findings
-from foldwise.api.partition import Partition, may_bind, partition
+from foldwise.api.partition import Partition, may_bind, partition, require_apart
 from foldwise.api.portfolio import portfolio
 from foldwise.api.winner import Lessons
 from foldwise.arrays import Rows
@@ -28,7 +28,7 @@ from foldwise.selection.evaluation import Scores, model_outputs, require_probabi
 from foldwise.selection.intervals import Score
 from foldwise.selection.marking import Marking
 from foldwise.selection.metrics import find_metric
-from foldwise.selection.splits import Split, make_folds
+from foldwise.selection.splits import Split, make_folds, rows_of_unseen_classes
 from foldwise.threads import one_blas_thread
 
 # With more folds than this, as under leave-one-out, their models are too many to keep.
@@ -57,6 +57,8 @@ class Setting:
     def with_test_data(self, data: Any, read: ReadOptions | None) -> "Setting":
         schema = self.dataset.schema
         setting = self if data is None else replace(self, further=further_rows(data, self.problem, schema, read))
+        if setting.further is not None:
+            require_apart(self.problem, setting.further)
         if setting.test is not None:
             schema.features(setting.test.inputs)  # A fault in the test rows should show before the work, not after.
         return setting
@@ -108,7 +110,9 @@ def lay_down_rules(setting: Setting, metric: Any, wishes: Wishes, seed: int) -> 
     is_bound = copies is not None and may_bind(copies, dataset, parts.cv)
     bound = replace(dataset, groups=copies) if is_bound else dataset
     folds = make_folds(parts.cv, bound, seed, parts.repeats)
-    marking = Marking(bound, folds, find_metric(metric, dataset, decision), seed)
+    # No model can know a class that it never saw, and what each would pay for one says nothing of its worth.
+    unseen = rows_of_unseen_classes(bound, folds)
+    marking = Marking(bound, folds, find_metric(metric, dataset, decision), seed, unseen)
     notes, findings = copy_notes(copies, folds, is_bound), specimen_findings(dataset, inputs)
     trained_on = folds[0].train if isinstance(parts.cv, Split) else bound.rows
     return Rules(marking, wishes, decision, trained_on, notes, findings)
@@ -137,7 +141,7 @@ class Choice:
 
 def choose(rules: Rules, models: Any, clock: Clock, will_refit: bool, n_jobs: int | None) -> Choice:
     marking, dataset, rows = rules.marking, rules.marking.dataset, rules.trained_on
-    entrants = portfolio(models, dataset, marking.seed)
+    entrants = portfolio(models, marking)
     for entrant in entrants:
         require_probabilities(entrant.estimator, dataset.coding, rules.decision)
     averages_folds = dataset.times is None and len(marking.folds) <= _MOST_FOLDS_AVERAGED

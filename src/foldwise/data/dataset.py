@@ -15,6 +15,7 @@ from foldwise.data.frames import as_array
 from foldwise.data.holdout import RowFacts
 from foldwise.data.schema import Features, Schema, infer_schema
 from foldwise.data.target import TargetCoding
+from foldwise.data.times import as_times
 from foldwise.errors import InputError, RowError
 
 
@@ -92,7 +93,7 @@ def one_per_row(values: Any, name: str, rows: int) -> Array:
     array = as_array(values)
     if array.shape != (rows,):
         raise InputError(f"{name} must have one value for each of the {rows} rows, not shape {array.shape}.")
-    return array
+    return as_times(values, array) if name == "order_by" else array
 
 
 def _weights(sample_weight: Any, rows: int) -> Floats:

@@ -92,9 +92,19 @@ def _from_objects(name: str, cells: list[Any]) -> pl.Series:
     kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
         return pl.Series(name, [None if cell is None else float(cell) for cell in cells], pl.Float64)
-    if len(kinds) > 1:
+    is_period = any(kind.__name__ in ("Interval", "Period") for kind in kinds)  # pandas' labels for ranges.
+    if len(kinds) > 1 or is_period:
         return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
     return pl.Series(name, cells, strict=False)
+
+
+def as_column(data: Any) -> Any:
+    """A one-dimensional array, series or list of numbers as a table of one column. Anything else stays as it is."""
+    if isinstance(data, list | tuple):
+        return np.reshape(data, (-1, 1)) if data and all(isinstance(cell, Real) for cell in data) else data
+    if getattr(data, "ndim", None) == 1 or isinstance(data, pl.Series):
+        return as_array(data).reshape(-1, 1)
+    return data
 
 
 def as_table(data: Any) -> pl.DataFrame | Floats:
@@ -115,7 +125,10 @@ def as_table(data: Any) -> pl.DataFrame | Floats:
         )
     from sklearn.utils import check_array  # Reading a file should not wait for scikit-learn.
 
-    array: Floats = check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    try:
+        array: Floats = check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     return array
 
 

@@ -32,7 +32,10 @@ def hold_out(rows: Rows, count: int, facts: RowFacts, seed: int) -> Fold:
     if facts.times is not None:
         times = facts.times[rows]
         aside = times >= max(np.sort(times)[-count], times.min() + 1)
-        return _checked(purge_groups(Fold(rows[~aside], rows[aside]), facts.groups))
+        fold = purge_groups(_checked(Fold(rows[~aside], rows[aside])), facts.groups)
+        if len(fold.train) == 0:
+            raise groups_span_time()
+        return fold
     sizes = np.bincount(units)
     order = random.permutation(len(sizes))
     if facts.strata is not None:
@@ -49,6 +52,13 @@ def purge_groups(fold: Fold, groups: Array | None) -> Fold:
     if groups is None:
         return fold
     return Fold(fold.train[~np.isin(groups[fold.train], groups[fold.test])], fold.test)
+
+
+def groups_span_time() -> InputError:
+    return InputError(
+        "Every earlier row's group also has later rows, so groups and order_by cannot both be kept. "
+        "To score later rows of the same groups, give order_by alone; to score new groups, give groups alone."
+    )
 
 
 def _place_in_class(strata: Array, random: np.random.Generator) -> Array:

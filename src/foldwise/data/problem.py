@@ -13,7 +13,7 @@ from foldwise.arrays import Array, Rows
 from foldwise.data.batches import load_rows
 from foldwise.data.column import Column, Spelling
 from foldwise.data.dataset import Dataset, one_per_row
-from foldwise.data.frames import as_array, as_frame, as_table, column_names, has_names, is_frame, is_sparse
+from foldwise.data.frames import as_array, as_column, as_frame, as_table, column_names, has_names, is_frame, is_sparse
 from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Schema, described
@@ -88,6 +88,7 @@ def pose_problem(
         y, target = None, y
     if (y is None) == (target is None):
         raise InputError("Say what to predict: either target= with a column's name, or y with its values.")
+    data = as_column(data)
     wanted: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
     if target is not None:
         wanted["target"] = [target] if isinstance(target, str | int) else list(target)

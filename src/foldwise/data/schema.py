@@ -11,7 +11,7 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.column import Column as Column
-from foldwise.data.frames import as_table, declared_categories, has_names, is_sparse, only_record
+from foldwise.data.frames import as_column, as_table, declared_categories, has_names, is_sparse, only_record
 from foldwise.data.limits import require_columns, require_memory, require_sparse_columns
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.conform import conform_columns
@@ -85,6 +85,7 @@ class Schema:
         """Read a frame or an array by these columns. `owner` is who expects them, for messages."""
         if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
             return plain
+        data = as_column(data) if self.width == 1 else data
         table = as_sparse_rows(data) if self.sparse_width else as_table(made_dense(data) if is_sparse(data) else data)
         by_name = self.named and has_names(data)
         if not by_name and table.shape[1] != self.width:

@@ -157,6 +157,8 @@ def target_array(y: Any) -> Array:
     values = as_array(y.toarray() if sparse.issparse(y) else y)
     if values.ndim not in (1, 2) or values.size == 0:
         raise InputError(f"The target must be one or more columns with rows in them, not of shape {values.shape}.")
+    if values.dtype.kind == "O" and set(map(type, values.flat)) <= {bool, int, float}:
+        values = np.array(values.tolist())  # Dropping the rows with gaps leaves booleans as objects.
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported: the target must be labels or real numbers.")
     if values.dtype.kind in "fO":

@@ -22,10 +22,11 @@ def guess_task(y: Any) -> Guess:
     values = target_array(y)
     if values.size != len(values):
         if values.dtype.kind in "biuf" and is_class_matrix(values.astype(np.float64)):
-            return Guess(True, "its columns hold only 0 and 1, or probabilities that sum to 1")
+            is_one_class = np.allclose(values.sum(axis=1), 1, atol=0.02)
+            return Guess(True, "each row sums to 1" if is_one_class else "its columns hold only 0 and 1")
+        if any(isinstance(value, str) for value in values[0]):
+            raise InputError("Several targets must be numbers, or 0 and 1. For labels in text, fit one at a time.")
         return Guess(False, "its columns hold numbers")
-    if values.dtype.kind == "O" and not isinstance(values.flat[0], str | bool):
-        values = np.array(values.tolist())
     if values.dtype.kind in "mM":
         raise InputError("The target holds dates. Turn them into a number, such as the days since some start.")
     if values.dtype.kind not in "iuf":
@@ -34,7 +35,9 @@ def guess_task(y: Any) -> Guess:
 
 
 def _guess_from_numbers(values: Array, counts: Array) -> Guess:
-    if len(values) <= 2:
+    if len(values) == 1:
+        raise InputError(f"The target is {values[0]:g} in every row: one class only, so there is nothing to predict.")
+    if len(values) == 2:
         return Guess(True, "it has only two values")
     if (values != np.round(values)).any():
         return Guess(False, "it holds numbers with fractions")

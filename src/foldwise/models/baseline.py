@@ -46,7 +46,17 @@ class Baseline(Estimator):
 
 
 class BaselineClassifier(Baseline, Classifier):
-    """Gives every row the classes' shares."""
+    """Gives every row the classes' shares.
+
+    With `sees_all`, those are the whole dataset's on every fold. Otherwise holding out a row tips level classes
+    against it, and under leave-one-out the guess is always wrong.
+    """
+
+    def __init__(self, sees_all: bool = False) -> None:
+        self.sees_all = sees_all
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        return super().fit_member(dataset, dataset.rows if self.sees_all else rows)
 
 
 class BaselineRegressor(Baseline, Regressor):

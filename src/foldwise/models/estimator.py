@@ -174,10 +174,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are right. A target of probabilities counts as its likeliest class."""
-        coding = self.model_.coding
-        if coding.loss == "categorical_crossentropy" and np.ndim(y) == 2:
-            y = coding.classes[coding.encode(y).argmax(axis=1)]
-        return float(super().score(X, y, sample_weight))
+        return self._model.score_of(self.predict(X), y, sample_weight)
 
     def training_weights(self, dataset: Dataset, rows: Rows) -> Floats:
         weights = super().training_weights(dataset, rows)

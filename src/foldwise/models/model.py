@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+from sklearn.metrics import accuracy_score, r2_score
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
@@ -60,7 +61,7 @@ class Member:
         return outputs if self.bounds is None else outputs.clip(*self.bounds)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Its outputs are the weighted sum of its members' outputs, divided by the temperature."""
 
@@ -91,6 +92,19 @@ class Model:
     def predict(self, X: Any, *, top: int | None = None) -> Array:
         """A label or a value for each row of a frame or an array; or its `top` likeliest labels, likeliest first."""
         return self.predictions(self.schema.features(X), top)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """As in scikit-learn: R², or the share of rows that are right. For other metrics, use `evaluate`."""
+        return self.score_of(self.predict(X), y, sample_weight)
+
+    def score_of(self, predictions: Array, y: Any, sample_weight: Any) -> float:
+        if self.coding.loss == "categorical_crossentropy" and np.ndim(y) == 2:
+            y = self.coding.classes[self.coding.encode(y).argmax(axis=1)]
+        measure = r2_score if self.coding.task == "regression" else accuracy_score
+        return float(measure(y, predictions, sample_weight=sample_weight))
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.coding.task}, {len(self.members)} members, {self.schema.width} columns>"
 
     def predictions(self, features: Features, top: int | None = None, n_jobs: int | None = -1) -> Array:
         if top is None:

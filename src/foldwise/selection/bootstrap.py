@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.dataset import Dataset
-from foldwise.data.holdout import Fold, purge_groups
+from foldwise.data.holdout import Fold, groups_span_time, purge_groups
 from foldwise.errors import InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
 from foldwise.models.jobs import LazyFolds
@@ -64,9 +64,7 @@ class Resamples(LazyFolds):
         moment = random.integers((times.max() + 1) // 2, times.max() + 1)
         past = purge_groups(Fold(rows[times < moment], rows[times >= moment]), self.dataset.groups)
         if len(past.train) == 0:
-            raise InputError(
-                "Every earlier row's group also has later rows, so groups and order_by cannot both be kept."
-            )
+            raise groups_span_time()
         resampled = np.repeat(past.train, draws[units[past.train]])
         return Fold(resampled if len(resampled) else past.train, past.test)
 

@@ -9,8 +9,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
-from foldwise.data.frames import as_array, is_sparse
-from foldwise.data.target import TargetCoding, code_classes, code_numbers
+from foldwise.data.frames import is_sparse
+from foldwise.data.target import TargetCoding, code_classes, code_numbers, target_array
 from foldwise.data.task import guess_task
 from foldwise.errors import InputError
 from foldwise.selection.digest import needs_digest
@@ -52,7 +52,7 @@ def fit_foreign(estimator: Any, dataset: Dataset, rows: Rows) -> Any:
     roles = {"groups": dataset.groups, "order_by": dataset.times}
     if (dataset.weights != 1).any():
         if not _receivers(estimator, "sample_weight", last_only=True):
-            raise InputError(f"{type(estimator).__name__} cannot be fitted with sample_weight.")
+            raise InputError(f"{name_of(estimator)} cannot be fitted with sample_weight.")
         roles["sample_weight"] = dataset.weights
     arguments = {
         name: values[rows]
@@ -60,8 +60,20 @@ def fit_foreign(estimator: Any, dataset: Dataset, rows: Rows) -> Any:
         if values is not None
         for name in _receivers(estimator, role)
     }
-    estimator.fit(inputs_of(estimator, dataset, rows, rows), as_array(dataset.y)[rows], **arguments)
+    estimator.fit(inputs_of(estimator, dataset, rows, rows), _answers(dataset)[rows], **arguments)
     return estimator
+
+
+def _answers(dataset: Dataset) -> Array:
+    """scikit-learn's classifiers take one label a row, so rows of probabilities become their likeliest class."""
+    if dataset.coding.loss == "categorical_crossentropy":
+        return np.asarray(dataset.facts.strata)
+    return target_array(dataset.y)
+
+
+def name_of(estimator: Any) -> str:
+    """For messages: the model's own name, not that of the pipeline around it."""
+    return name_of(estimator.steps[-1][1]) if hasattr(estimator, "steps") else type(estimator).__name__
 
 
 def _receivers(estimator: Any, argument: str, last_only: bool = False) -> list[str]:
@@ -81,7 +93,7 @@ def offers(estimator: Any, needs: Needs, coding: TargetCoding) -> bool:
 def foreign_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> Floats:
     """Values or logits, with a column for every class of `coding`, even one that the model never saw."""
     if not offers(fitted, needs, coding):
-        raise InputError(f'{type(fitted).__name__} gives no probabilities. Score it with metric="accuracy" or "f1".')
+        raise InputError(f'{name_of(fitted)} gives no probabilities. Score it with metric="accuracy" or "f1".')
     if coding.task == "regression":
         return np.asarray(fitted.predict(X), np.float64).reshape(-1, coding.outputs)
     if needs == "labels":
@@ -92,10 +104,11 @@ def foreign_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> 
     if isinstance(given, list):  # One table for each 0/1 column.
         tables = zip(given, fitted.classes_, strict=True)
         return _logits(np.column_stack([table @ (np.asarray(labels) == 1) for table, labels in tables]), coding)
-    if not coding.has_labels:
+    if coding.task == "multilabel":
         return _logits(given, coding)
     probabilities = np.zeros((len(given), len(coding.classes)))
-    probabilities[:, coding.encode(fitted.classes_)[:, 0].astype(np.intp)] = given
+    numbers = coding.encode(fitted.classes_)[:, 0] if coding.has_labels else np.asarray(fitted.classes_)
+    probabilities[:, numbers.astype(np.intp)] = given
     return _logits(probabilities, coding)
 
 

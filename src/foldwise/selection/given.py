@@ -1,14 +1,17 @@
 """Another library's fitted estimator, with the decision, intervals and summaries that `select` gives any winner."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
 from foldwise.models.model import Model
 from foldwise.selection.foreign import foreign_outputs
+from foldwise.selection.metrics import Needs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,15 +23,30 @@ class GivenModel:
     """It has no members."""
 
     def predict(self, X: Any) -> Array:
-        about = self.summaries
-        if about.decision is None or about.decision.threshold is None:
-            return self.estimator.predict(X)  # type: ignore[no-any-return]
-        return about.decode(foreign_outputs(self.estimator, X, about.coding, "probabilities"))
+        decision = self.summaries.decision
+        has_threshold = decision is not None and decision.threshold is not None
+        return self.summaries.decode(self._outputs(X, "probabilities" if has_threshold else "labels"))
+
+    @property
+    def predict_proba(self) -> Callable[[Any], Floats]:
+        """Laid out as for foldwise's own models. Like the estimator's, it is absent if there are no probabilities."""
+        self.estimator.predict_proba  # noqa: B018
+        return lambda X: self.summaries.coding.probabilities(self._outputs(X, "probabilities"))
+
+    @property
+    def classes_(self) -> Array:
+        return self.summaries.classes_
+
+    def _outputs(self, X: Any, needs: Needs) -> Floats:
+        coding = self.summaries.coding
+        if not isinstance(X, dict) and len(X) == 0:
+            return np.empty((0, coding.outputs))
+        return foreign_outputs(self.estimator, X, coding, needs)
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
         """A conformal (low, high) for each row."""
         offsets = self.summaries.conformal_offsets(level)
-        return self.summaries.around(foreign_outputs(self.estimator, X, self.summaries.coding, "values"), offsets)
+        return self.summaries.around(self._outputs(X, "values"), offsets)
 
     def unusual(self, X: Any) -> pl.Series:
         """Why each row is unlike the training rows, or null."""

@@ -51,10 +51,18 @@ class Units:
         scale = count / (count - 1) if count > 1 else np.nan
         return np.sqrt(np.einsum("u...,u...->...", residuals, residuals) * scale) / self.weights.sum()
 
+    @property
+    def shared_rows_factor(self) -> float:
+        """How much further chance moves a score whose losses come from the models of several folds."""
+        return sqrt(1 + _SHARED_ROWS_SURPLUS * min(1, sqrt(_FEW_UNITS / len(self.weights))))
+
+    @property
+    def allowance_for_few(self) -> float:
+        """Student's widening. The gamma and Wilson intervals already allow for few rows, but not for few bundles."""
+        return self.critical_value / _NORMAL_CRITICAL if self.are_bundles else 1.0
+
     def resampled_error(self, sums: Floats) -> float:
-        """The standard error where the losses come from the models of several folds."""
-        surplus = _SHARED_ROWS_SURPLUS * min(1, sqrt(_FEW_UNITS / len(self.weights)))
-        return float(sqrt(1 + surplus) * self.standard_error(sums))
+        return float(self.shared_rows_factor * self.standard_error(sums))
 
     def excess(self, sums: Floats, reference: Floats) -> tuple[Any, Any]:
         """How much worse each column of `sums` is than `reference`, and the paired standard error of that."""
@@ -87,11 +95,14 @@ def resampled_score(metric: Metric, units: Units, sums: Floats) -> Score:
     return _score(metric, units, sums, units.mean(sums), units.resampled_error(sums))
 
 
-def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Floats, bags: Floats) -> Score:
+def corrected_score(
+    metric: Metric, units: Units, winner: Floats, choices: Floats, bags: Floats, typical: float
+) -> Score:
     """The winner's score, plus what choosing again in each bag loses on the units left out of it.
 
     `choices` holds, for each bag, the unit sums of the model that the bag picked. Measuring against the winner
-    on the same units removes most of the noise, so a few dozen bags are enough.
+    on the same units removes most of the noise, so a few dozen bags are enough. `typical` is the mean loss of the
+    candidates, which is what choosing blindly would get.
     """
     usable = (bags == 0).any(axis=1)
     if usable.sum() < 2:
@@ -99,7 +110,10 @@ def corrected_score(metric: Metric, units: Units, winner: Floats, choices: Float
     left_out = bags[usable] == 0
     weights = left_out @ units.weights
     chosen, fixed = (choices[usable] * left_out).sum(axis=1) / weights, left_out @ winner / weights
-    mean = units.mean(winner) + max(0, (chosen - fixed).mean())
+    flattery = max(0, (chosen - fixed).mean())
+    # Bags redraw the rows that are scored but not the rows that were trained on, so they see only part of the luck.
+    seen, whole = units.mean(winner) + flattery * np.array([1, units.shared_rows_factor])
+    mean = max(seen, min(whole, typical))
     from_choosing = sqrt(max(0, chosen.var() - fixed.var()))
     return _score(metric, units, winner, mean, hypot(units.resampled_error(winner), from_choosing))
 
@@ -114,7 +128,7 @@ def _score(metric: Metric, units: Units, sums: Floats, mean: float, error: float
         return _reported(metric, mean, 0 if metric.bounds == "positive" else -inf, inf)
     if metric.bounds == "positive" and mean >= 0:
         worst = (sums - units.weights * units.mean(sums)).max() / units.weights.sum()
-        error *= units.critical_value / _NORMAL_CRITICAL
+        error *= units.allowance_for_few
         return _reported(metric, mean, *_gamma(mean, error, max(worst, metric.miss / units.effective_rows)))
     return _reported(metric, mean, mean - units.critical_value * error, mean + units.critical_value * error)
 
@@ -140,8 +154,7 @@ def _wilson(units: Units, share: float, error: float) -> tuple[float, float]:
     count, rows = len(units.weights), units.effective_rows
     if 1e-9 < share < 1 - 1e-9 and error > 1e-9:
         rows = share * (1 - share) / error**2 * count / (count - 1)
-    # The spread between single rows follows from the share itself. That between bundles is only estimated.
-    pull = (units.critical_value if units.are_bundles else _NORMAL_CRITICAL) ** 2 / rows
+    pull = (_NORMAL_CRITICAL * units.allowance_for_few) ** 2 / rows
     centre, reach = share + pull / 2, sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max(0, min(share, (centre - reach) / (1 + pull))), min(1, max(share, (centre + reach) / (1 + pull)))
 

@@ -6,7 +6,7 @@ made again inside each bootstrap bag, which is what corrects the estimate for th
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -26,6 +26,8 @@ _BAG_WORK, _FEWEST_BAGS, _MOST_BAGS = 400_000, 8, 64
 _BAGS_WITHOUT_BLEND = 200
 # A blend is fitted to the rows that judge it, which alone can put it this far ahead of a model that is right.
 _CLOSE = 0.02
+# A model with this much more loss than the best is not as good, however few the rows that show it.
+_FAR = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +118,14 @@ class Judge:
 
     def _simplest_as_good(self, sums: Floats, bag: Floats) -> int:
         """As good means within one standard error of the best, by paired differences, or both tied and close."""
-        units = self.marking.units
-        means = bag @ sums / (bag @ units.weights)
+        units, drawn = self.marking.units, np.repeat(np.arange(len(bag)), bag.astype(np.intp))
+        units, sums = replace(units, weights=units.weights[drawn]), sums[drawn]
+        means = units.mean(sums)
         best = np.lexsort((self._simplicity, means))[0]
         errors = np.nan_to_num(units.excess(sums, sums[:, best])[1])
         margins = np.clip(_CLOSE * abs(means[best]), errors, units.critical_value * errors)
+        if self.marking.metric.bounds != "none":
+            margins = np.minimum(margins, _FAR * means[best])
         # Differences at the level of rounding are none, however steady they are.
         rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()
         as_good = np.flatnonzero(means <= means[best] + margins + rounding)
@@ -148,4 +153,5 @@ class Judge:
 
         chosen = map_blocks(choose, range(count), n_jobs if self._blended and work > 20_000 else 1)
         done = [number for number, sums in enumerate(chosen) if sums is not None]
-        return corrected_score(marking.metric, marking.units, winner, np.array([chosen[n] for n in done]), bags[done])
+        choices, typical = np.array([chosen[number] for number in done]), marking.units.mean(verdict.sums).mean()
+        return corrected_score(marking.metric, marking.units, winner, choices, bags[done], typical)

@@ -30,6 +30,8 @@ class Marking:
     folds: Sequence[Fold]
     metric: Metric
     seed: int
+    unscored: Rows | None = None
+    """Rows that are held out and predicted, but carry no weight in any score."""
 
     @cached_property
     def times_held_out(self) -> Array:
@@ -44,6 +46,8 @@ class Marking:
     def weights(self) -> Floats:
         """The weight of each of a row's answers. A row counts the same however often it is held out."""
         weights = np.where(self.times_held_out > 0, self.dataset.weights / np.maximum(1, self.times_held_out), 0)
+        if self.unscored is not None:
+            weights[self.unscored] = 0
         if not weights.any():
             raise InputError("No held-out row has any weight, so there is nothing to score.")
         return weights

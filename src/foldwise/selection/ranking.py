@@ -60,7 +60,9 @@ class Ranking:
         bags = self.units.bags(_BAGS, self.seed)
         with one_blas_thread:
             choices = self.sums.T[self._choose(bags @ self.sums / (bags @ self.units.weights)[:, np.newaxis])]
-            return corrected_score(self.metric, self.units, self.sums[:, self.winner], choices, bags)
+            return corrected_score(
+                self.metric, self.units, self.sums[:, self.winner], choices, bags, float(np.nanmean(self.means))
+            )
 
 
 def simplest_first(estimator: Any, candidates: Sequence[Settings]) -> Array:

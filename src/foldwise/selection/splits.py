@@ -11,7 +11,8 @@ from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset import Dataset, rank_values
-from foldwise.data.holdout import Fold, RowFacts, hold_out, purge_groups
+from foldwise.data.holdout import Fold, RowFacts, groups_span_time, hold_out, purge_groups
+from foldwise.data.reading.cells import listed, quoted
 from foldwise.data.repeats import copies_as_given
 from foldwise.data.target import code_classes
 from foldwise.data.task import guess_task
@@ -100,8 +101,10 @@ def _shuffled_folds(count: int, dataset: Dataset, seed: int) -> list[Fold]:
     """Deal the rows or groups out like cards, class by class, so that even a rare class is spread evenly."""
     units = dataset.rows if dataset.groups is None else dataset.groups
     if (available := int(units.max()) + 1) < count:
+        kind = "rows" if dataset.groups is None else "groups"
         raise InputError(
-            f"{count} folds need {count} {'rows' if dataset.groups is None else 'groups'}, not {available}."
+            f"{count} folds need {count} {kind}, not {available} (a test set's {kind} do not count). "
+            "Use fewer folds, or no test set."
         )
     numbers = np.empty(available, np.intp)
     if dataset.facts.strata is None:
@@ -139,7 +142,7 @@ def _later_folds(count: int, times: Array, groups: Array | None) -> list[Fold]:
         for _, test in model_selection.TimeSeriesSplit(count).split(np.arange(moments))
     ]
     if not all(len(fold.train) for fold in folds):
-        raise InputError("Every earlier row's group also has later rows, so groups and order_by cannot both be kept.")
+        raise groups_span_time()
     return folds
 
 
@@ -211,18 +214,20 @@ def _row_numbers(part: Any, rows: int, fold: int) -> Rows:
     return numbers.astype(np.intp)
 
 
-def rare_class_notes(dataset: Dataset, folds: Sequence[Fold]) -> list[str]:
-    """A note if some fold holds out a class that it has no training rows of."""
+def rows_of_unseen_classes(dataset: Dataset, folds: Sequence[Fold]) -> Rows:
+    """The rows that some fold holds out while it has no training rows of their class."""
     if (strata := dataset.facts.strata) is None:
-        return []
+        return dataset.rows[:0]
     size = len(dataset.coding.classes)
     if isinstance(folds, LeaveOneOut):
-        unseen = np.bincount(strata, minlength=size) == 1
-    else:
-        counts = ([np.bincount(strata[rows], minlength=size) for rows in fold] for fold in folds)
-        unseen = np.any([(train == 0) & (test > 0) for train, test in counts], axis=0)
-    if not unseen.any():
+        return np.flatnonzero(np.bincount(strata)[strata] == 1)
+    unseen = (test[np.bincount(strata[train], minlength=size)[strata[test]] == 0] for train, test in folds)
+    return np.unique(np.concatenate(list(unseen)))
+
+
+def rare_class_notes(dataset: Dataset, folds: Sequence[Fold], outcome: str = "count as missed") -> list[str]:
+    if not len(rows := rows_of_unseen_classes(dataset, folds)):
         return []
-    labels = [f'"{label}"' for label in dataset.coding.classes[unseen]]
-    listed = ", ".join(labels[:5]) + (f" and {len(labels) - 5} more" if len(labels) > 5 else "")
-    return [f"Some folds had no training rows of {listed}, so those rows count as missed. Merge or drop rare classes."]
+    labels = dataset.coding.classes[np.unique(np.asarray(dataset.facts.strata)[rows])]
+    names = listed((quoted(str(label)) for label in labels), 5)
+    return [f"Some folds had no training rows of {names}, so those rows {outcome}. Merge or drop rare classes."]

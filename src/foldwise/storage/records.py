@@ -88,8 +88,8 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
             return None
     if type(value) not in _NAMES:
         raise InputError(
-            f"A model that holds a {type(value).__name__} cannot be saved, because the file holds no code. "
-            "Only foldwise's own models, with text or numbers as labels, can be."
+            f"A model that holds a {type(getattr(value, 'estimator', value)).__name__} cannot be saved, because the "
+            "file holds no code. Only foldwise's own estimators and blends, with text or numbers as labels, can be."
         )
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
