@@ -52,10 +52,10 @@ def test_standard_errors_and_the_formula_are_those_of_the_dense_matrix():
     assert found.formula(digits=3).text == dense.formula(digits=3).text
 
 
-@pytest.mark.parametrize("kind", [fw.MLPClassifier, fw.MLPRegressor])
+@pytest.mark.parametrize(("kind", "classes"), [(fw.MLPClassifier, 3), (fw.MLPClassifier, 250), (fw.MLPRegressor, 3)])
 @pytest.mark.parametrize("hidden", [(), (20,)])
-def test_a_network_takes_the_steps_that_it_takes_on_dense_rows(kind, hidden):
-    X, y = table()
+def test_a_network_takes_the_steps_that_it_takes_on_dense_rows(kind, classes, hidden):
+    X, y = table()[0], np.arange(300) % classes
     X, settings = MaxAbsScaler().fit_transform(X), {"epochs": 3, "preprocess": None, "optimizer": fw.SGD(0.05)}
     found, dense = (
         kind(hidden, **settings).fit(form, y, validation_data=(form[:50], y[:50])) for form in (X, X.toarray())

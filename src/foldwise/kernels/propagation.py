@@ -7,14 +7,15 @@ from foldwise.kernels.activation import Dropout, activate, pass_back
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, address, load, load_where, store
+from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
 from foldwise.kernels.processor import LANES
-from foldwise.kernels.tiles import Matrix, Strided, dot_rows, multiply, transpose
-from foldwise.kernels.vector import first_lanes, fma, splat, total
+from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.vector import first_lanes, fma, splat
 
 # So many units of a chunk's logits stay in the first cache while they are copied out row by row.
 _UNITS_COPIED_AT_ONCE = 64
-# For more outputs than this, transposing the last hidden layer costs less than summing across lanes.
-_MOST_OUTPUTS_BY_DOT_PRODUCTS = 4
+# Without hidden layers, outputs are taken in bands, which go through every stage while they are in the cache.
+_BAND = 64
 
 
 class Design(NamedTuple):
@@ -98,9 +99,12 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
     keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
     _gather_dense(design, chunk, scratch + network.inputs)
+    if last == 0:
+        _forward_without_hidden(network, first, parameters, design, chunk)
+        return
     depth = design.dense.shape[1]
     below = Matrix(scratch + network.inputs, depth)
-    for index in range(max(1, last)):
+    for index in range(last):
         layer = network.layers[index]
         values = Matrix(scratch + layer.values, layer.stride)
         weights = Matrix(first if index == 0 else parameters + layer.weights, layer.stride)
@@ -109,28 +113,30 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
         if index == 0 and len(design.indices) > 0:
             table = Matrix(first + depth * layer.stride, layer.stride)
             _add_lookups(design, chunk, table, values.start, layer.units)
-        if last > 0:
-            dropout = Dropout(chunk.dropout_rate, address(network.salts) + layer.salts, chunk.counter)
-            activate(network.activation, values, scratch + layer.slopes, dropout, rows, layer.units)
+        dropout = Dropout(chunk.dropout_rate, address(network.salts) + layer.salts, chunk.counter)
+        activate(network.activation, values, scratch + layer.slopes, dropout, rows, layer.units)
         below, depth = values, layer.units
+    compute_logits(network, parameters, scratch, rows)
 
-    logits = Matrix(scratch + network.logits, network.logit_stride)
-    if last == 0:
-        transpose(logits, below, rows, depth)
-        return
-    layer = network.layers[last]
-    is_narrow = layer.units <= _MOST_OUTPUTS_BY_DOT_PRODUCTS
-    for unit in range(layer.units):
-        for row in range(0, rows, LANES):
-            sums = splat(parameters[layer.biases + unit], parameters)
-            if is_narrow:
-                sums += dot_rows(below, row, parameters + (layer.weights + unit * layer.stride), depth)
-            store(logits.start + (unit * logits.stride + row), sums)
-    if not is_narrow:
-        flipped = Matrix(scratch + network.flipped, logits.stride)
-        transpose(flipped, below, rows, depth)
-        output = Strided(parameters + layer.weights, layer.stride, 1)
-        multiply(logits, logits, output, flipped, (layer.units, rows, depth))
+
+@inlined
+def _forward_without_hidden(
+    network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk
+) -> None:
+    layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
+    values, inputs = (
+        Matrix(chunk.scratch + layer.values, layer.stride),
+        Strided(chunk.scratch + network.inputs, depth, 1),
+    )
+    for edge in range(0, layer.units, _BAND):
+        units, weights = min(_BAND, layer.units - edge), Matrix(first + edge, layer.stride)
+        logits, following = logits_from(network, chunk.scratch, edge), min(_BAND, layer.units - edge - units)
+        fetch(Matrix(weights.start + _BAND, layer.stride), depth if following else 0, following)
+        multiply(values, Matrix(parameters + (layer.biases + edge), 0), inputs, weights, (rows, units, depth))
+        if len(design.indices) > 0:
+            _add_lookups(design, chunk, Matrix(weights.start + depth * layer.stride, layer.stride), values.start, units)
+        fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
+        transpose(logits, values, rows, units)
 
 
 @subroutine
@@ -138,27 +144,15 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
     """Add the chunk's part to `gradient`, once its logits have been replaced by their own gradient."""
     keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
-    logits = Matrix(scratch + network.logits, network.logit_stride)
-    zeros, ones = Matrix(scratch + network.zeros, 0), Strided(scratch + network.one, 0, 0)
-    output, top = network.layers[last], network.layers[max(0, last - 1)]
-    errors = Matrix(scratch + top.errors, top.stride)
     if last == 0:
-        transpose(errors, logits, output.units, rows)
-    else:
-        for unit in range(output.units):
-            gradient[output.biases + unit] += _sum(logits.start + unit * logits.stride, rows)
-        slopes = Matrix(gradient + output.weights, output.stride)
-        hidden = Matrix(scratch + top.values, top.stride)
-        multiply(slopes, slopes, Strided(logits.start, logits.stride, 1), hidden, (output.units, top.units, rows))
-        weights = Matrix(parameters + output.weights, output.stride)
-        multiply(errors, zeros, Strided(logits.start, 1, logits.stride), weights, (rows, top.units, output.units))
-
-    for index in range(max(0, last - 1), -1, -1):
+        _backward_without_hidden(network, gradient, design, chunk)
+        return
+    zeros, ones = Matrix(scratch + network.zeros, 0), Strided(scratch + network.one, 0, 0)
+    pass_logits_back(network, parameters, gradient, scratch, rows)
+    for index in range(last - 1, -1, -1):
         layer, under = network.layers[index], network.layers[max(0, index - 1)]
-        errors = Matrix(scratch + layer.errors, layer.stride)
-        if last > 0:
-            outputs = (scratch + layer.values, scratch + layer.slopes)
-            pass_back(network.activation, errors.start, *outputs, chunk.dropout_rate, rows * layer.stride)
+        errors, outputs = Matrix(scratch + layer.errors, layer.stride), (scratch + layer.values, scratch + layer.slopes)
+        pass_back(network.activation, errors.start, *outputs, chunk.dropout_rate, rows * layer.stride)
         biases = Matrix(gradient + layer.biases, 0)
         multiply(biases, biases, ones, errors, (1, layer.units, rows))
         slopes = Matrix(gradient + layer.weights, layer.stride)
@@ -177,11 +171,24 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
 
 
 @inlined
-def _sum(values: Pointer, count: int) -> float:
-    sums = splat(0, values)
-    for at in range(0, count, LANES):
-        sums += load_where(first_lanes(count - at, values), values + at)
-    return total(sums)  # type: ignore[no-any-return]
+def _backward_without_hidden(network: Network, gradient: Pointer, design: Design, chunk: Chunk) -> None:
+    layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
+    errors, inputs = (
+        Matrix(chunk.scratch + layer.errors, layer.stride),
+        Strided(chunk.scratch + network.inputs, 1, depth),
+    )
+    for edge in range(0, layer.units, _BAND):
+        units, slopes = min(_BAND, layer.units - edge), Matrix(gradient + (layer.weights + edge), layer.stride)
+        biases, following = Matrix(gradient + (layer.biases + edge), 0), min(_BAND, layer.units - edge - units)
+        fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
+        transpose(errors, logits_from(network, chunk.scratch, edge), units, rows)
+        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (1, units, rows))
+        if len(design.indices) > 0:
+            _scatter_lookups(
+                design, chunk, Matrix(slopes.start + depth * layer.stride, layer.stride), errors.start, units
+            )
+        fetch(Matrix(slopes.start + _BAND, layer.stride), depth if following else 0, following)
+        multiply(slopes, slopes, inputs, errors, (depth, units, rows))
 
 
 @inlined

@@ -11,7 +11,8 @@ from foldwise.arrays import Floats
 from foldwise.errors import FitError
 from foldwise.models.linear.steps import Steps
 
-_MOST_REMEMBERED, _MEMORY_CELLS = 32, 2**23
+# Past the cache, reading a long memory costs more than the steps that it saves.
+_MOST_REMEMBERED, _FEWEST_REMEMBERED, _MEMORY_CELLS = 32, 5, 2**19
 _MOST_STEPS = 20_000
 _MOST_CUTS = 60
 # Two values of the objective that differ by less than this share are equal but for rounding.
@@ -41,7 +42,7 @@ class Memory:
     """The latest steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel."""
 
     def __init__(self, size: int) -> None:
-        self._room = min(max(_MEMORY_CELLS // size, 4), _MOST_REMEMBERED)
+        self._room = min(max(_MEMORY_CELLS // size, _FEWEST_REMEMBERED), _MOST_REMEMBERED)
         self._steps, self._changes, self._preconditioned = np.empty((3, self._room, size))
         self._inverse, self._curvatures = np.zeros((self._room, self._room)), np.zeros(self._room)
         self.count, self._scale = 0, 1.0
