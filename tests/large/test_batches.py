@@ -45,7 +45,7 @@ FILES = {
     "trailing commas": text([f"{row}," for row in ROWS], header=f"{HEADER},"),
     "utf-8": text(["ก" * 9 + row for row in ROWS]),
     "utf-16": text(ROWS).decode().encode("utf-16"),
-    "late cp1252": text(ROWS) + "crème brûlée,1,2.5\ncafé au lait,1,2.5\n".encode("cp1252"),
+    "late utf-8": text([*ROWS, "crème brûlée,1,2.5"]),
     "gzip": gzip.compress(text(ROWS)),
     "short line": text([*ROWS[:900], "r1,2", *ROWS[900:]]),
     "lone line": text([*ROWS[:900], "oops", *ROWS[900:]]),
@@ -76,6 +76,12 @@ def test_batches_add_up_to_the_whole(name, size, tmp_path, in_batches):
     assert count > 1
 
 
+def test_an_older_encoding_that_shows_only_after_the_first_batch_must_be_named(tmp_path, in_batches):
+    in_batches()
+    (path := tmp_path / "table").write_bytes(text(ROWS) + "crème brûlée,1,2.5\n".encode("cp1252"))
+    assert "Name its encoding with --encoding" in outcome(path, 701)[0]
+
+
 def test_everyday_files(public_data, in_batches):
     in_batches()
     for path in (public_data / "everyday").iterdir():
@@ -87,7 +93,7 @@ def test_a_block_may_end_within_a_letter(words, encoding):
     data = f"{words},1\n".encode(encoding) * 50
     for end in range(200, 215):
         blocks = [data[:end], data[end:]]
-        assert b"".join(Decoder(None, blocks.__iter__).as_utf8(iter(blocks))) == data.decode(encoding).encode()
+        assert b"".join(Decoder(None).as_utf8(iter(blocks))) == data.decode(encoding).encode()
 
 
 def test_a_nameless_column_that_fills_late_is_refused(tmp_path, in_batches):

@@ -104,10 +104,6 @@ class Source:
     def _open(self) -> io.BufferedReader:
         return self.origin.open("rb") if isinstance(self.origin, Path) else io.BufferedReader(_PipeReader(self.origin))
 
-    def _blocks_again(self) -> Iterator[bytes]:
-        with self._open() as file:
-            yield from _blocks(file, self.batch_bytes, 0)
-
     def _from_bytes(self, blocks: Iterator[bytes], read: ReadOptions, trained: Collection[str]) -> Iterator[Cells]:
         start, blocks = _peeked(blocks)
         if start.startswith(_WORKBOOKS):
@@ -119,7 +115,7 @@ class Source:
         if start.startswith(_PARQUET):
             yield from read_parquet({_joined(blocks): {}}, self.batch_bytes)
             return
-        decoder = Decoder(read.encoding, self._blocks_again if self.batch_bytes else None)
+        decoder = Decoder(read.encoding)
         start, texts = _peeked(decoder.as_utf8(blocks if self.batch_bytes else iter([_joined(blocks)])))
         try:
             if is_json(start):
