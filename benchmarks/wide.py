@@ -18,7 +18,9 @@ from scipy.special import logsumexp
 from benchmarks.timing import best_time, print_header, print_row
 
 CLASSES, COLUMNS, BATCH, RATE = 20_000, 64, 256, 0.003
-SPARSE_COLUMNS, DENSITY = 50_000, 0.001
+SPARSE_ROWS, SPARSE_COLUMNS, DENSITY = (10_000, 100_000), 50_000, 0.001
+# Classes and penalties. On these standardised columns, 1000 is about C=1 on the raw ones.
+SPARSE_PROBLEMS = ((2, 1), (2, 1000), (5, 1), (5, 1000))
 # scikit-learn is stopped as soon as its objective is within this share of the optimum.
 NEAR_ENOUGH = 1e-6
 # glibc otherwise hands PyTorch's large tensors back to the system, and faults them in again, at every step.
@@ -181,11 +183,11 @@ def peer_sparse_fit(rows, classes, alpha, optimum):
     return best
 
 
-def sparse_fits():
+def sparse_fits(sizes=SPARSE_ROWS, problems=SPARSE_PROBLEMS):
     columns = ("Rows", "Classes", "alpha", "foldwise, s", "Peak MB", "scikit-learn, s", "Peak MB", "Solver", "Ratio")
     print_header(f"`SoftmaxClassifier`, {SPARSE_COLUMNS:,} columns at {DENSITY:.1%} density", *columns)
-    for rows in (10_000, 100_000):
-        for classes, alpha in ((2, 1), (2, 1000), (5, 1), (5, 1000)):
+    for rows in sizes:
+        for classes, alpha in problems:
             (ours, optimum), own_peak = apart(own_sparse_fit, rows, classes, alpha)
             (theirs, solver), peak = apart(peer_sparse_fit, rows, classes, alpha, optimum)
             cells = f"{ours:.2f}", round(own_peak), f"{theirs:.2f}", round(peak), solver, f"{theirs / ours:.1f}×"

@@ -18,7 +18,7 @@ from foldwise.threads import map_blocks
 # The multiplications in one thread's share of a pass: enough to pay for starting it.
 _SHARE_WORK = 2**25
 # Each share clears and adds a gradient of its own. These are the work that repays a cell of it, and the most cells.
-_WORK_A_CELL, _GRADIENT_CELLS = 400, 2**23
+_WORK_A_CELL, _GRADIENT_CELLS = 400, 6 * 2**20
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**20
 
 
