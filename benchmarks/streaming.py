@@ -1,4 +1,4 @@
-"""Data four times a memory cap, and a tenth of that; and a search on a cluster. It needs Linux and 8 GB of disk."""
+"""Data four times a memory cap, and a tenth of that; and a search on a cluster. It needs Linux and 15 GB of disk."""
 
 import os
 import resource
@@ -16,7 +16,8 @@ import foldwise as fw
 from benchmarks.timing import print_header, print_row
 
 MEGABYTE = 2**20
-CAP = 800 * MEGABYTE
+# Python, the libraries and their threads take about 600 MB of this before a row is read.
+CAP = 1024 * MEGABYTE
 COLUMNS, CHUNK_ROWS = 50, 20_000
 INPUTS = [f"x{column}" for column in range(COLUMNS)]
 

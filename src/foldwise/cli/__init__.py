@@ -33,5 +33,5 @@ def main() -> None:
     except MemoryError:
         from foldwise.cli.terminal import say
 
-        say("Error: There is not enough memory. To fit on a random sample of the rows, use --max-rows.")
+        say("Error: There is not enough memory. Allow more or, for foldwise fit, use a sample with --max-rows.")
         sys.exit(2)

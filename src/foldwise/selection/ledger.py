@@ -24,7 +24,7 @@ from foldwise.selection.marking import time_blocks
 from foldwise.selection.pooled_metrics import Answers
 
 UNITS = 1024
-_PAGE_CELLS, _SAMPLE_CELLS = 2**20, 2**21
+_PAGE_CELLS, _SAMPLE_CELLS = 2**20, 2**20
 _MOST_KEYS, _MOST_HASHES = 2**16, 2**19
 
 

@@ -30,7 +30,7 @@ from foldwise.selection.metrics import Metric
 from foldwise.selection.pooled_metrics import Answers
 
 # Over all the classes: how many of their rows' scores mark the ranks that AUC and average precision tell apart.
-_MOST_MARKS, _FEWEST_MARKS = 2**18, 256
+_MOST_MARKS, _FEWEST_MARKS = 2**17, 256
 _YES_OR_NO, _YES = TargetCoding("binary", np.arange(2), 0), Decision(1)
 
 

@@ -13,7 +13,7 @@ from foldwise.data.reading.conventions import chosen, doubt_error
 from foldwise.data.reading.dates import read_dates
 from foldwise.data.reading.labels import match_labels
 from foldwise.data.reading.marks import without_marks
-from foldwise.data.reading.numbers import read_numbers
+from foldwise.data.reading.numbers import plain_numbers, read_numbers
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.readings import Readings, proof
 from foldwise.data.reading.values import is_nested, is_text, stray_error, typed_values, without_own_marks
@@ -72,7 +72,10 @@ def _readings(cells: Cells, column: Column, read: ReadOptions) -> Readings | Non
     series = cells.frame.get_column(column.name).alias("")
     if not (is_text(series) or (column.kind == "date" and series.dtype.is_integer())):
         return None
-    text = without_marks(series.cast(pl.String), _marks(column, read))
+    text, marks = series.cast(pl.String).rechunk(), _marks(column, read)
+    # Plain numbers have no padding and no marks, and parsing them is quicker than looking for either.
+    if marks or plain_numbers(text) is None:
+        text = without_marks(text, marks)
     if column.kind == "date":
         return read_dates(text)
     return read_numbers(text, read.decimal or column.spelling.decimal, column.spelling.unit, cells.point_is_decimal)

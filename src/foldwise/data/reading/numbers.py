@@ -31,13 +31,13 @@ def read_numbers(
     Where the cells prove the `decimal` mark that is expected, or none is, the losing reading is left empty.
     """
     first = text.head(1000).drop_nulls().to_list()[:200]
-    if (plain := _plain_numbers(text)) is not None:
+    if (plain := plain_numbers(text)) is not None:
         if point_is_decimal or not text.str.contains(".", literal=True).any():
             return Readings("number", text, plain, plain)
         if decimal != "," and _shows_decimal_point(first):
             return Readings("number", text, plain, plain.clear(len(plain)))
     elif decimal != "." and _shows_decimal_point([cell.replace(",", ".") for cell in first if "." not in cell]):
-        plain = _plain_numbers(text.str.replace(",", ".", literal=True))
+        plain = plain_numbers(text.str.replace(",", ".", literal=True))
         if plain is not None and not text.str.contains(".", literal=True).any():
             return Readings("number", text, plain.clear(len(plain)), plain)
     parts = _parts(text)
@@ -52,7 +52,7 @@ def read_numbers(
     return Readings("number", text, narrowed(blanked(usual, wrong)), narrowed(blanked(other, wrong)), unit)
 
 
-def _plain_numbers(text: pl.Series) -> pl.Series | None:
+def plain_numbers(text: pl.Series) -> pl.Series | None:
     """The cells as numbers, if all of them are finite and written as a program would."""
     for dtype in (pl.Int64, pl.Float64):
         if _converts(text.head(50), dtype) is not None and (numbers := _converts(text, dtype)) is not None:

@@ -17,7 +17,7 @@ Parts = Mapping[Path | bytes, Mapping[str, str | None]]
 """Each file, and the values that its folders' names give to all its rows."""
 
 # A batch of Parquet has as many cells as a batch of text would with this many bytes a cell.
-_BYTES_PER_CELL = 4
+_BYTES_PER_CELL = 8
 
 
 def parquet_files(folder: Path) -> list[Path]:
