@@ -20,7 +20,9 @@ from foldwise.data.table import Table, reading, typed_table
 from foldwise.data.usefulness import name_words, why_not_a_quantity
 
 # What reading a table and fitting to it take at their height, for a cell that is a number and one that is text.
-_NUMBER_BYTES, _TEXT_BYTES = 24, 40
+_NUMBER_BYTES, _TEXT_BYTES = 32, 48
+# What any fit goes on to take, for its kernels, threads and report.
+_FIT_BYTES = 450 * 2**20
 # Hardly any file grows more than this in memory, so one that is smaller than its share is not looked into.
 _MOST_GROWTH = 100
 _PROBE_BYTES = 2**20
@@ -123,9 +125,10 @@ def require_room_to_fit(source: Any, read: ReadOptions | None) -> None:
         first = next(read_batches())
     rows, row_bytes = len(first.frame) / (first.share or 1), _NUMBER_BYTES * first.frame.width
     text_bytes = size if first.place == "line" else 0
-    affordable = float(f"{max(0, memory_limit() - memory_in_use()) / (2 * _TEXT_BYTES * first.frame.width):.1g}")
+    taken = memory_in_use() + _FIT_BYTES
+    affordable = float(f"{max(0, memory_limit() - taken) / (2 * _TEXT_BYTES * first.frame.width):.1g}")
     require_memory(
-        memory_in_use() + text_bytes + rows * row_bytes,
+        taken + text_bytes + rows * row_bytes,
         f'"{source}" has about {float(f"{rows:.2g}"):,.0f} rows, and fitting to them all',
         f"To train on a random sample, use --max-rows, such as --max-rows {max(100, affordable):.0f}.",
     )
