@@ -3,7 +3,19 @@
 import subprocess
 import sys
 
-SUITES = ("networks", "linear", "searches", "time_limit", "million", "streaming", "startup", "losses", "reading", "wide", "report")
+SUITES = (
+    "networks",
+    "linear",
+    "searches",
+    "time_limit",
+    "million",
+    "streaming",
+    "startup",
+    "losses",
+    "reading",
+    "wide",
+    "report",
+)
 
 for suite in sys.argv[1:] or SUITES:
     subprocess.run([sys.executable, "-m", f"benchmarks.{suite}"], check=True)
