@@ -32,6 +32,14 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
 
 
+def spliced(function: Function) -> Function:
+    """A part of its caller that is never compiled alone, for one that calls a large subroutine such as `multiply`.
+
+    Every function that is compiled alone optimises all that it calls again.
+    """
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, inline="always", **_OPTIONS))
+
+
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """A function for compiled code that emits LLVM instructions: see `numba.extending.intrinsic`."""
     return cast(Callable[..., Any], numba_intrinsic(definition))

@@ -4,7 +4,7 @@ Thousands of outputs have more weights than any cache holds. They are multiplied
 later strip is fetched. Every sum runs in the same order either way.
 """
 
-from foldwise.kernels.compilation import inlined
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, spliced
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, load_where, store
 from foldwise.kernels.processor import LANES
@@ -22,6 +22,7 @@ _FLOATS_A_CACHE_LINE = 16
 
 @inlined
 def fetch(matrix: Matrix, rows: int, columns: int) -> None:
+    keep_loops_rolled()
     for row in range(rows):
         for at in range(0, columns, _FLOATS_A_CACHE_LINE):
             prefetch(matrix.start + (row * matrix.stride + at))
@@ -39,7 +40,7 @@ def _weights_from(network: Network, parameters: Pointer, unit: int) -> Matrix:
     return Matrix(parameters + (layer.weights + unit * layer.stride), layer.stride)
 
 
-@inlined
+@spliced
 def compute_logits(network: Network, parameters: Pointer, scratch: Pointer, rows: int) -> None:
     units, top = network.layers[-1].units, network.layers[-2]
     if units > _MOST_OUTPUTS_BY_DOT_PRODUCTS:
@@ -54,7 +55,7 @@ def compute_logits(network: Network, parameters: Pointer, scratch: Pointer, rows
         _compute_some(network, parameters, scratch, rows, first, min(_STRIP, units - first))
 
 
-@inlined
+@spliced
 def _compute_some(network: Network, parameters: Pointer, scratch: Pointer, rows: int, first: int, units: int) -> None:
     layer, top = network.layers[-1], network.layers[-2]
     weights, logits = _weights_from(network, parameters, first), logits_from(network, scratch, first)
@@ -70,7 +71,7 @@ def _compute_some(network: Network, parameters: Pointer, scratch: Pointer, rows:
         multiply(logits, logits, Strided(weights.start, weights.stride, 1), flipped, (units, rows, top.units))
 
 
-@inlined
+@spliced
 def pass_logits_back(network: Network, parameters: Pointer, gradient: Pointer, scratch: Pointer, rows: int) -> None:
     """Add the layer's own gradient, and leave the errors of the last hidden layer."""
     units, top = network.layers[-1].units, network.layers[-2]
@@ -92,7 +93,7 @@ def pass_logits_back(network: Network, parameters: Pointer, gradient: Pointer, s
         so_far = errors
 
 
-@inlined
+@spliced
 def _add_gradient(network: Network, gradient: Pointer, scratch: Pointer, rows: int, first: int, units: int) -> None:
     biases, top = gradient + (network.layers[-1].biases + first), network.layers[-2]
     logits, slopes = logits_from(network, scratch, first), _weights_from(network, gradient, first)

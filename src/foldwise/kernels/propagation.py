@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.activation import Dropout, activate, pass_back
-from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, spliced, subroutine
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, address, load, load_where, store
 from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
@@ -119,7 +119,7 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
     compute_logits(network, parameters, scratch, rows)
 
 
-@inlined
+@spliced
 def _forward_without_hidden(
     network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk
 ) -> None:
@@ -170,7 +170,7 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
         multiply(slopes, slopes, below, errors, (inputs, layer.units, rows))
 
 
-@inlined
+@spliced
 def _backward_without_hidden(network: Network, gradient: Pointer, design: Design, chunk: Chunk) -> None:
     layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
     errors, inputs = (
