@@ -10,6 +10,7 @@ import numpy as np
 import foldwise as fw
 
 SAVED = Path(__file__).with_name("saved")
+KINDS = ("network", "softmax", "polynomial", "blend", "regression_blend")
 
 
 def write_rows(path):
@@ -42,6 +43,9 @@ def fit(kind):
             return fw.SoftmaxClassifier().fit(inputs, table["grade"] == "high")
         case "polynomial":
             return fw.PolynomialRegressor(degree=2).fit(inputs.drop("colour"), table["weight"])
+        case "regression_blend":
+            small = [fw.MLPRegressor(hidden=(8,), epochs=100), fw.PolynomialRegressor(alpha=1.0)]
+            return fw.select(SAVED / "rows.csv", target="weight", models=small, cv=3).model
     small = [fw.MLPClassifier(hidden=(8,), epochs=100), fw.SoftmaxClassifier()]
     read = fw.ReadOptions(ignore=["weight"])
     return fw.select(SAVED / "rows.csv", target="grade", models=small, cv=3, read=read).model
@@ -55,7 +59,7 @@ def answers(model, rows):
 if __name__ == "__main__":
     if not (SAVED / "rows.csv").exists():
         write_rows(SAVED / "rows.csv")
-    for kind in ("network", "softmax", "polynomial", "blend"):
+    for kind in KINDS:
         if not (path := SAVED / f"{kind}.foldwise").exists():
             fw.save(model := fit(kind), path)
             np.savetxt(path.with_suffix(".txt"), answers(model, fw.read_table(SAVED / "rows.csv")[:20]), "%.9g")
