@@ -15,7 +15,8 @@ import foldwise as fw
 # The encoder's kernel is the smallest that a user meets.
 ENCODE = """
 import numpy as np
-from foldwise.data.encoder import Recipe, fit_encoder
+from foldwise.data.encoder import Recipe
+from foldwise.data.encoder_fit import fit_encoder
 from foldwise.data.schema import infer_schema
 X = np.array([["a"], ["b"], ["a"]])
 features = (schema := infer_schema(X)).features(X)

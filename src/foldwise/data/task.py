@@ -35,9 +35,7 @@ def guess_task(y: Any) -> Guess:
 
 
 def _guess_from_numbers(values: Array, counts: Array) -> Guess:
-    if len(values) == 1:
-        raise InputError(f"The target is {values[0]:g} in every row: one class only, so there is nothing to predict.")
-    if len(values) == 2:
+    if len(values) <= 2:
         return Guess(True, "it has only two values")
     if (values != np.round(values)).any():
         return Guess(False, "it holds numbers with fractions")
