@@ -129,7 +129,7 @@ def _score(metric: Metric, units: Units, sums: Floats, mean: float, error: float
     if metric.bounds == "positive" and mean >= 0:
         worst = (sums - units.weights * units.mean(sums)).max() / units.weights.sum()
         error *= units.allowance_for_few
-        return _reported(metric, mean, *_gamma(mean, error, max(worst, metric.miss / units.effective_rows)))
+        return _reported(metric, mean, *_gamma(mean, error, max(worst, (metric.miss - mean) / units.effective_rows)))
     return _reported(metric, mean, mean - units.critical_value * error, mean + units.critical_value * error)
 
 
