@@ -40,6 +40,11 @@ def networks(X, y):
     )
     for name, timed in (("foldwise, two threads", two), ("foldwise, one thread", one), ("`GridSearchCV`", theirs)):
         print_row(name, timed.seconds, abs(timed.result.best_score_), f"{timed.seconds / two.seconds:.2f}×")
+    X, y = make_classification(10 * len(X), 20, n_informative=10, n_classes=3, random_state=0)
+    one, two = (best_time(partial(fw.Search(network, grid, n_jobs=n).fit, X, y), budget=8) for n in (1, 2))
+    print_row(
+        f"foldwise on {len(X):,} rows, one thread against two", one.seconds, "", f"{one.seconds / two.seconds:.2f}×"
+    )
 
 
 def foreign(X, y):

@@ -15,9 +15,9 @@ from foldwise.selection.foreign import fit_foreign, foreign_outputs, in_parts, i
 from foldwise.selection.metrics import Needs
 from foldwise.threads import one_blas_thread
 
-# A foreign estimator may predict as slowly as it fits, so its training score rests on a sample: this many
-# rows over all the folds, and never fewer than a fifth of them on one.
-_TRAINING_SAMPLE = 2500
+# A foreign estimator may predict as slowly as it fits, so past this many training rows its training score rests on
+# a sample: this many over all the folds.
+_TRAINING_SAMPLE = 500
 
 
 def configured(estimator: Any, settings: Settings) -> Any:
@@ -62,7 +62,8 @@ class Refit:
             yield from predict_in_chunks(member, dataset, test, self.candidate, self.fold, held_out=True)
             yield from predict_in_chunks(member, dataset, scored, self.candidate, self.fold, held_out=False)
             return
-        if len(scored) > (most := _TRAINING_SAMPLE // min(5, len(self.assignment.folds))):
+        if len(scored) > _TRAINING_SAMPLE:
+            most = _TRAINING_SAMPLE // min(5, len(self.assignment.folds))
             scored = np.random.default_rng(self.fold).choice(scored, most, replace=False)
         fitted = fit_foreign(estimator, dataset, train)
         asked = np.concatenate([test, scored])

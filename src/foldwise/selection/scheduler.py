@@ -21,6 +21,24 @@ Outcome = TypeVar("Outcome")
 # Worker processes take about a second to start, so short work stays in this one.
 _TRIAL_SECONDS = 0.05
 _WORTH_PROCESSES_SECONDS = 0.4
+# joblib keeps its workers for 300 s. While they last, a tenth of that work repays sending it to them.
+_WORKERS_LAST_SECONDS, _WITH_WORKERS_READY = 250, 0.1
+
+
+@dataclass
+class _Workers:
+    last_used: float = -inf
+    seconds_without: float = 0.0
+    """Many short searches add up to a reason for starting them, too."""
+
+    def would_repay(self, spent: float, ahead: float) -> bool:
+        if time.monotonic() - self.last_used < _WORKERS_LAST_SECONDS:
+            return ahead > _WITH_WORKERS_READY * _WORTH_PROCESSES_SECONDS
+        is_long = ahead + self.seconds_without > _WORTH_PROCESSES_SECONDS
+        return is_long and spent > _TRIAL_SECONDS and ahead > _WITH_WORKERS_READY * _WORTH_PROCESSES_SECONDS
+
+
+_workers = _Workers()
 
 
 @dataclass
@@ -104,12 +122,13 @@ class Scheduler:
         start, workers = time.perf_counter(), thread_count(self.n_jobs)
         for done, (task, signal) in enumerate(tasks):
             spent, remaining = time.perf_counter() - start, len(tasks) - done
-            is_long = spent > _TRIAL_SECONDS and spent * remaining > _WORTH_PROCESSES_SECONDS * done
-            if is_long and min(workers, remaining) > 1:
+            if done and min(workers, remaining) > 1 and _workers.would_repay(spent, spent / done * remaining):
+                _workers.last_used, _workers.seconds_without = time.monotonic(), 0
                 calls = (delayed(_perform)(task.work, *task.arguments, signal) for task, signal in tasks[done:])
                 yield from Parallel(workers, return_as="generator")(calls)
                 return
             yield task.work(*task.arguments, signal)
+        _workers.seconds_without += time.perf_counter() - start
 
 
 def _dask_backend() -> Any:

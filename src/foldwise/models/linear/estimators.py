@@ -13,7 +13,7 @@ from foldwise.errors import FitError, InputError
 from foldwise.models.arguments import number, whole_number
 from foldwise.models.chunks import Seen, cannot_continue
 from foldwise.models.estimator import Classifier, Estimator, Regressor
-from foldwise.models.jobs import Assignment, Job, Settings
+from foldwise.models.jobs import Assignment, Job, LazyFolds, LeaveOneOut, Settings
 from foldwise.models.linear.coefficients import coefficients, summary, term_names
 from foldwise.models.linear.formula import Formula, write_formula
 from foldwise.models.linear.grid import Grid, Refusal
@@ -81,6 +81,8 @@ class Linear(Estimator):
     def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
         if not all(settings.keys() <= {"degree", "alpha"} for settings in assignment.candidates):
             return None
+        if isinstance(assignment.folds, LazyFolds) and not isinstance(assignment.folds, LeaveOneOut):
+            return None  # Sharing work would hold all the bootstrap's resamples in memory at once.
         usable, refusals = {}, list[Job]()
         for candidate, settings in enumerate(assignment.candidates):
             try:
