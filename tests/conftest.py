@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from foldwise.selection import scheduler
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -18,3 +20,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(f"no public data at {folder}; set FOLDWISE_DATA")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_workers_from_earlier_tests(monkeypatch):
+    """Otherwise a short search could go to another test's worker processes, where this one's patches do not hold."""
+    monkeypatch.setattr(scheduler, "_workers", scheduler._Workers())

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import foldwise as fw
@@ -35,6 +36,12 @@ def test_a_bad_record_gets_the_tables_message(served, change, message):
         model.predict(table.row(0, named=True) | change)
     with pytest.raises(fw.InputError, match='lack "island"'):
         model.predict(table.drop("island").row(0, named=True))
+
+
+def test_a_row_may_carry_a_date_that_python_cannot_hold(served):
+    model, table, expected = served
+    row = table[0].with_columns(due=pl.lit(2_940_000).cast(pl.Date))
+    np.testing.assert_array_equal(model.predict_proba(row), expected[:1])
 
 
 def test_many_threads_can_share_a_model(served):

@@ -91,7 +91,7 @@ def test_resampling_gives_the_same_scores(metric, tighten):
     def results():
         held_out = fw.cross_validate(fw.MLPClassifier(8, epochs=2), X, y, cv=2, metric=metric)
         own = fw.Search(fw.SoftmaxClassifier(), {"alpha": [1, 10]}, cv=2, metric=metric).fit(X, y)
-        foreign = fw.Search(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=2, metric=metric).fit(X, y)
+        foreign = fw.Search(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=2, metric=metric, n_jobs=1).fit(X, y)
         tables = [search.results_["train", "validation", "se"].to_numpy().ravel() for search in (own, foreign)]
         return held_out, np.concatenate([tuple(held_out.score), held_out.folds, *tables])
 

@@ -40,7 +40,9 @@ def _records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
 def only_record(data: Any) -> Mapping[Any, Any] | None:
     """The values of `data` by name, if it is a single row with names."""
     if isinstance(data, pl.DataFrame):
-        return data.row(0, named=True) if len(data) == 1 else None
+        # Polars holds dates, past the year 9999, that Python cannot.
+        is_plain = len(data) == 1 and not any(dtype.is_temporal() or dtype.is_nested() for dtype in data.dtypes)
+        return data.row(0, named=True) if is_plain else None
     if is_pandas_dataframe(data):
         is_one = len(data) == 1 and data.columns.is_unique
         return dict(zip(data.columns.tolist(), data.to_numpy(object)[0], strict=True)) if is_one else None
