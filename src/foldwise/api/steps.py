@@ -158,7 +158,7 @@ def put_to_the_test(setting: Setting, rules: Rules, model: Any, metric: Any) -> 
         return None, None
     outputs = model_outputs(model, test.inputs, setting.dataset.coding, rules.marking.metric.needs)
     tested = Tested(test, outputs, is_separate=setting.further is not None)
-    return score_model(model, test, metric, rules.marking.seed), tested
+    return score_model(model, test, metric, rules.marking.seed, own_outputs=outputs), tested
 
 
 def refitted(setting: Setting, choice: Choice, n_jobs: int | None) -> Any:

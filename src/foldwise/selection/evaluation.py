@@ -58,9 +58,17 @@ def model_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> Fl
 
 
 def score_model(
-    fitted: Any, problem: Problem, metric: Any = None, seed: int = 0, wishes: Wishes | None = None
+    fitted: Any,
+    problem: Problem,
+    metric: Any = None,
+    seed: int = 0,
+    wishes: Wishes | None = None,
+    own_outputs: Floats | None = None,
 ) -> Scores:
-    """Every metric that suits the model and these rows, with `metric` first."""
+    """Every metric that suits the model and these rows, with `metric` first.
+
+    `own_outputs` spares one of foldwise's models from predicting the rows again.
+    """
     trained, known = training_coding(fitted, problem), summaries_of(fitted)
     strangers = strangers_among(trained, target_array(problem.target))
     coding, notes = with_strangers(trained, strangers), stranger_notes(trained, strangers, len(problem))
@@ -73,6 +81,8 @@ def score_model(
     if is_digested := needs_digest(trained, len(dataset)):
         notes.append(auc_note(trained))
     own, outputs = own_model(fitted), dict[Needs, Floats]()
+    if own is not None and own_outputs is not None and not is_digested:
+        outputs["probabilities"] = widened(own_outputs, trained, coding)
     rows, scores = dataset if known is None else with_copies_as_groups(dataset), Scores()
     for measure in chosen_metrics(metric, dataset, decision, is_digested):
         if own is not None or offers(fitted, measure.needs, coding):
