@@ -28,11 +28,10 @@ bench: .venv/.peers
 	$(BENCHMARK) benchmarks $(SUITES)
 
 bench-accuracy: .venv/.peers
-	$(BENCHMARK) benchmarks.accuracy
+	$(BENCHMARK) benchmarks accuracy
 
 coverage-study: .venv/.dev
-	$(BIN)/python -m benchmarks.coverage
-	$(BIN)/python -m benchmarks.prediction_intervals
+	$(BIN)/python -m benchmarks coverage prediction_intervals
 
 example-pages: .venv/.dev
 	$(BIN)/python -m tests.report.notebooks
