@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, as_slice
 from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
 from foldwise.data.sparse import SparseRows
 from foldwise.errors import InputError
@@ -20,6 +20,7 @@ MAX_LEVELS = 256
 _SQUASH_LIMIT = 3.0
 # Months in a year, days in a week and hours in a day.
 _CALENDAR = (12, 7, 24)
+_BLOCK_CELLS = 2**18
 _NO_DENSE, _NO_INDICES, _NO_VALUES = np.empty((0, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
 
 
@@ -83,6 +84,22 @@ class Encoder:
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
         count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out)
         return Design(dense, starts, indices[:count], values[:count])
+
+    def pairs(self, features: Features, rows: Rows, dtype: Any) -> Design:
+        """The sparse inputs alone, for a model that reads the numbers where they lie."""
+        if features.sparse is not None:
+            return self._pass_through(features.sparse, as_slice(rows), dtype)
+        room, step = len(rows) * self._most_pairs, max(1, _BLOCK_CELLS // max(1, self.dense_width))
+        starts, indices, values = (
+            np.zeros(len(rows) + 1, np.int64),
+            np.empty(room, np.int32),
+            np.empty(room, np.float32),
+        )
+        for first in range(0, len(rows) if room else 0, step):
+            part, taken = self.transform(features, rows[first : first + step]), starts[first]
+            starts[first : first + len(part.starts)] = taken + part.starts
+            indices[taken:][: len(part.indices)], values[taken:][: len(part.values)] = part.indices, part.values
+        return Design(np.empty((len(rows), 0), dtype), starts, indices[: starts[-1]], values[: starts[-1]])
 
     def _pass_through(self, matrix: SparseRows, rows: Rows | slice, dtype: Any) -> Design:
         """A sparse matrix's rows are pairs already."""

@@ -1,12 +1,10 @@
 """Products with a linear model's columns: the constant, then the design's pairs, then its dense values."""
 
-import math
-
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import kernel
 from foldwise.kernels.memory import address, lanes, store
 from foldwise.kernels.propagation import Design
-from foldwise.kernels.streaming import load_some, store_some
+from foldwise.kernels.streaming import load_some
 from foldwise.kernels.tiles import Matrix, Strided, multiply
 from foldwise.kernels.triangular import add_multiple
 
@@ -73,50 +71,3 @@ def add_pair_products(design: Design, rows: Array, dense: Array, with_pairs: Arr
             products = address(with_pairs) + index * len(with_pairs)
             for other in range(first, pair + 1):
                 products[design.indices[other]] += value * root * design.values[other]
-
-
-@kernel
-def weigh_rows(dense: Array, rows: Array, roots: Array, out: Array) -> None:
-    """Each row of `out` becomes its root times a 1 and the values of its row of `dense`."""
-    count = dense.shape[1]
-    for position in range(len(rows)):
-        source, target = address(dense) + rows[position] * count, address(out) + position * (count + 1)
-        target[0] = root = roots[position]
-        for column in range(count):
-            target[column + 1] = source[column] * root
-
-
-@kernel
-def measure_scales(dense: Array, weights: Array, centres: Array, scales: Array) -> bool:
-    """Fill `scales`, given as zeros, with what makes each column's variance 1, or 0 for a constant column.
-
-    Returns whether every variance is within the range of float64.
-    """
-    total, count = 0.0, len(centres)
-    for row in range(len(dense)):
-        values, weight = address(dense) + row * count, weights[row]
-        total += weight
-        for column in range(count):
-            scales[column] += weight * (values[column] - centres[column]) ** 2
-    for column in range(count):
-        spread = math.sqrt(scales[column] / total)
-        # The mean of a constant is rounded, so a small spread sends us back to the values themselves.
-        is_constant = spread <= 1e-9 * abs(centres[column])
-        for row in range(len(dense) if is_constant else 0):
-            is_constant &= abs(dense[row, column] - dense[0, column]) <= 1e-15 * abs(centres[column])
-        if not (is_constant or 0 < spread < math.inf):
-            return False
-        scales[column] = 0.0 if is_constant else 1 / spread
-    return True
-
-
-@kernel
-def standardise(dense: Array, centres: Array, scales: Array, out: Array) -> None:
-    """out = (dense − centres)·scales. `out` may be `dense` itself."""
-    count = len(centres)
-    for row in range(len(dense)):
-        values, target = address(dense) + row * count, address(out) + row * count
-        for at in range(0, count, lanes(values)):
-            rest = count - at
-            centred = load_some(values + at, rest, values) - load_some(address(centres) + at, rest, values)
-            store_some(target + at, rest, centred * load_some(address(scales) + at, rest, values))

@@ -3,15 +3,19 @@
 from typing import NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.objective import replace_logits_by_gradient
+from foldwise.kernels.processor import VECTOR_BYTES
 from foldwise.kernels.propagation import Design
+from foldwise.kernels.standardising import Standardised, read_rows, row_start
 from foldwise.kernels.streaming import load_some, prefetch
-from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.tiles import Matrix, Strided, dot_rows, multiply, transpose
 from foldwise.kernels.vector import fma, splat, total
 
 BATCH = 32
+_FEW_UNITS = 6
+_VECTORS_A_LINE = 64 // VECTOR_BYTES
 
 
 class Batches(NamedTuple):
@@ -22,17 +26,23 @@ class Batches(NamedTuple):
     weights: Array
 
 
-class Workspace(NamedTuple):
-    """One thread's sums and scratch. Every last axis is padded to whole vectors, but see `pair_gradient`."""
+class Weights(NamedTuple):
+    """A model's weights, or their gradient. Last axes are padded with zeros to whole vectors."""
 
-    pair_gradient: Array
-    """The constant and the indicators × units. Like the weights, it has no padding if there is only one unit."""
-    dense_gradient: Array
-    """Units × dense inputs."""
+    of_pairs: Array
+    """The constant and the indicators × units. It has no padding if there is only one unit."""
+    of_numbers: Array
+    """Units × numbers."""
+
+
+class Workspace(NamedTuple):
+    """One thread's sums and scratch, padded in the same way."""
+
+    gradient: Weights
     logits: Array
     """Two batches of them, which lie either way round."""
     inputs: Array
-    """Two batches of dense inputs, with a column and a row more."""
+    """Two batches of standardised numbers, which lie either way round."""
 
 
 @inlined
@@ -92,56 +102,60 @@ def _add_pair_gradient(
                 store(place, fma(slope, values[pair], load(place)))
 
 
-@inlined
-def _dense_rows(dense: Array, start: int, rows: int, spare: Pointer) -> Matrix:
-    """A batch that may be read in whole vectors: in place, or from a copy if that would overrun the array."""
-    inputs, values = dense.shape[1], address(dense) + start * dense.shape[1]
-    if (start + BATCH) * inputs + lanes(spare) <= dense.size:
-        return Matrix(values, inputs)
-    for at in range(rows * inputs):
-        spare[at] = values[at]
-    return Matrix(spare, inputs)
-
-
-@inlined
-def _fetch_quarter(dense: Array, batch: int, quarter: int) -> None:
+@subroutine
+def _fetch_quarter(table: Standardised, batch: int, quarter: int) -> None:
     """Ask for part of a batch. Spread between the stages of the batch before, the wait for memory is hidden."""
-    size = BATCH // 4 * dense.shape[1]
-    for at in range((4 * batch + quarter) * size, (4 * batch + quarter + 1) * size, 8):
-        prefetch(address(dense) + at)
+    keep_loops_rolled()
+    first = batch * BATCH + quarter * (BATCH // 4)
+    for position in range(first, min(first + BATCH // 4, len(table.rows))):
+        row = row_start(table, position)
+        for at in range(0, table.numbers.shape[1], lanes(row) * _VECTORS_A_LINE):
+            prefetch(row + at)
+
+
+@inlined
+def _add_dense_logits(
+    logits: Matrix, dense: Matrix, slopes: Matrix, spare: Pointer, shape: tuple[int, int, int]
+) -> None:
+    """`shape` is units, rows and inputs. Turning the batch round pays only if enough units then read it."""
+    units, rows, inputs = shape
+    if units > _FEW_UNITS:
+        transpose(Matrix(spare, BATCH), dense, rows, inputs)
+        multiply(logits, logits, Strided(slopes.start, slopes.stride, 1), Matrix(spare, BATCH), shape)
+        return
+    for row in range(0, rows, lanes(spare)):
+        for unit in range(units):
+            place = logits.start + (unit * BATCH + row)
+            store(place, load(place) + dot_rows(dense, row, slopes.start + unit * slopes.stride, inputs))
 
 
 @kernel
 def add_loss_gradient(
-    design: Design, batches: Batches, first: int, last: int, weights: Array, work: Workspace
+    table: Standardised, pairs: Design, batches: Batches, span: tuple[int, int], weights: Weights, work: Workspace
 ) -> tuple[float, float]:
-    """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers.
-
-    `weights` is columns × units, laid out like the gradient of the pairs.
-    """
-    inputs, padded, (units, room) = design.dense.shape[1], weights.shape[1], work.dense_gradient.shape
+    """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers."""
+    inputs, padded, (units, room) = table.numbers.shape[1], weights.of_pairs.shape[1], weights.of_numbers.shape
     by_row, by_unit = Matrix(address(work.logits), padded), Matrix(address(work.logits) + BATCH * padded, BATCH)
-    by_input, gradient = Matrix(address(work.inputs), BATCH), Matrix(address(work.dense_gradient), room)
-    slopes = Strided(address(weights) + len(work.pair_gradient) * padded, 1, padded)
+    dense, slopes = Matrix(address(work.inputs), room), Matrix(address(weights.of_numbers), room)
+    gradient, pair_gradient = Matrix(address(work.gradient.of_numbers), room), address(work.gradient.of_pairs)
     losses = hits = 0.0
-    for batch in range(first, last):
+    for batch in range(span[0], span[1]):
         start = batch * BATCH
-        rows = min(BATCH, len(design.dense) - start)
-        dense = _dense_rows(design.dense, start, rows, by_input.start + BATCH * room)
-        _start_logits(design, start, rows, address(weights), by_row, by_unit, units)
-        transpose(by_input, dense, rows, inputs)
-        _fetch_quarter(design.dense, batch + 1, 0)
-        multiply(by_unit, by_unit, slopes, by_input, (units, rows, inputs))
-        _fetch_quarter(design.dense, batch + 1, 1)
+        rows = min(BATCH, len(table.rows) - start)
+        read_rows(table, start, rows, dense)
+        _fetch_quarter(table, batch + 1, 0)
+        _start_logits(pairs, start, rows, address(weights.of_pairs), by_row, by_unit, units)
+        _add_dense_logits(by_unit, dense, slopes, dense.start + BATCH * room, (units, rows, inputs))
+        _fetch_quarter(table, batch + 1, 1)
         targets = address(batches.targets) + start * batches.targets.shape[1]
         loss, hit = replace_logits_by_gradient(
             batches.loss, by_unit, targets, address(batches.weights) + start, 1.0, units, rows
         )
         losses, hits = losses + loss, hits + hit
-        _fetch_quarter(design.dense, batch + 1, 2)
+        _fetch_quarter(table, batch + 1, 2)
         multiply(gradient, gradient, Strided(by_unit.start, BATCH, 1), dense, (units, inputs, rows))
-        _fetch_quarter(design.dense, batch + 1, 3)
-        _add_constant_gradient(by_unit, units, rows, address(work.pair_gradient))
-        if len(design.indices):
-            _add_pair_gradient(design, start, rows, address(work.pair_gradient), by_row, by_unit, units)
+        _fetch_quarter(table, batch + 1, 3)
+        _add_constant_gradient(by_unit, units, rows, pair_gradient)
+        if len(pairs.indices):
+            _add_pair_gradient(pairs, start, rows, pair_gradient, by_row, by_unit, units)
     return losses, hits

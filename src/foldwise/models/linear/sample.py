@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.arrays import Floats, Rows
+from foldwise.arrays import Floats, Rows, as_slice
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.holdout import Fold
@@ -28,12 +28,6 @@ def counted_rows(rows: Rows, weights: Floats) -> Rows:
     if not counts.any():
         raise FitError("Every training row has a weight of zero.")
     return rows if counts.all() else rows[counts]
-
-
-def as_slice(rows: Rows) -> Rows | slice:
-    """A run of consecutive rows as a slice, which reads them without a copy."""
-    is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all()
-    return slice(rows[0], rows[-1] + 1) if is_run else rows
 
 
 def read_rows(encoder: Encoder, dataset: Dataset, rows: Rows) -> Design:

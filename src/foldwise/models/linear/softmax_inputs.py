@@ -7,16 +7,17 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
-from foldwise.arrays import Floats, Rows
+from foldwise.arrays import Floats, Rows, read_only
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.sparse import Moments, column_moments
 from foldwise.errors import FitError
-from foldwise.kernels.linear import add_pair_outputs, measure_scales, standardise, weigh_rows
+from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.propagation import Design
-from foldwise.models.linear.basis import Basis, blocks
+from foldwise.kernels.standardising import Standardised, measure_scales, weigh_rows
+from foldwise.models.linear.basis import Basis, aligned_matrix, blocks
 from foldwise.models.linear.gram import Gram
-from foldwise.models.linear.sample import counted_rows, read_rows
+from foldwise.models.linear.sample import counted_rows
 from foldwise.threads import map_blocks
 
 # The most rows of a wide table whose products with each other are worth factoring.
@@ -58,12 +59,16 @@ class Axes:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The columns are the constant, the design's indicators and then its standardised dense values."""
+    """The columns are the constant, the indicators and then the standardised numbers."""
 
-    design: Design
+    table: Standardised
+    pairs: Design
+    """The indicators of the table's rows."""
     indicators: int
     weights: Floats
     n_jobs: int | None
+    peak: float
+    """The largest magnitude of any standardised value."""
     rotation: Callable[[Floats], Floats] | None = None
     """Where wide rows were replaced by their coordinates: from those coordinates' weights to the basis's."""
     pair_scaling: tuple[Floats, Floats] | None = None
@@ -74,27 +79,27 @@ class Inputs:
         cls, dataset: Dataset, rows: Rows, encoder: Encoder, weights: Floats, n_jobs: int | None
     ) -> tuple["Inputs", Basis]:
         """The standardised rows that have `weights`, and the basis that standardises others in the same way."""
-        design, scales = read_rows(encoder, dataset, rows), np.zeros(encoder.dense_width)
-        is_shared = np.may_share_memory(design.dense, dataset.features.numbers)
-        dense = np.empty_like(design.dense) if is_shared else design.dense
-        if not measure_scales(design.dense, dataset.weights[rows], encoder.centres, scales):
+        features, width = dataset.features, encoder.dense_width
+        table, reaches = _unscaled(features.numbers, rows), aligned_matrix(1, width)[0]
+        table.centres[:width] = encoder.centres
+        if not measure_scales(table, dataset.weights, reaches):
             raise FitError(_OUT_OF_RANGE)
-        if len(counted := counted_rows(rows, weights)) < len(rows):
-            design, dense = read_rows(encoder, dataset, counted), dense[: len(counted)]
-        standardise(design.dense, encoder.centres, scales, dense)
-        inputs = cls(design._replace(dense=dense), encoder.sparse_width, weights[counted], n_jobs)
-        basis = Basis(encoder.centres[None], scales, encoder.sparse_width)
-        if (matrix := dataset.features.sparse) is not None:
-            return inputs._with_pairs_scaled(column_moments(matrix[rows], dataset.weights[rows])), basis
+        counted, peak = counted_rows(rows, weights), (reaches * table.scales).max(initial=0)
+        pairs = encoder.pairs(features, counted, np.float64)
+        inputs = cls(table._replace(rows=counted), pairs, encoder.sparse_width, weights[counted], n_jobs, peak)
+        basis = Basis(encoder.centres[None], table.scales[:width].copy(), encoder.sparse_width)
+        if features.sparse is not None:
+            return inputs._with_pairs_scaled(column_moments(features.sparse[rows], dataset.weights[rows])), basis
         is_wide = len(counted) < inputs.width - 1 and len(counted) <= _MOST_WIDE_ROWS
         return inputs._in_row_space(basis) if is_wide else inputs, basis
 
     def _with_pairs_scaled(self, moments: Moments) -> "Inputs":
         if not np.isfinite(moments.spreads).all():
             raise FitError(_OUT_OF_RANGE)
-        design, scales = self.design, 1 / np.where(moments.spreads > 0, moments.spreads, np.inf)
-        values = (design.values - moments.centres[design.indices]) * scales[design.indices]
-        return replace(self, design=design._replace(values=values), pair_scaling=(moments.centres, scales))
+        pairs, scales = self.pairs, 1 / np.where(moments.spreads > 0, moments.spreads, np.inf)
+        values = (pairs.values - moments.centres[pairs.indices]) * scales[pairs.indices]
+        scaling = moments.centres, scales
+        return replace(self, pairs=pairs._replace(values=values), peak=_peak(values), pair_scaling=scaling)
 
     def for_basis(self, weights: Floats) -> Floats:
         """The basis's weights that give the same logits as these. The last two axes are columns × anything."""
@@ -106,9 +111,8 @@ class Inputs:
 
     def _in_row_space(self, basis: Basis) -> "Inputs":
         """The optimum is a combination of the rows, so their coordinates serve as well as all the columns."""
-        design, roots, table = self.design, np.sqrt(self.weights)[:, None], self.design.dense
-        if self.indicators:
-            table = basis.with_indicators(design, np.column_stack([np.ones(len(table)), table]))[:, 1:]
+        count, roots = len(self.weights), np.sqrt(self.weights)[:, None]
+        table = basis.with_indicators(self.pairs, self._weighted(np.arange(count), np.ones(count)))[:, 1:]
         means = self.weights @ table / self.total
         table -= means
         table *= roots
@@ -123,33 +127,48 @@ class Inputs:
             return np.concatenate([weights[:1] - means @ slopes, slopes])
 
         dense = np.ascontiguousarray(factor[np.argsort(order)] / roots)
-        design = Design(dense, np.zeros_like(design.starts), design.indices[:0], design.values[:0])
-        return Inputs(design, 0, self.weights, self.n_jobs, rotate)
+        pairs = Design(dense[:0], np.zeros(count + 1, np.int64), self.pairs.indices[:0], self.pairs.values[:0])
+        coordinates = _unscaled(dense, np.arange(count))
+        coordinates.scales[:rank] = 1
+        return Inputs(coordinates, pairs, 0, self.weights, self.n_jobs, _peak(dense), rotate)
+
+    @property
+    def numbers(self) -> int:
+        return int(self.table.numbers.shape[1])
 
     @property
     def width(self) -> int:
-        return int(1 + self.indicators + self.design.dense.shape[1])
+        return 1 + self.indicators + self.numbers
 
     @cached_property
     def total(self) -> float:
         return float(self.weights.sum())
 
+    def _weighted(self, positions: Rows, roots: Floats) -> Floats:
+        """The constant and the numbers of these rows, times their roots."""
+        dense = np.empty((len(positions), 1 + self.numbers))
+        weigh_rows(self.table, positions, roots, dense)
+        return dense
+
     def logits(self, weights: Floats, step: int = 1) -> Floats:
         """Those of every `step`th row."""
-        logits: Floats = self.design.dense[::step] @ weights[1 + self.indicators :] + weights[0]
+        positions = np.arange(0, len(self.weights), step)
+        logits, ones = np.empty((len(positions), weights.shape[1])), np.ones(len(positions))
+        of_dense = np.concatenate([weights[:1], weights[1 + self.indicators :]])
+        for block in blocks(len(positions), len(of_dense)):
+            np.matmul(self._weighted(positions[block], ones[block]), of_dense, out=logits[block])
         if self.indicators:
-            add_pair_outputs(self.design, step, np.ascontiguousarray(weights), logits)
+            add_pair_outputs(self.pairs, step, np.ascontiguousarray(weights), logits)
         return logits
 
-    @cached_property
+    @property
     def has_outliers(self) -> bool:
         """Whether one row holds more than a hundredth of some column's variance."""
-        values = self.design.dense if self.pair_scaling is None else self.design.values
-        return bool(100 * max(values.max(initial=0), -values.min(initial=0)) ** 2 > len(self.weights))
+        return bool(100 * self.peak**2 > len(self.weights))
 
     def gram_work(self, rows: float) -> float:
         """About what the Gram matrix of so many rows costs, in multiplications."""
-        dense, pairs = self.design.dense.shape[1], len(self.design.indices) / len(self.weights)
+        dense, pairs = self.numbers, len(self.pairs.indices) / len(self.weights)
         return float(rows * ((dense + 60) * dense / 2 + pairs * (2 * dense + 16 * pairs) + 200) + 50 * self.width**2)
 
     def gram(self, rows: Rows, weights: Floats) -> Floats:
@@ -161,9 +180,7 @@ class Inputs:
             span = slice(len(rows) * share // shares, len(rows) * (share + 1) // shares)
             gram, own_rows, own_roots = Gram(dense_width, self.indicators), rows[span], roots[span]
             for block in blocks(len(own_rows), dense_width, least=384):
-                dense = np.empty((len(own_rows[block]), dense_width))
-                weigh_rows(self.design.dense, own_rows[block], own_roots[block], dense)
-                gram.add(dense, self.design, own_rows[block])
+                gram.add(self._weighted(own_rows[block], own_roots[block]), self.pairs, own_rows[block])
             return gram.matrix()
 
         return reduce(np.add, map_blocks(of_share, range(shares), self.n_jobs))
@@ -180,11 +197,20 @@ class Inputs:
     @cached_property
     def plain_axes(self) -> Axes:
         """The columns themselves, centred."""
-        design, total = self.design, self.total
+        design, total = self.pairs, self.total
         weighted = np.repeat(self.weights, np.diff(design.starts)) * design.values
         sums, squares = (np.bincount(design.indices, v, self.indicators) for v in (weighted, weighted * design.values))
-        of_dense = np.full(design.dense.shape[1], total)
+        of_dense = np.full(self.numbers, total)
         if self.rotation is not None:
-            of_dense = self.weights @ np.square(design.dense)
+            of_dense = self.weights @ np.square(self.table.numbers)
         means = np.concatenate([sums / total, np.zeros(len(of_dense))])
         return Axes(means, None, np.concatenate([[total], np.maximum(squares - sums**2 / total, 0), of_dense]))
+
+
+def _unscaled(numbers: Floats, rows: Rows) -> Standardised:
+    """A table whose centres and scales are yet to be filled in."""
+    return Standardised(read_only(numbers), rows, *aligned_matrix(2, numbers.shape[1]))
+
+
+def _peak(values: Floats) -> float:
+    return float(max(values.max(initial=0), -values.min(initial=0)))

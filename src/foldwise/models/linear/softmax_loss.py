@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from foldwise.arrays import Floats
 from foldwise.kernels.objective import BINARY, CATEGORICAL, SPARSE
-from foldwise.kernels.softmax_regression import BATCH, Batches, Workspace, add_loss_gradient
+from foldwise.kernels.softmax_regression import BATCH, Batches, Weights, Workspace, add_loss_gradient
 from foldwise.models.linear.basis import aligned_matrix
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.steps import Steps
@@ -42,24 +42,24 @@ class CrossEntropy:
         self.has_labels = targets.shape[1] == 1 and (self.units > 1 or not (targets * (1 - targets)).any())
         kind = BINARY if self.units == 1 else SPARSE if self.has_labels else CATEGORICAL
         self._batches = Batches(kind, _in_batches(targets), _in_batches(inputs.weights[:, None]))
-        self._padded = self._by_column(inputs.width)
-        self.work = inputs.design.dense.size * (2 * self.units + 12) + 40 * len(inputs.design.indices)
+        self._padded = self._blank_weights()
+        self.work = len(inputs.weights) * inputs.numbers * (2 * self.units + 12) + 40 * len(inputs.pairs.indices)
         """About what a pass costs, in multiplications."""
-        self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.design.indices)
+        self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.pairs.indices)
         count = len(self._batches.weights)
-        affordable = min(self.work // _WORK_A_CELL, _GRADIENT_CELLS) // self._padded.size
+        affordable = min(self.work // _WORK_A_CELL, _GRADIENT_CELLS) // sum(part.size for part in self._padded)
         shares = min(1 + self.work // _SHARE_WORK, count, 16, max(2, affordable - affordable % 2))
-        self._shares = [(count * i // shares, count * (i + 1) // shares, self._workspace()) for i in range(shares)]
+        self._shares = [((count * i // shares, count * (i + 1) // shares), self._workspace()) for i in range(shares)]
 
     def _workspace(self) -> Workspace:
-        units, marks = self.units, 1 + self.inputs.indicators
-        dense = self.inputs.width - marks
-        shapes = (units, dense), (2 * BATCH, units), (2 * BATCH + 1, dense + 1)
-        return Workspace(self._by_column(marks), *(aligned_matrix(*shape) for shape in shapes))
+        batches = (aligned_matrix(2 * BATCH, width) for width in (self.units, self.inputs.numbers))
+        return Workspace(self._blank_weights(), *batches)
 
-    def _by_column(self, columns: int) -> Floats:
-        """Padding a lone unit would push a wide model's weights out of the cache."""
-        return np.zeros((columns, 1)) if self.units == 1 else aligned_matrix(columns, self.units)
+    def _blank_weights(self) -> Weights:
+        marks = 1 + self.inputs.indicators
+        # Padding a lone unit would push a wide model's weights out of the cache.
+        of_pairs = np.zeros((marks, 1)) if self.units == 1 else aligned_matrix(marks, self.units)
+        return Weights(of_pairs, aligned_matrix(self.units, self.inputs.numbers))
 
     def start(self) -> Floats:
         """The best weights that ignore the inputs."""
@@ -68,17 +68,17 @@ class CrossEntropy:
         return weights
 
     def evaluate(self, weights: Floats) -> Evaluation:
-        self._padded[:, : self.units] = weights
+        inputs, units, padded, marks = self.inputs, self.units, self._padded, 1 + self.inputs.indicators
+        padded.of_pairs[:, :units], padded.of_numbers[:, : inputs.numbers] = weights[:marks], weights[marks:].T
 
-        marks, dense = 1 + self.inputs.indicators, self.inputs.design.dense.shape[1]
-
-        def of_share(share: tuple[int, int, Workspace]) -> Evaluation:
-            first, last, work = share
-            work.pair_gradient.fill(0)
-            work.dense_gradient.fill(0)
-            loss, hits = add_loss_gradient(self.inputs.design, self._batches, first, last, self._padded, work)
+        def of_share(share: tuple[tuple[int, int], Workspace]) -> Evaluation:
+            span, work = share
+            of_pairs, of_numbers = work.gradient
+            of_pairs.fill(0)
+            of_numbers.fill(0)
+            loss, hits = add_loss_gradient(inputs.table, inputs.pairs, self._batches, span, padded, work)
             gradient = np.empty(weights.shape)
-            gradient[:marks], gradient[marks:] = work.pair_gradient[:, : self.units], work.dense_gradient[:, :dense].T
+            gradient[:marks], gradient[marks:] = of_pairs[:, :units], of_numbers[:, : inputs.numbers].T
             return Evaluation(loss, hits, gradient)
 
         if len(self._shares) == 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.arrays import Array, Rows
+from foldwise.arrays import Array, Rows, as_slice
 from foldwise.data.column import Column
 from foldwise.data.dataset import Dataset
 from foldwise.data.schema import FIRST_LEVEL, MISSING, UNSEEN, Features, Schema
@@ -100,24 +100,22 @@ def _cell(column: Column, low: float, high: float) -> str:
     return " ".join([column.name, *ends])
 
 
-def _trained_on(dataset: Dataset, rows: Rows) -> Features:
-    if rows is dataset.rows and dataset.weights.all():
-        return dataset.features
-    return dataset.features.take(rows[dataset.weights[rows] > 0])
+def _trained_on(dataset: Dataset, rows: Rows) -> Rows:
+    return rows if dataset.weights.all() else rows[dataset.weights[rows] > 0]
 
 
 def quick_profile(dataset: Dataset, rows: Rows) -> Profile:
     """The ranges alone, in one pass."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return Profile(quick_ranges(_trained_on(dataset, rows).numbers))
+        return Profile(quick_ranges(dataset.features.numbers, _trained_on(dataset, rows)))
 
 
 def full_profile(dataset: Dataset, rows: Rows) -> Profile:
-    features = sample = _trained_on(dataset, rows)
-    if len(features) > _SAMPLE_ROWS:
-        sample = features.take(np.sort(np.random.default_rng(0).choice(len(features), _SAMPLE_ROWS, replace=False)))
-    no_gaps = np.ones(features.numbers.shape[1], bool) if features.is_complete else ~np.isnan(features.numbers).any(0)
-    were_complete = np.concatenate([no_gaps, (features.codes != MISSING).all(axis=0)])
+    features, rows = dataset.features, _trained_on(dataset, rows)
+    drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
+    sample, place = features.take(rows[np.sort(drawn)]), as_slice(rows)
+    no_gaps = [features.is_complete or not np.isnan(column[place]).any() for column in features.numbers.T]
+    were_complete = np.array(no_gaps + [(codes[place] != MISSING).all() for codes in features.codes.T], bool)
     with one_blas_thread, np.errstate(over="ignore", invalid="ignore"):
-        ranges = fitted_ranges(features.numbers)
+        ranges = fitted_ranges(features.numbers, rows)
         return Profile(ranges, were_complete, fit_ellipsoid(sample.numbers, ranges.seen), fit_pairs(sample))

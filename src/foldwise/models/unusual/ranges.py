@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats
+from foldwise.arrays import Array, Floats, Rows, as_slice, read_only
 from foldwise.data.schema import Schema
 from foldwise.errors import InputError
 from foldwise.kernels.extremes import widen_extremes
@@ -19,7 +19,7 @@ _OUTWARDS = np.array([[-1.0], [1.0]])
 _TAIL_ROWS = 10
 # A few wild values must not widen every column's margins without end.
 _MOST_STRETCH = 5
-_LINE_CELLS = 256
+_LINE_CELLS, _BLOCK_CELLS = 256, 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,9 @@ class Ranges:
             raise InputError("The training ranges do not match the columns.")
 
 
-def quick_ranges(numbers: Floats) -> Ranges:
+def quick_ranges(numbers: Floats, rows: Rows) -> Ranges:
     """From the extremes alone, which is all that a lone fit has time for. Any tail may be long, so margins are wide."""
-    return ranges_from(_extremes(numbers), len(numbers))
+    return ranges_from(_extremes(numbers, rows), len(rows))
 
 
 def ranges_from(seen: Floats, rows: int) -> Ranges:
@@ -60,16 +60,17 @@ def _with_margins(seen: Floats, margins: Floats, rows: int, is_clear_of_zero: Ar
     return Ranges(seen, allowed)
 
 
-def _extremes(numbers: Floats) -> Floats:
+def _extremes(numbers: Floats, rows: Rows) -> Floats:
     """Several rows are laid end to end, so that even a single column fills the vectors."""
-    rows, columns = numbers.shape
-    if columns == 0:
+    if (columns := numbers.shape[1]) == 0:
         return np.empty((2, 0))
-    ends = np.empty((2, columns * max(1, min(rows // 64, _LINE_CELLS // columns))))
+    ends, step = (
+        np.empty((2, columns * max(1, min(len(rows) // 64, _LINE_CELLS // columns)))),
+        1 + _BLOCK_CELLS // columns,
+    )
     ends[0], ends[1] = np.inf, -np.inf
-    cells = np.ascontiguousarray(numbers).reshape(-1)
-    cells.flags.writeable = False  # Of this view only, so that the kernel is compiled once for both kinds.
-    widen_extremes(cells, ends[0], ends[1])
+    for start in range(0, len(rows), step):
+        widen_extremes(read_only(numbers[as_slice(rows[start : start + step])]).ravel(), ends[0], ends[1])
     seen = np.array([ends[0].reshape(-1, columns).min(axis=0), ends[1].reshape(-1, columns).max(axis=0)])
     return np.where(seen[0] <= seen[1], seen, np.nan)
 
@@ -79,12 +80,12 @@ def _tail_lengths(rows: int, columns: int) -> float:
     return max(1, log(2 * max(1, columns) / ((rows + 1) * MARKED_SHARE)))
 
 
-def fitted_ranges(numbers: Floats) -> Ranges:
+def fitted_ranges(numbers: Floats, chosen: Rows) -> Ranges:
     """Margins that follow each tail's own length, so that a skewed column's long side is given room."""
-    rows, columns = numbers.shape
+    rows, columns, place = len(chosen), numbers.shape[1], as_slice(chosen)
     if columns == 0:
-        return quick_ranges(numbers)
-    tails = np.stack([_tails(column) for column in numbers.T], axis=-1)
+        return quick_ranges(numbers, chosen)
+    tails = np.stack([_tails(column[place]) for column in numbers.T], axis=-1)
     seen, excesses = tails[:, 0], abs(tails - tails[:, -1:])
     inner = np.diff(tails[:, -1], axis=0) if rows > 20 * _TAIL_ROWS else np.diff(seen, axis=0)
     least = _LEAST_MARGIN * np.where(inner > 0, inner, np.diff(seen, axis=0))
