@@ -1,24 +1,6 @@
-import os
-import shlex
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
-
-_QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
-
-
-@pytest.fixture(scope="session")
-def chromium(tmp_path_factory):
-    """A launcher for the installed browser that keeps it from calling home."""
-    names = (os.environ.get("BROWSER_PATH", ""), "chromium", "chromium-browser", "google-chrome")
-    if not (found := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("no Chromium or Chrome on PATH; install one or set BROWSER_PATH")
-    launcher = tmp_path_factory.mktemp("browser") / "chromium"
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([found, *_QUIET, "--disable-sync"])} "$@"\n')
-    launcher.chmod(0o755)
-    return launcher
 
 
 @pytest.fixture(scope="session")
