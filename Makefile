@@ -1,10 +1,12 @@
 PYTHON ?= python3
+PYTHONS ?= $(PYTHON)
+SOURCES ?= wheel git lowest
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test test-peers lint bench bench-accuracy coverage-study fuzz example-pages
+.PHONY: demo test test-peers lint installs bench bench-accuracy coverage-study fuzz example-pages
 
 demo: .venv/.base
 	$(BIN)/foldwise fit examples/penguins.csv --target species
@@ -20,6 +22,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs: .venv/.dev
+	$(BIN)/python -m tests.installs --pythons $(PYTHONS) --sources $(SOURCES)
 
 fuzz: .venv/.base
 	$(BIN)/python -m fuzz
