@@ -30,6 +30,7 @@ def _quantity(rows, columns):
 
 
 CASES = {
+    "100 × 10, two classes": lambda: (_classes(100, 10, 2), {}),
     "penguins": lambda: ((PENGUINS, "species"), {}),
     "5,000 × 16, 26 classes": lambda: (_classes(5000, 16, 26), {}),
     "5,000 × 20, a quantity, no test set": lambda: (_quantity(5000, 20), {"test_size": 0}),
@@ -37,8 +38,9 @@ CASES = {
         _quantity(5000, 20),
         {"test_size": 0, "order_by": np.arange(5000)},
     ),
+    "10,000 × 50, two classes": lambda: (_classes(10_000, 50, 2), {}),
     "500 × 2,000, two classes, linear": lambda: (_classes(500, 2000, 2), {"models": "linear"}),
-    "1,000,000 × 10, two classes, linear": lambda: (_classes(1_000_000, 10, 2), {"models": "linear"}),
+    "1,000,000 × 10, two classes": lambda: (_classes(1_000_000, 10, 2), {}),
     "1,000,000 × 10, a quantity, linear": lambda: (_quantity(1_000_000, 10), {"models": "linear"}),
 }
 
@@ -64,13 +66,11 @@ def _measure(case):
 
 
 def main():
-    columns = ("`select`, s", "of which findings and samples, ms", "`report`, s", "Share of the allowance", "MB")
-    print_header("The report's cost. The allowance is a fifth of `select` or one second", "Table", *columns)
+    print_header("The report's cost", "Table", "`select`, s", "of which findings and samples, ms", "`report`, s", "MB")
     for case in CASES:
         printed = subprocess.run([sys.executable, "-m", __spec__.name, case], check=True, stdout=subprocess.PIPE).stdout
         run, gathering, report, size = json.loads(printed)
-        share = (gathering + report) / max(1, (run - gathering) / 5)
-        print_row(case, f"{run:.2f}", f"{1000 * gathering:.0f}", f"{report:.2f}", f"{share:.0%}", f"{size / 1e6:.1f}")
+        print_row(case, f"{run:.2f}", f"{1000 * gathering:.0f}", f"{report:.2f}", f"{size / 1e6:.1f}")
 
 
 if __name__ == "__main__":

@@ -4,20 +4,25 @@ Those about a model's quality take a `Result`, and then draw its held-out rows; 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
 from plotly.graph_objects import Figure
 
-from foldwise.api.outcomes import outcomes_of
+from foldwise.api.evaluating import labelled_rows
 from foldwise.api.result import Result
 from foldwise.errors import InputError
+from foldwise.models.decision import default_decision
 from foldwise.report.dependence import partial_dependence
 from foldwise.report.export import save
 from foldwise.report.figures import classification, fits, regression, rows, run, theory, training
-from foldwise.report.figures.theme import Spec
+from foldwise.report.figures.plane import require_same_rows
+from foldwise.report.figures.theme import MOST_POINTS, Spec, sample_rows
 from foldwise.report.importance import permutation_importance
 from foldwise.report.outcomes import Outcomes
+from foldwise.selection.evaluation import model_outputs, own_model, summaries_of, training_coding
+from foldwise.selection.foreign import offers, take_rows
 
 __all__ = [
     "calibration",
@@ -113,12 +118,12 @@ def cost_curve(source: Any, X: Any = None, y: Any = None, *, costs: Any = None, 
 
 def predicted_against_actual(source: Any, X: Any = None, y: Any = None, *, target: str | int = 0) -> Figure:
     """Each row's prediction against its value. `target` picks one of several, by name or by position from 0."""
-    return Figure(regression.predicted_against_actual(_outcomes(source, X, y), target))
+    return Figure(regression.predicted_against_actual(_outcomes(source, X, y, MOST_POINTS), target))
 
 
 def residuals(source: Any, X: Any = None, y: Any = None, *, target: str | int = 0) -> Figure:
     """Each row's error against its prediction. `target` picks one of several, by name or by position from 0."""
-    return Figure(regression.residuals(_outcomes(source, X, y), target))
+    return Figure(regression.residuals(_outcomes(source, X, y, MOST_POINTS), target))
 
 
 def _run(result: Any) -> Result:
@@ -127,9 +132,25 @@ def _run(result: Any) -> Result:
     return result
 
 
-def _outcomes(source: Any, X: Any, y: Any) -> Outcomes:
+def _outcomes(source: Any, X: Any, y: Any, most_rows: int | None = None) -> Outcomes:
     if X is None and isinstance(source, Result):
         return source.evidence.outcomes
     if X is None:
         raise InputError("Pass either what fw.select returns, or a fitted model with X and y.")
-    return outcomes_of(source.model if isinstance(source, Result) else source, X, y)
+    return _answers(source.model if isinstance(source, Result) else source, X, y, most_rows)
+
+
+def _answers(model: Any, X: Any, y: Any, most_rows: int | None) -> Outcomes:
+    """`X` and `y` are as for `evaluate`. A figure that draws only `most_rows` has only those predicted."""
+    problem, known = labelled_rows(model, X, y), summaries_of(model)
+    coding = training_coding(model, problem)
+    if most_rows is not None and len(problem) > most_rows:
+        require_same_rows(problem.inputs, problem.target)
+        drawn = sample_rows(len(problem), most_rows)
+        inputs, target = take_rows(problem.inputs, drawn), take_rows(problem.target, drawn)
+        problem = replace(problem, inputs=inputs, target=target, positions=problem.positions[drawn])
+    rows = problem.dataset(coding, None if known is None else known.schema)
+    has_probabilities = own_model(model) is not None or offers(model, "probabilities", coding)
+    outputs = model_outputs(model, problem.inputs, coding, "probabilities" if has_probabilities else "labels")
+    decision = (known and known.decision) or default_decision(coding, rows.facts.strata)
+    return Outcomes(coding, rows.targets, outputs, rows.weights, None, has_probabilities, decision)

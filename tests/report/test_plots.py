@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from sklearn import metrics
 from sklearn.datasets import make_blobs
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import LinearSVC
 
 import foldwise as fw
@@ -167,6 +168,30 @@ def test_residuals_are_of_the_named_target(table):
     np.testing.assert_allclose(plot.predicted_against_actual(model, X, y).data[0].x, y["weak"])
 
 
+@pytest.mark.parametrize("estimator", [fw.PolynomialRegressor(), LinearRegression()], ids=["own", "foreign"])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame, np.ndarray.tolist])
+def test_a_long_tables_sample_keeps_each_row_with_its_target(estimator, form):
+    x = np.random.default_rng(0).normal(size=(5000, 1))
+    y = 2 * x[:, 0] + 1
+    scatter = plot.predicted_against_actual(estimator.fit(form(x), y), form(x), pd.Series(y, y.argsort())).data[0]
+    assert len(set(scatter.x) & set(y)) == 3000
+    np.testing.assert_allclose(scatter.y, scatter.x, atol=1e-9)
+
+
+def test_curves_with_ties_and_weights_agree_with_scikit_learn():
+    random = np.random.default_rng(0)
+    x, weights = random.integers(6, size=(400, 1)), random.integers(4, size=400)
+    y = x[:, 0] + random.normal(size=400) > 3.5
+    result = fw.select(x, y, models="linear", sample_weight=weights, test_size=0.5)
+    tested = result.predictions.with_columns(weight=weights).filter(fold="test")
+    columns = tested["actual"], tested[:, -3]
+    false, true, _ = metrics.roc_curve(*columns, sample_weight=tested["weight"], drop_intermediate=False)
+    np.testing.assert_allclose([(roc := plot.roc(result).data[1]).x, roc.y], [false, true], atol=1e-4)
+    curve = plot.precision_recall(result).data[0]
+    expected = metrics.average_precision_score(*columns, sample_weight=tested["weight"])
+    assert np.diff(curve.x) @ curve.y[1:] == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_figure_that_does_not_suit_says_why(binary, curve, tmp_path):
     (model, X, y), (x, amounts, _) = binary, curve
     line = fw.PolynomialRegressor().fit(x, amounts)
@@ -180,6 +205,7 @@ def test_a_figure_that_does_not_suit_says_why(binary, curve, tmp_path):
         "2 columns of numbers": lambda: plot.classes(X[:, :1], y),
         "one column of numbers": lambda: plot.polynomial_fits(X, X[:, 0]),
         "needs test rows": lambda: plot.validation_curve(line, x, amounts, "degree", [1], show_test=True),
+        "4000 rows, but": lambda: plot.residuals(LinearRegression().fit(x, amounts), np.ones((4000, 1)), [1] * 3500),
         r"\.svg, \.pdf or \.png": lambda: plot.save(plot.information(), tmp_path / "figure.jpg"),
     }
     for message, call in refusals.items():

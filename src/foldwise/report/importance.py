@@ -11,7 +11,7 @@ from foldwise.arrays import Floats
 from foldwise.data.schema import Column
 from foldwise.report.evidence import Evidence
 from foldwise.report.probing import Probe, affordable_rows
-from foldwise.selection.metrics import Metric, find_metric
+from foldwise.selection.metrics import find_metric
 
 _MOST_SHUFFLED, _FEWEST_ROWS, _MOST_REPEATS = 128, 50, 10
 _SCREENING_BLOCKS = 32
@@ -43,15 +43,11 @@ def permutation_importance(evidence: Evidence) -> Importance:
     return Importance(ranked, unit, len(weights), len(columns) < len(inputs))
 
 
-def row_loss(evidence: Evidence) -> Metric:
-    """The task's own loss, or plain mistakes for a model that gives no probabilities."""
-    return find_metric(None if evidence.outcomes.has_probabilities else "accuracy", evidence.sample)
-
-
 class _Shuffler:
     def __init__(self, evidence: Evidence) -> None:
         self._probes = [Probe(trial.fitted, trial.rows, evidence.needs) for trial in evidence.trials]
-        self._coding, self._metric = evidence.outcomes.coding, row_loss(evidence)
+        self._coding = evidence.outcomes.coding
+        self._metric = find_metric(None if evidence.outcomes.has_probabilities else "accuracy", evidence.sample)
         self._budget = affordable_rows(evidence)
         self._random = np.random.default_rng(evidence.origin.seed)
 

@@ -23,6 +23,8 @@ Swap = tuple[Sequence[Column], Rows]
 """Some columns, and for each row the row whose values it gets in them."""
 
 _BATCH_CELLS = 2_000_000
+# Each member of a blend predicts every row, so past the fewest rows they share one allowance.
+_FEWEST_PREDICTIONS, _MOST_MEMBER_PREDICTIONS = 12_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,8 @@ def _swapped(cells: Array, columns: Sequence[Column], count: int, swaps: Sequenc
 def affordable_rows(evidence: Evidence) -> int:
     """How many predictions a measurement may make: a small share of what training cost, and fewer if they are wide."""
     width = len(evidence.sample.schema.inputs) + 4 * evidence.sample.coding.outputs
-    rows = min(max(12_000, 4 * evidence.training_rows), 20_000_000 // width)
+    model = own_model(evidence.model)
+    wanted = min(4 * evidence.training_rows, _MOST_MEMBER_PREDICTIONS // (1 if model is None else len(model.members)))
+    rows = min(max(_FEWEST_PREDICTIONS, wanted), 20_000_000 // width)
     # Another library's model may predict a row as slowly as it learns one.
-    return rows if own_model(evidence.model) is not None else rows // 8
+    return rows // 8 if model is None else rows

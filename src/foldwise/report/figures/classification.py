@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
@@ -94,8 +93,8 @@ def _shares_of_rows(counts: Array) -> Array:
 def roc(outcomes: Outcomes) -> Spec:
     """The share of a class that is found against the share of the other rows that raise a false alarm."""
 
-    def curve(actual: Array, scores: Floats) -> tuple[Array, Array]:
-        return roc_curve(actual, scores, sample_weight=outcomes.weights)[:2]  # type: ignore[no-any-return]
+    def curve(hits: Floats, alarms: Floats) -> tuple[Array, Array]:
+        return np.append(0, alarms / alarms[-1]), np.append(0, hits / hits[-1])
 
     axes = {"xaxis": axis("False positive rate", **_SHARES), "yaxis": axis("True positive rate", **_SHARES)}
     return figure("ROC curve", [guide([0, 1], [0, 1]), *_curves(outcomes, curve)], 420, **axes)
@@ -104,11 +103,11 @@ def roc(outcomes: Outcomes) -> Spec:
 def precision_recall(outcomes: Outcomes) -> Spec:
     """How many of the rows flagged are in a class, against how much of the class is found."""
 
-    def curve(actual: Array, scores: Floats) -> tuple[Array, Array]:
-        precision, recall, _ = precision_recall_curve(actual, scores, sample_weight=outcomes.weights)
+    def curve(hits: Floats, alarms: Floats) -> tuple[Array, Array]:
         # Of the thresholds that find the same rows, the highest is the one to use.
-        best = np.unique(recall[::-1], return_index=True)[1][1:]
-        return np.append(0, recall[::-1][best]), precision[::-1][np.append(best[0], best)]
+        best = np.flatnonzero(np.diff(hits, prepend=0))
+        precision = hits[best] / (hits[best] + alarms[best])
+        return np.append(0, hits[best] / hits[-1]), np.append(precision[0], precision)
 
     traces = _curves(outcomes, curve)
     if outcomes.coding.task == "binary":
@@ -117,16 +116,16 @@ def precision_recall(outcomes: Outcomes) -> Spec:
     return figure("Precision and recall", traces, xaxis=axis("Recall", **_SHARES), yaxis=axis("Precision", **_SHARES))
 
 
-def _curves(outcomes: Outcomes, curve: Callable[[Array, Floats], tuple[Array, Array]]) -> list[Spec]:
+def _curves(outcomes: Outcomes, curve: Callable[[Floats, Floats], tuple[Array, Array]]) -> list[Spec]:
     """A line for the class of interest, or for each class against the rest."""
     probabilities, names = outcomes.probabilities, output_names(outcomes.coding)
     if not (numbers := classes_with_curves(outcomes)):
         raise InputError("These rows are all of one class, so there is no curve to draw.")
     traces = []
     for number in numbers:
-        x, y = curve(outcomes.memberships[:, number], probabilities[:, number])
+        x, y = curve(*_flagged(outcomes.memberships[:, number], probabilities[:, number], outcomes.weights))
         # Even steps along the curve keep its corner, which a rare class turns within its first few rows.
-        along = np.cumsum(np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])))
+        along = np.cumsum(abs(np.diff(x, prepend=x[0])) + abs(np.diff(y, prepend=y[0])))
         kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))
         trace = line(x[kept].round(4), y[kept].round(4), as_text(names[number], 20), outcomes.colour)
         if len(numbers) > DISTINCT_COLOURS:
@@ -135,6 +134,14 @@ def _curves(outcomes: Outcomes, curve: Callable[[Array, Floats], tuple[Array, Ar
             trace["line"]["color"] = class_colour(number)
         traces.append(trace)
     return traces
+
+
+def _flagged(actual: Array, chances: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weight of the rows in the class, and of the others, that each threshold flags, from the highest down."""
+    order = np.argsort(-chances)
+    ends = np.flatnonzero(np.diff(chances[order], append=-1))
+    inside, sorted_weights = actual[order], weights[order]
+    return np.cumsum(sorted_weights * inside)[ends], np.cumsum(sorted_weights * ~inside)[ends]
 
 
 def classes_with_curves(outcomes: Outcomes) -> list[int]:

@@ -51,12 +51,13 @@ def polynomial_fits(
     rows, steps = np.arange(len(inputs.values)), inputs.steps(0, 300)
     parts = Split(rows, rows[:0], rows[:0]) if split is None else Split(split.train, split.validation, rows[:0])
     backdrop = [*truth_line(inputs, true_curve), *points_by_role(inputs, target, parts)]
+    given = {"training": parts.train} | ({"validation": parts.validation} if len(parts.validation) else {})
+    sides = {role: (inputs.values[part], target.values[part]) for role, part in given.items()}
     traces, headings = [], []
     for panel, degree in enumerate(degrees):
-        model = PolynomialRegressor(degree, alpha).fit(inputs.values[parts.train], target.values[parts.train])
-        squares = np.square(model.predict(inputs.values) - target.values)
-        scored = {"training": parts.train, "validation": parts.validation}
-        errors = ", ".join(f"{role} {rounded(squares[part].mean(), 2)}" for role, part in scored.items() if len(part))
+        model = PolynomialRegressor(degree, alpha).fit(*sides["training"])
+        scores = {role: np.square(model.predict(across) - up).mean() for role, (across, up) in sides.items()}
+        errors = ", ".join(f"{role} {rounded(score, 2)}" for role, score in scores.items())
         headings.append(f"<b>Degree {degree}</b><br>{errors}")
         for trace in (*backdrop, line(steps, model.predict(steps[:, np.newaxis])[:, 0], "fit", INK)):
             traces.append(trace | in_panel(panel) | {"legendgroup": trace["name"], "showlegend": panel == 0})

@@ -122,8 +122,8 @@ def truth_line(inputs: Quantities, true_curve: Curve | None) -> list[Spec]:
 def points_by_role(inputs: Quantities, target: Quantities, parts: Split) -> list[Spec]:
     traces = []
     for number, (role, given) in enumerate(zip(ROLE_COLOURS, (parts.train, parts.validation, parts.test), strict=True)):
-        if len(given) and max(given) >= len(inputs.values):
-            raise InputError(f"The split counts up to row {max(given)}, but x has {len(inputs.values)} rows.")
+        if len(given) and np.max(given) >= len(inputs.values):
+            raise InputError(f"The split counts up to row {np.max(given)}, but x has {len(inputs.values)} rows.")
         if len(rows := np.asarray(given)[sample_rows(len(given), 1000)]):
             shape = {"symbol": class_marker(number)["symbol"]}
             traces.append(points(inputs.values[rows, 0], target.values[rows, 0], role, ROLE_COLOURS[role], shape))

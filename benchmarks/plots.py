@@ -1,0 +1,83 @@
+"""Each figure of `fw.plot` that takes rows, beside scikit-learn's display where there is one. Nothing is rendered."""
+
+from functools import partial
+
+import matplotlib
+import numpy as np
+from matplotlib import pyplot
+from sklearn import calibration, inspection, metrics, model_selection
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import foldwise as fw
+from benchmarks.timing import best_time, print_header, print_row
+from foldwise import plot
+
+SIZES = (100, 10_000, 1_000_000)
+
+
+def for_classes(X, y):
+    ours, theirs = fw.SoftmaxClassifier().fit(X, y), LogisticRegression().fit(X, y)
+    displays = {
+        plot.confusion_matrix: metrics.ConfusionMatrixDisplay,
+        plot.roc: metrics.RocCurveDisplay,
+        plot.precision_recall: metrics.PrecisionRecallDisplay,
+        plot.calibration: calibration.CalibrationDisplay,
+    }
+    for draw, display in displays.items():
+        yield partial(draw, ours, X, y), partial(display.from_estimator, theirs, X, y)
+    yield partial(plot.cost_curve, ours, X, y), None
+
+    def regions():
+        inspection.DecisionBoundaryDisplay.from_estimator(theirs, X, response_method="predict").ax_.scatter(*X.T, c=y)
+
+    yield partial(plot.classes, X, y, ours), regions
+    yield partial(plot.folds, X, y), None
+
+
+def for_quantities(x, y):
+    ours, theirs, parts = fw.PolynomialRegressor(alpha=1).fit(x, y), Ridge().fit(x, y), fw.split(x, y)
+    errors, penalties = partial(metrics.PredictionErrorDisplay.from_estimator, theirs, x, y), [0.1, 1, 10]
+    yield partial(plot.predicted_against_actual, ours, x, y), partial(errors, kind="actual_vs_predicted")
+    yield partial(plot.residuals, ours, x, y), errors
+    curve = partial(model_selection.ValidationCurveDisplay.from_estimator, param_name="alpha", param_range=penalties)
+    yield partial(plot.validation_curve, ours, x, y, "alpha", penalties), partial(curve, theirs, x, y)
+    curve = model_selection.LearningCurveDisplay.from_estimator
+    yield partial(plot.learning_curve, ours, x, y), partial(curve, theirs, x, y)
+    yield partial(plot.split, x, y, parts), None
+    yield partial(plot.polynomial_fits, x, y, split=parts), None
+    yield partial(plot.fitted_curve, ours, x, y), None
+
+
+def for_a_run(X, y):
+    result = fw.select(X, y, models="linear")
+    yield partial(plot.leaderboard, result), None
+    yield partial(plot.importance, result), None
+    yield partial(plot.dependence, result, result.columns[0]["name"]), None
+
+
+def cases(rows):
+    """Our call and the peer's, or `None`."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 2))
+    quantity = np.sin(2 * X[:, 0]) + X[:, 1] + random.normal(size=rows)
+    yield from for_classes(X, (quantity > 0).astype(int))
+    yield from for_quantities(X[:, :1].copy(), quantity)
+    yield from for_a_run(X, quantity)
+
+
+def describe(ours, peer):
+    seconds = best_time(ours, budget=0.2).seconds
+    ratio = f" ({best_time(peer, budget=0.2).seconds / seconds:.1f}×)" if peer else ""
+    pyplot.close("all")
+    return f"{1000 * seconds:.1f}{ratio}"
+
+
+def main():
+    matplotlib.use("agg")
+    print_header("Milliseconds (times as fast as scikit-learn)", "Figure", *(f"{rows:,} rows" for rows in SIZES))
+    for sizes in zip(*map(cases, SIZES), strict=True):
+        print_row(f"`{sizes[0][0].func.__name__}`", *(describe(*calls) for calls in sizes))
+
+
+if __name__ == "__main__":
+    main()
