@@ -6,7 +6,7 @@ os.environ.setdefault("KERAS_BACKEND", "jax")
 
 import keras
 
-from benchmarks.network_cases import DROPOUT, MOMENTUM, RATE
+from benchmarks.network_cases import MOMENTUM
 from benchmarks.peers import layer_sizes
 
 
@@ -15,11 +15,17 @@ def variants(case, data):
     inputs, *hidden, outputs = layer_sizes(case, X, y)
     layers = [keras.Input((inputs,))]
     for units in hidden:
-        layers += [keras.layers.Dense(units, "relu", kernel_initializer="he_uniform"), keras.layers.Dropout(DROPOUT)]
-    network = keras.Sequential([*layers, keras.layers.Dense(outputs, "sigmoid" if outputs == 1 else "softmax")])
-    loss = "binary" if outputs == 1 else "categorical" if y.ndim == 2 else "sparse_categorical"
-    speed = {"jit_compile": True, "steps_per_execution": 64}
-    network.compile(keras.optimizers.SGD(RATE, MOMENTUM), f"{loss}_crossentropy", metrics=["accuracy"], **speed)
+        layers.append(keras.layers.Dense(units, case.activation, kernel_initializer="he_uniform"))
+        layers += [keras.layers.Dropout(case.dropout)] if case.dropout else []
+    if case.is_regression:
+        last, loss, metrics = None, "mean_squared_error", []
+    else:
+        kind = "binary" if outputs == 1 else "categorical" if y.ndim == 2 else "sparse_categorical"
+        last, loss, metrics = "sigmoid" if outputs == 1 else "softmax", f"{kind}_crossentropy", ["accuracy"]
+    network = keras.Sequential([*layers, keras.layers.Dense(outputs, last)])
+    descent = keras.optimizers.SGD(case.rate, MOMENTUM, nesterov=case.optimizer == "nesterov")
+    optimizer = keras.optimizers.Adam(case.rate) if case.optimizer == "adam" else descent
+    network.compile(optimizer, loss, metrics=metrics, jit_compile=True, steps_per_execution=64)
     start = network.get_weights()
 
     def train(epochs):

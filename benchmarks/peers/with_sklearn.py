@@ -1,24 +1,35 @@
-"""scikit-learn's MLP has no dropout and scores the validation rows only once, so it does less work."""
+"""scikit-learn's MLP does less work: it has no dropout, gets ReLU for SiLU and scores the validation rows only once."""
 
 import warnings
 from functools import partial
 
-from sklearn.metrics import log_loss
-from sklearn.neural_network import MLPClassifier
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
-from benchmarks.network_cases import MOMENTUM, RATE
-from benchmarks.peers import labels_of
+from benchmarks.network_cases import MOMENTUM
+from benchmarks.peers import targets_of
 
 
 def variants(case, data):
     X, X_validation, y, y_validation = data
+    network = (MLPRegressor if case.is_regression else MLPClassifier)(
+        hidden_layer_sizes=case.hidden,
+        activation="tanh" if case.activation == "tanh" else "relu",
+        solver="adam" if case.optimizer == "adam" else "sgd",
+        learning_rate_init=case.rate,
+        momentum=MOMENTUM,
+        nesterovs_momentum=case.optimizer == "nesterov",
+        batch_size=case.batch,
+        alpha=0,
+        random_state=0,
+    )
 
     def train(threads, epochs):
-        descent = {"solver": "sgd", "learning_rate_init": RATE, "momentum": MOMENTUM, "nesterovs_momentum": False}
-        length = {"batch_size": case.batch, "max_iter": epochs, "n_iter_no_change": epochs}
         with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
-            network = MLPClassifier(case.hidden, alpha=0, random_state=0, **descent, **length).fit(X, labels_of(y))
-        return log_loss(labels_of(y_validation), network.predict_proba(X_validation))
+            network.set_params(max_iter=epochs, n_iter_no_change=epochs).fit(X, targets_of(y))
+        if case.is_regression:
+            return mean_squared_error(y_validation, network.predict(X_validation))
+        return log_loss(targets_of(y_validation), network.predict_proba(X_validation))
 
     return {"one thread": partial(train, 1), "all threads": partial(train, None)}
