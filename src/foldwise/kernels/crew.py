@@ -80,11 +80,13 @@ def _next_value(pointer: Any, stale: int) -> int:
 
 
 @inlined
-def announce(board: Array) -> int:
-    """Start the next round, and return its number."""
-    number: int = board[0, 0] + 1
-    _publish(address(board), number)
-    return number
+def last_round(board: Array) -> int:
+    return int(board[0, 0])
+
+
+@inlined
+def announce(board: Array) -> None:
+    _publish(address(board), last_round(board) + 1)
 
 
 @inlined
@@ -105,6 +107,5 @@ def report_done(board: Array, shard: int, number: int) -> None:
 
 
 @inlined
-def await_shards(board: Array, number: int) -> None:
-    for shard in range(len(board) - 1):
-        _next_value(address(board) + ((1 + shard) * _ROW + _DONE), number - 1)
+def await_shard(board: Array, shard: int, number: int) -> None:
+    _next_value(address(board) + ((1 + shard) * _ROW + _DONE), number - 1)

@@ -5,15 +5,16 @@ Python can ask for any amount of work, even part of a batch, and carry on later 
 """
 
 import math
+from typing import Any
 
 from foldwise.arrays import Array
 from foldwise.kernels import crew
 from foldwise.kernels.compilation import inlined, kernel
 from foldwise.kernels.input_scale import build_table
-from foldwise.kernels.memory import address, load, store
+from foldwise.kernels.memory import Pointer, address, load, store
 from foldwise.kernels.processor import FLUSH_DENORMALS, LANES, swap_float_mode
 from foldwise.kernels.randomness import shuffle
-from foldwise.kernels.shards import LEARN, STEP, WATCH, Fit, Plan, State, do_shard
+from foldwise.kernels.shards import ASIDE, LEARN, STEP, WATCH, Fit, do_shard
 
 RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
 LOSS, HITS, VALIDATION_LOSS, VALIDATION_HITS = range(4)
@@ -26,50 +27,102 @@ _FEWEST_SHARED_PARAMETERS = 2048
 
 
 @kernel
-def descend(fit: Fit, board: Array, thread: int, until: int) -> int:
+def descend(fit: Fit, board: Array, thread: int, threads: int, until: int) -> int:
     """On thread 0, train until a round reaches `until` visits, and return a status. Others help until dismissed."""
     callers_mode = swap_float_mode(FLUSH_DENORMALS)
-    status, number, shards = RUNNING, 0, len(fit.sums)
-    if thread == 0:
-        _refresh_table(fit)
-        fit.round[0].kind = WATCH
-        fit.round[0].ends_batch = 0
-    while True:
-        if thread > 0:
-            number = crew.await_round(board, number)
-            if number == crew.DISMISSED:
-                break
-            is_shared = True
-        elif _plan_round(fit, status, until):
-            is_shared = fit.round[0].kind != STEP or len(fit.state.parameters) >= _FEWEST_SHARED_PARAMETERS
-            number = crew.announce(board) if is_shared else number
-        else:
-            break
-        # Each thread starts at a shard of its own, whose memory its core already holds.
-        for turn in range(shards if thread == 0 else shards - 1):
-            shard = turn if thread == 0 else 1 + (thread - 1 + turn) % (shards - 1)
-            if not is_shared or crew.claim(board, shard, number):
-                do_shard(fit, shard)
-                if is_shared:
-                    crew.report_done(board, shard, number)
-        if thread == 0:
-            if is_shared:
-                crew.await_shards(board, number)
-            status = _close_round(fit)
+    status = _lead(fit, board, threads > 1, until) if thread == 0 else _help(fit, board, thread)
     swap_float_mode(callers_mode)
     return status
 
 
 @inlined
-def _plan_round(fit: Fit, status: int, until: int) -> bool:
+def _help(fit: Fit, board: Array, thread: int) -> int:
+    number, others = crew.await_round(board, 0), len(fit.sums) - 1
+    while number != crew.DISMISSED:
+        # Each thread starts at a shard of its own, whose memory its core already holds.
+        for turn in range(others):
+            _do_unless_claimed(fit, board, 1 + (thread - 1 + turn) % others, number)
+        number = crew.await_round(board, number)
+    return RUNNING
+
+
+@inlined
+def _do_unless_claimed(fit: Fit, board: Array, shard: int, number: int) -> None:
+    if crew.claim(board, shard, number):
+        do_shard(fit, shard)
+        crew.report_done(board, shard, number)
+
+
+@inlined
+def _lead(fit: Fit, board: Array, has_help: bool, until: int) -> int:
+    task, shards, status = fit.round[0], len(fit.state.gradients), RUNNING
+    task.kind, task.ends_batch = WATCH, 0
+    _refresh_table(fit)
+    while True:
+        goes_on = status == RUNNING and _plan_round(fit, until)
+        is_aside = goes_on and has_help and task.kind == WATCH and len(fit.snapshot) > 0
+        # An earlier epoch's verdict comes before anything that has happened since.
+        verdict = _collect_aside(fit, board) if is_aside or not goes_on else RUNNING
+        if verdict != RUNNING or not goes_on:
+            return status if verdict == RUNNING else verdict
+        if is_aside:
+            _set_aside(fit, board)
+            continue
+        if has_help and shards > 1 and (task.kind != STEP or len(fit.state.parameters) >= _FEWEST_SHARED_PARAMETERS):
+            crew.announce(board)
+            _join_in(fit, board, 0, shards)
+        else:
+            for shard in range(shards):
+                do_shard(fit, shard)
+        status = _close_round(fit)
+
+
+@inlined
+def _join_in(fit: Fit, board: Array, first: int, stop: int) -> None:
+    """See the last round's shards done, by doing those that no other thread has begun."""
+    for shard in range(first, stop):
+        _do_unless_claimed(fit, board, shard, crew.last_round(board))
+    for shard in range(first, stop):
+        crew.await_shard(board, shard, crew.last_round(board))
+
+
+@inlined
+def _set_aside(fit: Fit, board: Array) -> None:
+    parameters, table = fit.state.parameters, fit.inputs.table
+    _copy(address(fit.snapshot), address(parameters), len(parameters))
+    _copy(address(fit.snapshot) + len(parameters), address(table), len(table))
+    fit.round[ASIDE] = fit.round[0]
+    fit.state.progress[0].visits += fit.round[0].size
+    crew.announce(board)
+
+
+@inlined
+def _collect_aside(fit: Fit, board: Array) -> int:
+    """Judge the epoch that was set aside, if there is one. If it ends the fit, all that followed it is taken back."""
+    task, state = fit.round[ASIDE], fit.state
+    if task.size == 0:
+        return RUNNING
+    _join_in(fit, board, ASIDE, ASIDE + 1)
+    status = _record(fit, task, fit.sums[ASIDE:], address(fit.snapshot))
+    if status != RUNNING:
+        epochs_done = task.epoch + (status != DIVERGED)
+        state.progress[0].visits = epochs_done * (len(state.order) + task.size)
+        _copy(address(state.parameters), address(fit.snapshot), len(state.parameters))
+    task.size = 0
+    return status
+
+
+@inlined
+def _plan_round(fit: Fit, until: int) -> bool:
     """Say what the next round is, unless it is time to return."""
     plan, task, visits, rows = fit.plan, fit.round[0], fit.state.progress[0].visits, len(fit.state.order)
-    if status == RUNNING and task.kind == LEARN and task.ends_batch:
+    if task.kind == LEARN and task.ends_batch:
         task.kind = STEP
         return True
-    if status != RUNNING or visits >= until:
+    if visits >= until:
         return False
     epoch, position = divmod(visits, rows + plan.validation_rows)
+    task.epoch, task.position = epoch, position
     if position < rows:
         task.kind, examples, batch = LEARN, fit.train, position // plan.batch
         start, stop = batch * plan.batch, min((batch + 1) * plan.batch, rows)
@@ -89,19 +142,33 @@ def _close_round(fit: Fit) -> int:
     if task.kind == STEP:
         _refresh_table(fit)
         return RUNNING
-    rows, column = len(state.order), LOSS if task.kind == LEARN else VALIDATION_LOSS
-    epoch, position = divmod(progress.visits, rows + plan.validation_rows)
-    for shard in range(len(fit.sums)):
-        state.history[epoch, column] += fit.sums[shard, 0]
-        state.history[epoch, column + 1] += fit.sums[shard, 1]
-    if not math.isfinite(state.history[epoch, column]):
-        return DIVERGED
+    status = _record(fit, task, fit.sums[: len(state.gradients)], address(state.parameters))
+    if status == DIVERGED:
+        return status
     if progress.visits == 0:
         progress.first_loss = state.history[0, LOSS] / task.size
     progress.visits += task.size
-    if position + task.size == rows and plan.batch < rows:
-        shuffle(state.order, _SHUFFLE_STREAM + plan.seed + epoch * rows)
-    return _close_epoch(plan, state, epoch) if task.kind == WATCH and task.ends_batch else RUNNING
+    if task.kind == LEARN and task.position + task.size == len(state.order) > plan.batch:
+        shuffle(state.order, _SHUFFLE_STREAM + plan.seed + task.epoch * len(state.order))
+    return status
+
+
+@inlined
+def _record(fit: Fit, task: Any, sums: Array, parameters: Pointer) -> int:
+    """Add a round to the history. After an epoch, keep its parameters if they are the best, and say whether to go on."""
+    history, progress, epoch = fit.state.history, fit.state.progress[0], task.epoch
+    column = LOSS if task.kind == LEARN else VALIDATION_LOSS
+    for shard in range(len(sums)):
+        history[epoch, column] += sums[shard, 0]
+        history[epoch, column + 1] += sums[shard, 1]
+    if not math.isfinite(history[epoch, column]):
+        return DIVERGED
+    if task.kind == LEARN or not task.ends_batch:
+        return RUNNING
+    if epoch == 0 or history[epoch, column] < history[progress.best_epoch, column]:
+        progress.best_epoch = epoch
+        _copy(address(fit.state.best), parameters, len(fit.state.best))
+    return OUT_OF_PATIENCE if 0 < fit.plan.patience <= epoch - progress.best_epoch else RUNNING
 
 
 @inlined
@@ -112,11 +179,6 @@ def _refresh_table(fit: Fit) -> None:
 
 
 @inlined
-def _close_epoch(plan: Plan, state: State, epoch: int) -> int:
-    """Keep the parameters if they are the best so far, and say whether to go on."""
-    progress, losses = state.progress[0], state.history[:, VALIDATION_LOSS]
-    if epoch == 0 or losses[epoch] < losses[progress.best_epoch]:
-        progress.best_epoch = epoch
-        for at in range(0, len(state.best), LANES):
-            store(address(state.best) + at, load(address(state.parameters) + at))
-    return OUT_OF_PATIENCE if 0 < plan.patience <= epoch - progress.best_epoch else RUNNING
+def _copy(out: Pointer, source: Pointer, size: int) -> None:
+    for at in range(0, size, LANES):
+        store(out + at, load(source + at))

@@ -15,8 +15,13 @@ from foldwise.kernels.processor import LANES, aligned_zeros, whole_vectors
 
 _SHAPE = ("inputs", "units", "stride")
 _IN_PARAMETERS = ("weights", "biases")
-_IN_SCRATCH = ("transposed", "values", "slopes", "errors")
-_LAYER = np.dtype([(name, np.int64) for name in (*_SHAPE, *_IN_PARAMETERS, *_IN_SCRATCH, "salts")], align=True)
+_IN_SCRATCH = ("transposed", "values", "slopes", "errors", "salts")
+_LAYER = np.dtype([(name, np.int64) for name in (*_SHAPE, *_IN_PARAMETERS, *_IN_SCRATCH)], align=True)
+NOT_TRANSPOSED = -1
+# Transposing a layer's weights for the backward pass is repaid only by a row for every so many of its units.
+_UNITS_A_ROW = 5
+# However small the batch, validation rows pass through so many at a time.
+_FEWEST_WATCHED = 64
 
 
 class Network(NamedTuple):
@@ -24,13 +29,9 @@ class Network(NamedTuple):
 
     layers: Array
     """A record for each layer: its shape, and where its parts start."""
-    salts: Array
-    """A random odd number for each hidden unit, from which its dropout is drawn."""
     activation: int
     chunk: int
     """The most rows that pass through at once."""
-    positions: Array
-    """Room for a chunk's row numbers."""
     scratch: Array
     """A row for each shard. The fields below are offsets into it."""
     inputs: int
@@ -41,6 +42,10 @@ class Network(NamedTuple):
     logit_stride: int
     targets: int
     row_weights: int
+    keys: int
+    """An integer for each row of the chunk, from which its dropout is drawn."""
+    positions: int
+    """Room for a chunk's row numbers."""
     zeros: int
     one: int
 
@@ -77,7 +82,6 @@ class Layout:
             is_inner = 0 < index < len(widths) - 1
             layer["weights"] = shelf.take((whole_vectors(rows) if is_inner else rows) * _stride(columns))
             layer["biases"] = shelf.take(units)
-            layer["salts"] = sum(widths[:index])
         self.size = shelf.size
         """The length of the parameter vector, padding included. Padding is zero and stays zero."""
         self.first_size = int(self._layers[0]["biases"])
@@ -98,37 +102,39 @@ class Layout:
         return [parameters[start : start + units] for _, units, _, _, start, *_ in self._layers.tolist()]
 
     def network(self, activation: int, batch: int, dense: int, salts: Array | None = None, shards: int = 1) -> Network:
-        """Working memory for batches of up to `batch` rows of `dense` values. Without `salts`, it can only predict."""
-        learns = salts is not None
-        padded_salts = np.zeros(sum(self.widths) + LANES, np.int32)
-        if salts is not None:
-            padded_salts[: len(salts)] = salts
-        chunk = whole_vectors(min(batch, self._rows_in_cache()))
+        """Working memory for shards of up to `batch` rows of `dense` values.
+
+        `salts` holds a random odd number for each hidden unit, for its dropout. Without them, it can only predict.
+        """
+        learns, shelf = salts is not None, _Shelf()
+        chunk = whole_vectors(min(max(batch, _FEWEST_WATCHED * learns), self._rows_in_cache()))
         logit_stride = _stride(chunk)
         outputs = whole_vectors(self.widths[-1])
         layers = self._layers.copy()
-        shelf = _Shelf()
         for index, layer in enumerate(layers[: max(1, len(layers) - 1)]):
             size = chunk * int(layer["stride"])
             layer["values"], layer["slopes"] = shelf.take(size), shelf.take(size)
-            if learns:
-                layer["errors"] = shelf.take(size)
-            if learns and index > 0:
+            layer["errors"], layer["salts"] = shelf.take(size * learns), shelf.take(self.widths[index])
+            layer["transposed"] = NOT_TRANSPOSED
+            if learns and index > 0 and batch * _UNITS_A_ROW > self.widths[index]:
                 layer["transposed"] = shelf.take(whole_vectors(self.widths[index]) * layers[index - 1]["stride"])
         offsets = {
             "inputs": shelf.take(chunk * dense + LANES),
             "flipped": shelf.take(whole_vectors(self.widths[-2]) * logit_stride if len(layers) > 1 else 0),
             "logits": shelf.take(outputs * logit_stride),
-            "targets": shelf.take(outputs * logit_stride if learns else 0),
+            "targets": shelf.take(outputs * logit_stride * learns),
             "row_weights": shelf.take(chunk),
+            "keys": shelf.take(chunk),
+            "positions": shelf.take(2 * chunk),
             "zeros": shelf.take(max(self.widths)),
             "one": shelf.take(1),
         }
-        scratch, positions = aligned_zeros(shards * shelf.size).reshape(shards, -1), np.zeros(chunk, np.intp)
+        scratch = aligned_zeros(shards * shelf.size).reshape(shards, -1)
         scratch[:, offsets["one"]] = 1
-        return Network(
-            layers, padded_salts, activation, chunk, positions, scratch, logit_stride=logit_stride, **offsets
-        )
+        if salts is not None:
+            for start, own in zip(layers["salts"], np.split(salts, np.cumsum(self.widths[:-1])), strict=True):
+                scratch.view(np.int32)[:, start : start + len(own)] = own
+        return Network(layers, activation, chunk, scratch, logit_stride=logit_stride, **offsets)
 
     def _rows_in_cache(self) -> int:
         """Narrow networks keep a chunk in the first cache; wide ones spread each weight over more rows.

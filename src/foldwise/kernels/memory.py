@@ -47,6 +47,17 @@ def address(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def pointer_as(typing: Any, pointer: Any, number_type: Any) -> Any:
+    """The same memory, read as numbers of another type."""
+    wanted = PointerType(number_type.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(wanted))
+
+    return wanted(pointer, number_type), emit
+
+
+@intrinsic
 def lanes(typing: Any, pointer: Any) -> Any:
     """How many of the elements behind `pointer` fill a vector."""
     return types.intp(pointer), lambda *_: cgutils.intp_t(VectorType(pointer.dtype).lanes)

@@ -4,18 +4,19 @@ Thousands of outputs have more weights than any cache holds. They are multiplied
 later strip is fetched. Every sum runs in the same order either way.
 """
 
-from foldwise.kernels.compilation import inlined, keep_loops_rolled, spliced
+from foldwise.kernels.activation import PassBack
+from foldwise.kernels.compilation import inlined, keep_loops_rolled
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, load_where, store
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.streaming import prefetch
-from foldwise.kernels.tiles import TILE_HEIGHTS, Matrix, Strided, dot_rows, multiply, transpose
+from foldwise.kernels.tiles import WIDE_TILE_HEIGHT, Matrix, Strided, dot_rows, multiply, transpose
 from foldwise.kernels.vector import first_lanes, splat, total
 
 # For more outputs than this, transposing the last hidden layer costs less than summing across lanes.
 _MOST_OUTPUTS_BY_DOT_PRODUCTS = 4
 # A panel's weights and logits stay in the cache. A layer that is no wider is not cut into strips.
-_STRIP = TILE_HEIGHTS[0]
+_STRIP = WIDE_TILE_HEIGHT
 _PANEL, _UNITS_AHEAD = 32 * _STRIP, 3 * _STRIP
 _FLOATS_A_CACHE_LINE = 16
 
@@ -40,22 +41,21 @@ def _weights_from(network: Network, parameters: Pointer, unit: int) -> Matrix:
     return Matrix(parameters + (layer.weights + unit * layer.stride), layer.stride)
 
 
-@spliced
+@inlined
 def compute_logits(network: Network, parameters: Pointer, scratch: Pointer, rows: int) -> None:
     units, top = network.layers[-1].units, network.layers[-2]
     if units > _MOST_OUTPUTS_BY_DOT_PRODUCTS:
         flipped = Matrix(scratch + network.flipped, network.logit_stride)
         transpose(flipped, Matrix(scratch + top.values, top.stride), rows, top.units)
-    if units <= _PANEL:
-        _compute_some(network, parameters, scratch, rows, 0, units)
-        return
-    for first in range(0, units, _STRIP):
-        fetch(_weights_from(network, parameters, first + _UNITS_AHEAD), _STRIP, top.units)
-        fetch(logits_from(network, scratch, first + _UNITS_AHEAD), _STRIP, rows)
-        _compute_some(network, parameters, scratch, rows, first, min(_STRIP, units - first))
+    strip = _STRIP if units > _PANEL else units
+    for first in range(0, units, strip):
+        if units > _PANEL:
+            fetch(_weights_from(network, parameters, first + _UNITS_AHEAD), _STRIP, top.units)
+            fetch(logits_from(network, scratch, first + _UNITS_AHEAD), _STRIP, rows)
+        _compute_some(network, parameters, scratch, rows, first, min(strip, units - first))
 
 
-@spliced
+@inlined
 def _compute_some(network: Network, parameters: Pointer, scratch: Pointer, rows: int, first: int, units: int) -> None:
     layer, top = network.layers[-1], network.layers[-2]
     weights, logits = _weights_from(network, parameters, first), logits_from(network, scratch, first)
@@ -71,29 +71,32 @@ def _compute_some(network: Network, parameters: Pointer, scratch: Pointer, rows:
         multiply(logits, logits, Strided(weights.start, weights.stride, 1), flipped, (units, rows, top.units))
 
 
-@spliced
-def pass_logits_back(network: Network, parameters: Pointer, gradient: Pointer, scratch: Pointer, rows: int) -> None:
+@inlined
+def pass_logits_back(
+    network: Network, parameters: Pointer, gradient: Pointer, scratch: Pointer, rows: int, finish: PassBack
+) -> None:
     """Add the layer's own gradient, and leave the errors of the last hidden layer."""
     units, top = network.layers[-1].units, network.layers[-2]
     errors, so_far = Matrix(scratch + top.errors, top.stride), Matrix(scratch + network.zeros, 0)
-    if units <= _PANEL:
-        _add_gradient(network, gradient, scratch, rows, 0, units)
-        by_row = Strided(scratch + network.logits, 1, network.logit_stride)
-        multiply(errors, so_far, by_row, _weights_from(network, parameters, 0), (rows, top.units, units))
-        return
+    strip = _STRIP if units > _PANEL else units
     for edge in range(0, units, _PANEL):
         count = min(_PANEL, units - edge)
-        for first in range(edge, edge + count, _STRIP):
-            fetch(_weights_from(network, gradient, first + _UNITS_AHEAD), _STRIP, top.units)
-            fetch(_weights_from(network, parameters, first + _UNITS_AHEAD), _STRIP, top.units)
-            fetch(logits_from(network, scratch, first + _UNITS_AHEAD), _STRIP, rows)
-            _add_gradient(network, gradient, scratch, rows, first, min(_STRIP, units - first))
+        for first in range(edge, edge + count, strip):
+            if units > _PANEL:
+                fetch(_weights_from(network, gradient, first + _UNITS_AHEAD), _STRIP, top.units)
+                fetch(_weights_from(network, parameters, first + _UNITS_AHEAD), _STRIP, top.units)
+                fetch(logits_from(network, scratch, first + _UNITS_AHEAD), _STRIP, rows)
+            _add_gradient(network, gradient, scratch, rows, first, min(strip, units - first))
         by_row = Strided(logits_from(network, scratch, edge).start, 1, network.logit_stride)
-        multiply(errors, so_far, by_row, _weights_from(network, parameters, edge), (rows, top.units, count))
+        weights, shape = _weights_from(network, parameters, edge), (rows, top.units, count)
+        if edge + count < units:
+            multiply(errors, so_far, by_row, weights, shape)
+        else:
+            multiply(errors, so_far, by_row, weights, shape, finish)
         so_far = errors
 
 
-@spliced
+@inlined
 def _add_gradient(network: Network, gradient: Pointer, scratch: Pointer, rows: int, first: int, units: int) -> None:
     biases, top = gradient + (network.layers[-1].biases + first), network.layers[-2]
     logits, slopes = logits_from(network, scratch, first), _weights_from(network, gradient, first)

@@ -29,9 +29,9 @@ def whole_vectors(count: int) -> int:
 
 
 def aligned_zeros(size: int, dtype: Any = np.float32) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Zeros on cache lines of their own, so that no vector straddles two and no thread disturbs another."""
     length = size * np.dtype(dtype).itemsize
-    memory = np.zeros(length + _CACHE_LINE, np.uint8)
+    memory = np.zeros(length + 2 * _CACHE_LINE, np.uint8)
     skip = -memory.ctypes.data % _CACHE_LINE
     zeros: Array = memory[skip : skip + length].view(dtype)
     return zeros

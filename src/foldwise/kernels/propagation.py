@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from foldwise.arrays import Array
-from foldwise.kernels.activation import Dropout, activate, pass_back
-from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, spliced, subroutine
-from foldwise.kernels.layout import Network
-from foldwise.kernels.memory import Pointer, address, load, load_where, store
+from foldwise.kernels.activation import RELU, PassBack, Rectify, activate_smoothly, dropout_of, pass_back
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
+from foldwise.kernels.layout import NOT_TRANSPOSED, Network
+from foldwise.kernels.memory import Pointer, address, load, load_where, pointer_as, store
 from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
 from foldwise.kernels.processor import LANES
-from foldwise.kernels.tiles import Matrix, Strided, multiply, transpose
+from foldwise.kernels.tiles import Matrix, Strided, multiply, multiply_by_transposed, transpose
 from foldwise.kernels.vector import first_lanes, fma, splat
 
 # So many units of a chunk's logits stay in the first cache while they are copied out row by row.
@@ -36,8 +38,6 @@ class Chunk(NamedTuple):
     size: int
     scratch: Pointer
     dropout_rate: float
-    counter: int
-    """Numbers the first row among all the visits of a fit, which decides its dropout."""
 
 
 @inlined
@@ -56,15 +56,17 @@ def _gather_dense(design: Design, chunk: Chunk, out: Pointer) -> None:
 
 
 @inlined
-def _add_lookups(design: Design, chunk: Chunk, table: Matrix, out: Pointer, units: int) -> None:
-    """Add to each row of `out` the rows of `table` that its pairs name, four vectors at a time."""
+def _look_up(design: Design, chunk: Chunk, table: Matrix, biases: Pointer, out: Pointer, units: int) -> Matrix:
+    """The biases plus, for each row, the rows of `table` that its pairs name. If there are pairs, it is in `out`."""
+    if len(design.indices) == 0:
+        return Matrix(biases, 0)
     indices, values = address(design.indices), address(design.values)
     for row in range(chunk.size):
         first, last = design.starts[chunk.rows[row]], design.starts[chunk.rows[row] + 1]
         sums, unit = out + row * table.stride, 0
         while unit + 3 * LANES < units:
-            at = sums + unit
-            a, b, c, d = load(at), load(at + LANES), load(at + 2 * LANES), load(at + 3 * LANES)
+            at, own = sums + unit, biases + unit
+            a, b, c, d = load(own), load(own + LANES), load(own + 2 * LANES), load(own + 3 * LANES)
             for pair in range(first, last):
                 entry, value = table.start + (indices[pair] * table.stride + unit), splat(values[pair], out)
                 a, b = fma(load(entry), value, a), fma(load(entry + LANES), value, b)
@@ -75,15 +77,16 @@ def _add_lookups(design: Design, chunk: Chunk, table: Matrix, out: Pointer, unit
             store(at + 3 * LANES, d)
             unit += 4 * LANES
         for rest in range(unit, units, LANES):
-            a = load(sums + rest)
+            a = load(biases + rest)
             for pair in range(first, last):
                 a = fma(load(table.start + (indices[pair] * table.stride + rest)), values[pair], a)
             store(sums + rest, a)
+    return Matrix(out, table.stride)
 
 
 @inlined
 def _scatter_lookups(design: Design, chunk: Chunk, table: Matrix, errors: Pointer, units: int) -> None:
-    """The adjoint of `_add_lookups`: add each row's errors to the rows of `table` that it read."""
+    """The adjoint of `_look_up`: add each row's errors to the rows of `table` that it read."""
     indices, values = address(design.indices), address(design.values)
     for row in range(chunk.size):
         error = errors + row * table.stride
@@ -102,24 +105,28 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
     if last == 0:
         _forward_without_hidden(network, first, parameters, design, chunk)
         return
-    depth = design.dense.shape[1]
+    depth, keys = design.dense.shape[1], pointer_as(scratch + network.keys, np.int32)
     below = Matrix(scratch + network.inputs, depth)
     for index in range(last):
         layer = network.layers[index]
         values = Matrix(scratch + layer.values, layer.stride)
         weights = Matrix(first if index == 0 else parameters + layer.weights, layer.stride)
-        biases = Matrix(parameters + layer.biases, 0)
-        multiply(values, biases, Strided(below.start, below.stride, 1), weights, (rows, layer.units, depth))
-        if index == 0 and len(design.indices) > 0:
+        addend = Matrix(parameters + layer.biases, 0)
+        if index == 0:
             table = Matrix(first + depth * layer.stride, layer.stride)
-            _add_lookups(design, chunk, table, values.start, layer.units)
-        dropout = Dropout(chunk.dropout_rate, address(network.salts) + layer.salts, chunk.counter)
-        activate(network.activation, values, scratch + layer.slopes, dropout, rows, layer.units)
+            addend = _look_up(design, chunk, table, addend.start, values.start, layer.units)
+        inputs, shape = Strided(below.start, below.stride, 1), (rows, layer.units, depth)
+        dropout = dropout_of(chunk.dropout_rate, pointer_as(scratch + layer.salts, np.int32), keys)
+        if network.activation == RELU:
+            multiply(values, addend, inputs, weights, shape, Rectify(dropout))
+        else:
+            multiply(values, addend, inputs, weights, shape)
+            activate_smoothly(network.activation, values, scratch + layer.slopes, dropout, rows, layer.units)
         below, depth = values, layer.units
     compute_logits(network, parameters, scratch, rows)
 
 
-@spliced
+@inlined
 def _forward_without_hidden(
     network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk
 ) -> None:
@@ -132,9 +139,9 @@ def _forward_without_hidden(
         units, weights = min(_BAND, layer.units - edge), Matrix(first + edge, layer.stride)
         logits, following = logits_from(network, chunk.scratch, edge), min(_BAND, layer.units - edge - units)
         fetch(Matrix(weights.start + _BAND, layer.stride), depth if following else 0, following)
-        multiply(values, Matrix(parameters + (layer.biases + edge), 0), inputs, weights, (rows, units, depth))
-        if len(design.indices) > 0:
-            _add_lookups(design, chunk, Matrix(weights.start + depth * layer.stride, layer.stride), values.start, units)
+        table = Matrix(weights.start + depth * layer.stride, layer.stride)
+        addend = _look_up(design, chunk, table, parameters + (layer.biases + edge), values.start, units)
+        multiply(values, addend, inputs, weights, (rows, units, depth))
         fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
         transpose(logits, values, rows, units)
 
@@ -147,20 +154,19 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
     if last == 0:
         _backward_without_hidden(network, gradient, design, chunk)
         return
-    zeros, ones = Matrix(scratch + network.zeros, 0), Strided(scratch + network.one, 0, 0)
-    pass_logits_back(network, parameters, gradient, scratch, rows)
+    pass_logits_back(network, parameters, gradient, scratch, rows, _back_into(network, last - 1, gradient, chunk))
     for index in range(last - 1, -1, -1):
         layer, under = network.layers[index], network.layers[max(0, index - 1)]
-        errors, outputs = Matrix(scratch + layer.errors, layer.stride), (scratch + layer.values, scratch + layer.slopes)
-        pass_back(network.activation, errors.start, *outputs, chunk.dropout_rate, rows * layer.stride)
-        biases = Matrix(gradient + layer.biases, 0)
-        multiply(biases, biases, ones, errors, (1, layer.units, rows))
-        slopes = Matrix(gradient + layer.weights, layer.stride)
+        errors, slopes = Matrix(scratch + layer.errors, layer.stride), Matrix(gradient + layer.weights, layer.stride)
         if index > 0:
             inputs, below = layer.inputs, Strided(scratch + under.values, 1, under.stride)
-            turned = Matrix(scratch + layer.transposed, under.stride)
-            passed = Matrix(scratch + under.errors, under.stride)
-            multiply(passed, zeros, Strided(errors.start, errors.stride, 1), turned, (rows, inputs, layer.units))
+            passed, shape = Matrix(scratch + under.errors, under.stride), (rows, inputs, layer.units)
+            finish = _back_into(network, index - 1, gradient, chunk)
+            if layer.transposed == NOT_TRANSPOSED:
+                multiply_by_transposed(passed, errors, Matrix(parameters + layer.weights, layer.stride), shape, finish)
+            else:
+                zeros, turned = Matrix(scratch + network.zeros, 0), Matrix(scratch + layer.transposed, under.stride)
+                multiply(passed, zeros, Strided(errors.start, errors.stride, 1), turned, shape, finish)
         else:
             inputs = design.dense.shape[1]
             below = Strided(scratch + network.inputs, 1, inputs)
@@ -170,7 +176,14 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
         multiply(slopes, slopes, below, errors, (inputs, layer.units, rows))
 
 
-@spliced
+@inlined
+def _back_into(network: Network, index: int, gradient: Pointer, chunk: Chunk) -> PassBack:
+    layer = network.layers[index]
+    records = chunk.scratch + layer.values, chunk.scratch + layer.slopes
+    return pass_back(network.activation, *records, chunk.dropout_rate, gradient + layer.biases)
+
+
+@inlined
 def _backward_without_hidden(network: Network, gradient: Pointer, design: Design, chunk: Chunk) -> None:
     layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
     errors, inputs = (
@@ -182,7 +195,7 @@ def _backward_without_hidden(network: Network, gradient: Pointer, design: Design
         biases, following = Matrix(gradient + (layer.biases + edge), 0), min(_BAND, layer.units - edge - units)
         fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
         transpose(errors, logits_from(network, chunk.scratch, edge), units, rows)
-        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (1, units, rows))
+        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (np.intp(1), units, rows))
         if len(design.indices) > 0:
             _scatter_lookups(
                 design, chunk, Matrix(slopes.start + depth * layer.stride, layer.stride), errors.start, units
@@ -196,19 +209,21 @@ def transpose_inner_weights(network: Network, scratch: Pointer, parameters: Poin
     """Refresh the copies of the weights that `backward` reads the other way round."""
     for index in range(1, len(network.layers) - 1):
         layer = network.layers[index]
-        turned = Matrix(scratch + layer.transposed, network.layers[index - 1].stride)
-        transpose(turned, Matrix(parameters + layer.weights, layer.stride), layer.inputs, layer.units)
+        if layer.transposed != NOT_TRANSPOSED:
+            turned = Matrix(scratch + layer.transposed, network.layers[index - 1].stride)
+            transpose(turned, Matrix(parameters + layer.weights, layer.stride), layer.inputs, layer.units)
 
 
 @kernel
 def compute_outputs(network: Network, parameters: Array, design: Design, scaling: Array, out: Array) -> None:
     """Fill `out` with each row's outputs, times the first row of `scaling` and plus its second."""
-    weights, scratch, rows = address(parameters), address(network.scratch), address(network.positions)
+    weights, scratch = address(parameters), address(network.scratch)
+    rows = pointer_as(scratch + network.positions, np.intp)
     for done in range(0, len(out), network.chunk):
         size = min(network.chunk, len(out) - done)
         for row in range(size):
             rows[row] = done + row
-        forward(network, weights, weights, design, Chunk(rows, size, scratch, 0.0, 0))
+        forward(network, weights, weights, design, Chunk(rows, size, scratch, 0.0))
         for first in range(0, out.shape[1], _UNITS_COPIED_AT_ONCE):
             for row in range(size):
                 for unit in range(first, min(first + _UNITS_COPIED_AT_ONCE, out.shape[1])):

@@ -4,6 +4,7 @@ import numpy as np
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, subroutine
+from foldwise.kernels.memory import Pointer
 
 
 @inlined
@@ -13,6 +14,12 @@ def random_bits(counter: int) -> int:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(state >> np.uint64(32))  # type: ignore[return-value]
+
+
+@subroutine
+def draw_keys(keys: Pointer, counter: int, count: int) -> None:
+    for row in range(count):
+        keys[row] = random_bits(counter + row)
 
 
 @subroutine

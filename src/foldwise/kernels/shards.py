@@ -2,6 +2,8 @@
 
 A batch is cut into a number of shards that follows from its shape alone. Each has its own working memory and
 gradient, and the gradients are added in order, so the bits do not depend on which threads do the shards.
+
+A fit whose batches are too light to cut has one more shard, which validates an epoch *aside* while the next is trained.
 """
 
 from typing import NamedTuple
@@ -12,17 +14,19 @@ from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
 from foldwise.kernels.input_scale import InputScale, pull_back
 from foldwise.kernels.layout import Network
-from foldwise.kernels.memory import address
+from foldwise.kernels.memory import address, pointer_as
 from foldwise.kernels.objective import replace_logits_by_gradient
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.propagation import Chunk, Design, backward, forward, transpose_inner_weights
+from foldwise.kernels.randomness import draw_keys
 from foldwise.kernels.tiles import Matrix
 from foldwise.kernels.update import Rule, update
 
 LEARN, WATCH, STEP = range(3)
-ROUND = np.dtype(
-    [(name, np.int64) for name in ("kind", "offset", "size", "counter", "batch", "ends_batch", "step")], align=True
-)
+ASIDE = 1
+_ROUND_FIELDS = ("kind", "epoch", "position", "offset", "size", "counter", "batch", "ends_batch", "step")
+# Its size keeps two records off each other's cache lines.
+ROUND = np.dtype({"names": _ROUND_FIELDS, "formats": [np.int64] * len(_ROUND_FIELDS), "itemsize": 128}, align=True)
 """A round passes `size` rows from `offset` of the training or the validation examples, or takes a `step`."""
 PROGRESS = np.dtype([("visits", np.int64), ("best_epoch", np.int64), ("first_loss", np.float64)], align=True)
 
@@ -74,9 +78,11 @@ class Fit(NamedTuple):
     train: Examples
     validation: Examples
     round: Array
-    """One `ROUND` record."""
+    """Two `ROUND` records: the present round, and the validation that is done aside."""
     sums: Array
     """For each shard, the round's weighted loss and right answers."""
+    snapshot: Array
+    """The parameters and then the table, as an epoch left them. It is empty if nothing is done aside."""
 
 
 @inlined
@@ -103,23 +109,28 @@ def _share(count: int, shard: int, shards: int) -> tuple[int, int]:
 @subroutine
 def do_shard(fit: Fit, shard: int) -> None:
     keep_loops_rolled()
-    network, state, task, shards = fit.network, fit.state, fit.round[0], len(fit.state.gradients)
+    network, state, shards = fit.network, fit.state, len(fit.state.gradients)
+    task = fit.round[ASIDE if shard == shards else 0]
     if task.kind == STEP:
         span = _share(len(state.parameters), shard, shards)
         update(fit.plan.rule, task.step, state.parameters, state.gradients, state.moments, span)
         return
     learns, is_scaled = task.kind == LEARN, len(fit.inputs.table) > 0
     examples, dropout = (fit.train, fit.plan.dropout) if learns else (fit.validation, 0.0)
-    parameters, gradient = address(state.parameters), address(state.gradients) + shard * len(state.parameters)
+    parameters, table = address(state.parameters), address(fit.inputs.table)
+    if shard == shards:
+        parameters, table = address(fit.snapshot), address(fit.snapshot) + len(state.parameters)
+    gradient = address(state.gradients) + shard * len(state.parameters)
     scratch = address(network.scratch) + shard * network.scratch.shape[1]
     if learns:
         transpose_inner_weights(network, scratch, parameters)
-    start, stop = _share(task.size, shard, shards)
+    start, stop = _share(task.size, shard % shards, shards)
     losses = hits = 0.0
     for at in range(start, stop, network.chunk):
-        rows = address(examples.rows) + (task.offset + at)
-        chunk = Chunk(rows, min(network.chunk, stop - at), scratch, dropout, task.counter + at)
-        forward(network, address(fit.inputs.table) if is_scaled else parameters, parameters, examples.design, chunk)
+        chunk = Chunk(address(examples.rows) + (task.offset + at), min(network.chunk, stop - at), scratch, dropout)
+        if dropout > 0:
+            draw_keys(pointer_as(scratch + network.keys, np.int32), task.counter + at, chunk.size)
+        forward(network, table if is_scaled else parameters, parameters, examples.design, chunk)
         loss, hit = _score(network, fit.plan.loss, examples, chunk, 1 / task.batch)
         losses, hits = losses + loss, hits + hit
         if learns:

@@ -1,8 +1,8 @@
 """Matrix products and transposes, a register tile at a time."""
 
-from itertools import product
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -11,10 +11,12 @@ from foldwise.kernels.memory import Pointer, emit_load, emit_store, lanes
 from foldwise.kernels.processor import REGISTERS
 from foldwise.kernels.vector import VectorType, emit_fma, emit_shuffle, emit_splat
 
-# The largest tile's sums fill three quarters of the registers; the smaller tiles finish the edges.
-TILE_HEIGHTS = (6, 4, 2, 1)
-TILE_WIDTHS = (4, 2, 1) if REGISTERS == 32 else (2, 1)
-_TALLEST, _WIDEST = TILE_HEIGHTS[0], TILE_WIDTHS[0]
+# A tile's sums fill at most three quarters of the registers, and the offsets of more than 8 rows would not fit theirs.
+_WIDEST = REGISTERS // 8
+_SUMS_A_TILE, _MOST_ROWS = 3 * REGISTERS // 4, 8
+WIDE_TILE_HEIGHT = _SUMS_A_TILE // _WIDEST
+_TALLEST = tuple(min(_MOST_ROWS, _SUMS_A_TILE // width) for width in range(1, _WIDEST + 1))
+_EDGE_HEIGHTS = (4, 2, 1)
 # A longer sum is taken in parts, so that the panel that every tile reads stays in the cache.
 _DEEPEST = 512
 
@@ -34,66 +36,92 @@ class Strided(NamedTuple):
     across: int
 
 
-def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The address of an element of a `Matrix` or a `Strided`."""
-    start, down, *across = cgutils.unpack_tuple(builder, matrix)
-    along = builder.mul(column, across[0]) if across else column
-    return builder.gep(builder.gep(start, [builder.mul(row, down)]), [along])
+class Tile:
+    """While code is emitted: the sums of a tile of `out`, which LLVM keeps in registers.
 
+    A "finish" is a named tuple whose `emit(builder, tile)` changes the sums just before they are stored.
+    """
 
-def _emit_tile(builder: Any, vector: Any, height: int, width: int, operands: Any) -> None:
-    out, addend, left, right, depth, top, edge = operands
-    rows = [builder.add(top, top.type(row)) for row in range(height)]
-    columns = [builder.add(edge, edge.type(column * vector.count)) for column in range(width)]
-    sums = {
-        (row, column): cgutils.alloca_once_value(
-            builder, emit_load(builder, _element(builder, addend, row, column), vector)
-        )
-        for row, column in product(rows, columns)
-    }
-    with cgutils.for_range(builder, depth) as step:
-        loaded = [emit_load(builder, _element(builder, right, step.index, at), vector) for at in columns]
-        for row in rows:
-            factor = emit_splat(builder, builder.load(_element(builder, left, row, step.index)), vector.count)
-            for column, values in zip(columns, loaded, strict=True):
-                slot = sums[row, column]
-                builder.store(emit_fma(builder, factor, values, builder.load(slot)), slot)
-    for (row, column), slot in sums.items():
-        emit_store(builder, _element(builder, out, row, column), builder.load(slot))
+    def __init__(self, builder: Any, vector: Any, out: Any, corner: Any, shape: tuple[int, int]) -> None:
+        self._builder, self._vector, self._out = builder, vector, out
+        self._top, self._edge = cgutils.unpack_tuple(builder, corner)
+        self.rows = [builder.add(self._top, self._top.type(row)) for row in range(shape[0])]
+        self._offsets = [self._edge.type(column * vector.count) for column in range(shape[1])]
+        self.sums = [[cgutils.alloca_once(builder, vector) for _ in self._offsets] for _ in self.rows]
+
+    def places(self, start: Any, stride: Any = None, row: Any = None) -> list[Any]:
+        """The addresses of the tile's columns in a row of a matrix, or in a vector."""
+        first = self._builder.gep(start, [self._edge])
+        if row is not None:
+            first = self._builder.gep(first, [self._builder.mul(row, stride)])
+        return [self._builder.gep(first, [offset]) for offset in self._offsets]
+
+    def read(self, start: Any, stride: Any = None, row: Any = None) -> list[Any]:
+        vector = ir.VectorType(start.type.pointee, self._vector.count)
+        return [emit_load(self._builder, place, vector) for place in self.places(start, stride, row)]
+
+    @property
+    def stride(self) -> Any:
+        return self._builder.extract_value(self._out, 1)
+
+    def start_from(self, addend: Any) -> None:
+        for row, slots in zip(self.rows, self.sums, strict=True):
+            for slot, values in zip(slots, self.read(*cgutils.unpack_tuple(self._builder, addend), row), strict=True):
+                self._builder.store(values, slot)
+
+    def add_product(self, left: Any, right: Any, depth: Any) -> None:
+        builder = self._builder
+        (start, down, across), panel = cgutils.unpack_tuple(builder, left), cgutils.unpack_tuple(builder, right)
+        with cgutils.for_range(builder, depth) as step:
+            loaded, factors = self.read(*panel, step.index), builder.gep(start, [builder.mul(step.index, across)])
+            for row, slots in zip(self.rows, self.sums, strict=True):
+                factor = builder.load(builder.gep(factors, [builder.mul(row, down)]))
+                factor = emit_splat(builder, factor, self._vector.count)
+                for slot, values in zip(slots, loaded, strict=True):
+                    builder.store(emit_fma(builder, factor, values, builder.load(slot)), slot)
+
+    def finish(self, finish_type: Any, finish: Any) -> None:
+        finish_type.instance_class(*cgutils.unpack_tuple(self._builder, finish)).emit(self._builder, self)
+
+    def store(self) -> None:
+        for row, slots in zip(self.rows, self.sums, strict=True):
+            for slot, place in zip(slots, self.places(*cgutils.unpack_tuple(self._builder, self._out), row), strict=True):
+                emit_store(self._builder, place, self._builder.load(slot))
 
 
 @intrinsic
 def _tile(
-    typing: Any,
-    height: Any,
-    width: Any,
-    out: Any,
-    addend: Any,
-    left: Any,
-    right: Any,
-    depth: Any,
-    corner: Any,
+    typing: Any, shape: Any, corner: Any, out: Any, addend: Any, left: Any, right: Any, finish: Any, is_last: Any
 ) -> Any:
-    """One tile of `multiply`, `height` rows by `width` vectors, with its sums held in registers."""
+    """One tile of `multiply`, whose `shape` is its rows, its vectors and the length of its sums."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = context.get_value_type(VectorType(out[0].dtype))
-        operands = [*arguments[2:-1], *cgutils.unpack_tuple(builder, arguments[-1])]
+        height, width, depth = cgutils.unpack_tuple(builder, arguments[0])
         done = builder.append_basic_block()
-        shapes = builder.switch(builder.add(builder.mul(arguments[0], cgutils.intp_t(8)), arguments[1]), done)
-        for rows, vectors in product(TILE_HEIGHTS, TILE_WIDTHS):
-            builder.position_at_end(builder.append_basic_block())
-            shapes.add_case(rows * 8 + vectors, builder.block)
-            _emit_tile(builder, vector, rows, vectors, operands)
-            builder.branch(done)
+        shapes = builder.switch(builder.add(builder.mul(height, height.type(_WIDEST)), width), done)
+        for vectors, tallest in enumerate(_TALLEST, 1):
+            for rows in (tallest, *_EDGE_HEIGHTS):
+                builder.position_at_end(builder.append_basic_block())
+                shapes.add_case(rows * _WIDEST + vectors, builder.block)
+                tile = Tile(builder, vector, arguments[2], arguments[1], (rows, vectors))
+                tile.start_from(arguments[3])
+                tile.add_product(arguments[4], arguments[5], depth)
+                if isinstance(finish, types.BaseNamedTuple):
+                    with builder.if_then(arguments[7]):
+                        tile.finish(finish, arguments[6])
+                tile.store()
+                builder.branch(done)
         builder.position_at_end(done)
 
-    return types.void(types.intp, types.intp, out, addend, left, right, types.intp, corner), emit
+    return types.void(shape, corner, out, addend, left, right, finish, types.boolean), emit
 
 
 @subroutine
-def multiply(out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: tuple[int, int, int]) -> None:
-    """out = addend + left · right, where `shape` is out's rows, out's columns and the length of each sum.
+def multiply(
+    out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: tuple[int, int, int], finish: Any = None
+) -> None:
+    """out = finish(addend + left · right), where `shape` is out's rows, out's columns and the length of each sum.
 
     Each sum runs in the same order whatever tile holds it, so a row's result does not depend on its batch.
     """
@@ -101,21 +129,47 @@ def multiply(out: Matrix, addend: Matrix, left: Strided, right: Matrix, shape: t
     rows, columns, depth = shape
     step = lanes(out.start)
     for done in range(0, max(1, depth), _DEEPEST):
-        so_far = addend if done == 0 else out
+        so_far, length = addend if done == 0 else out, min(_DEEPEST, depth - done)
         factors = Strided(left.start + done * left.across, left.down, left.across)
         panel = Matrix(right.start + done * right.stride, right.stride)
         column = 0
         while column < columns:
-            width = _WIDEST
-            while column + (width - 1) * step >= columns:
-                width >>= 1
-            row = 0
+            # One vector left over would make a tile that waits on its loads, so five are taken as three and two.
+            vectors = (columns - column + step - 1) // step
+            width = _WIDEST - 1 if vectors == _WIDEST + 1 > 3 else min(_WIDEST, vectors)
+            row, tallest = 0, _TALLEST[width - 1]
             while row < rows:
-                remaining = rows - row
-                height = _TALLEST if remaining >= _TALLEST else 1 if remaining == 1 else remaining & ~1
-                _tile(height, width, out, so_far, factors, panel, min(_DEEPEST, depth - done), (row, column))
+                rest = rows - row
+                height = tallest if rest >= tallest else 4 if rest >= 4 else min(2, rest)
+                _tile((height, width, length), (row, column), out, so_far, factors, panel, finish, done + length == depth)
                 row += height
             column += width * step
+
+
+@intrinsic
+def _finish_vector(typing: Any, out: Any, corner: Any, sums: Any, finish: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        tile = Tile(builder, arguments[2].type, arguments[0], arguments[1], (1, 1))
+        builder.store(arguments[2], tile.sums[0][0])
+        tile.finish(finish, arguments[3])
+        tile.store()
+
+    return types.void(out, corner, sums, finish), emit
+
+
+@subroutine
+def multiply_by_transposed(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], finish: Any) -> None:
+    """out = finish(left · rightᵀ) by dot products, which for a few rows is quicker than transposing `right`."""
+    keep_loops_rolled()
+    rows, columns, depth = shape
+    for column in range(0, columns, lanes(out.start)):
+        for row in range(rows):
+            _finish_vector(out, (row, column), dot_rows(right, column, left.start + row * left.stride, depth), finish)
+
+
+def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
+    start, stride = cgutils.unpack_tuple(builder, matrix)
+    return builder.gep(builder.gep(start, [builder.mul(row, stride)]), [column])
 
 
 def _halving(size: int) -> list[int]:

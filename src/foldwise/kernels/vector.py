@@ -138,14 +138,14 @@ def sqrt(typing: Any, vector: Any) -> Any:
     return vector(vector), _on_vectors(_llvm_function("sqrt"))
 
 
+def emit_at_least(builder: Any, value: Any, lowest: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value)
+
+
 @intrinsic
 def at_least(typing: Any, vector: Any, floor: Any) -> Any:
     """The larger of the two. A NaN in `vector` stays NaN, so a diverging fit cannot hide."""
-
-    def emit(builder: Any, value: Any, lowest: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value)
-
-    return vector(vector, floor), _on_vectors(emit)
+    return vector(vector, floor), _on_vectors(emit_at_least)
 
 
 @intrinsic

@@ -130,7 +130,7 @@ class Training:
         self._plan = Plan(
             loss=LOSSES[self.coding.loss],
             batch=setup.batch,
-            round_rows=max(256, min(8192, 2 ** int(np.log2(_WORK_A_CALL / work)))),
+            round_rows=max(256, 2 ** int(np.log2(_WORK_A_CALL / work))),
             validation_rows=0 if validation is None else len(validation.rows),
             dropout=setup.dropout,
             patience=setup.patience,
@@ -179,7 +179,7 @@ class Training:
             best=aligned_zeros(size),
             order=random.permutation(train.rows) if setup.batch < len(train.rows) else train.rows.copy(),
             history=np.zeros((setup.epochs, 4)),
-            progress=np.zeros(1, shards.PROGRESS),
+            progress=aligned_zeros(1, shards.PROGRESS),
         )
 
     @property
@@ -200,16 +200,23 @@ class Training:
         self._feeds = [Feed(train, self._state.order, *encoding)]
         if validation is not None:
             self._feeds.append(Feed(validation, validation.rows.copy(), *encoding))
-        rows = -(-setup.batch // self._shards) if validation is None else max(setup.batch // self._shards, 64)
-        network = layout.network(
-            ACTIVATIONS[setup.activation], rows, self.encoder.dense_width, self._salts, self._shards
-        )
+        is_one_round = self._feeds[-1].is_whole and 0 < self._plan.validation_rows <= self._plan.round_rows
+        has_aside = is_one_round and self._shards == 1 and setup.is_shared
+        places, rows = self._shards + has_aside, -(-setup.batch // self._shards)
+        network = layout.network(ACTIVATIONS[setup.activation], rows, self.encoder.dense_width, self._salts, places)
         table = aligned_zeros(layout.first_size if setup.learns_scale else 0)
-        inputs = InputScale(ramp_runs(self.encoder), self._ramp_means, _SCALE_GAIN, layout.size, table)
-        examples, sums = self._feeds[0].examples(0), aligned_zeros(16 * self._shards, np.float64).reshape(-1, 16)
-        watched = self._feeds[-1].examples(0) if validation is not None else examples
-        task = aligned_zeros(1, shards.ROUND)
-        self._fit = Fit(network, inputs, self._plan, self._state, examples, watched, task, sums)
+        examples = self._feeds[0].examples(0)
+        self._fit = Fit(
+            network,
+            InputScale(ramp_runs(self.encoder), self._ramp_means, _SCALE_GAIN, layout.size, table),
+            self._plan,
+            self._state,
+            train=examples,
+            validation=examples if validation is None else self._feeds[1].examples(0),
+            round=aligned_zeros(2, shards.ROUND),
+            sums=aligned_zeros(16 * places, np.float64).reshape(places, 16),
+            snapshot=aligned_zeros(has_aside * (len(self._state.parameters) + len(table))),
+        )
         self._loss_of_zeros = self._loss_at_zero_outputs(train)
 
     def __getstate__(self) -> dict[str, object]:
@@ -217,7 +224,7 @@ class Training:
 
     def advance(self, epochs: int, n_jobs: int | None = 1) -> Iterator[float]:
         """Train until `epochs` are done or patience runs out, yielding the share of the whole fit often."""
-        until, threads = epochs * self._epoch_length, min(self._shards, thread_count(n_jobs))
+        until, threads = epochs * self._epoch_length, min(len(self._fit.sums), thread_count(n_jobs))
         while self._status == descent.RUNNING and self._visits < until:
             stop = min(until, self._visits + max(1, int(threads * _WORK_A_CALL / self._work)), self._slide_window())
             is_long = (stop - self._visits) * self._work > _WORK_A_THREAD
@@ -287,10 +294,10 @@ class Training:
 
 def _descend_on_threads(fit: Fit, until: int, threads: int) -> int:
     board = crew.new_board(len(fit.sums))
-    helpers = [Thread(target=descend, args=(fit, board, number, 0)) for number in range(1, threads)]
+    helpers = [Thread(target=descend, args=(fit, board, number, threads, 0)) for number in range(1, threads)]
     try:
         for helper in helpers:
             helper.start()
-        return descend(fit, board, 0, until)
+        return descend(fit, board, 0, threads, until)
     finally:
         crew.dismiss(board)
