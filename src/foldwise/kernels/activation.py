@@ -80,7 +80,9 @@ def _value_and_slope(activation: int, x: Vector) -> tuple[Vector, Vector]:
 
 
 @subroutine
-def activate_smoothly(activation: int, values: Matrix, slopes: Pointer, dropout: Dropout, rows: int, units: int) -> None:
+def activate_smoothly(
+    activation: int, values: Matrix, slopes: Pointer, dropout: Dropout, rows: int, units: int
+) -> None:
     """Apply tanh or SiLU and dropout in place, and leave the slopes of both together for `PassBack`."""
     keep_loops_rolled()
     for unit in range(0, units, LANES):

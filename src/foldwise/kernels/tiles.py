@@ -85,7 +85,9 @@ class Tile:
 
     def store(self) -> None:
         for row, slots in zip(self.rows, self.sums, strict=True):
-            for slot, place in zip(slots, self.places(*cgutils.unpack_tuple(self._builder, self._out), row), strict=True):
+            for slot, place in zip(
+                slots, self.places(*cgutils.unpack_tuple(self._builder, self._out), row), strict=True
+            ):
                 emit_store(self._builder, place, self._builder.load(slot))
 
 
@@ -141,7 +143,9 @@ def multiply(
             while row < rows:
                 rest = rows - row
                 height = tallest if rest >= tallest else 4 if rest >= 4 else min(2, rest)
-                _tile((height, width, length), (row, column), out, so_far, factors, panel, finish, done + length == depth)
+                _tile(
+                    (height, width, length), (row, column), out, so_far, factors, panel, finish, done + length == depth
+                )
                 row += height
             column += width * step
 
