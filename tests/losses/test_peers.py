@@ -1,4 +1,4 @@
-"""Agreement wherever conventions agree, and the differences that docs/losses.md lists."""
+"""Agreement wherever conventions agree, and the differences that docs/translating.md lists."""
 
 import numpy as np
 import pytest
