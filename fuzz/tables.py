@@ -10,7 +10,7 @@ import polars as pl
 
 from foldwise import ReadOptions
 from foldwise.data.batches import load_rows
-from foldwise.data.predictions import csv_bytes
+from foldwise.data.predictions import csv_chunks
 from foldwise.data.table import load_table, useful_schema
 from tests.data.workbooks import workbook
 
@@ -98,4 +98,4 @@ class TableCases:
             again = schema.features(rows.frame)
             np.testing.assert_array_equal(again.numbers, trained.numbers)
             np.testing.assert_array_equal(again.codes, trained.codes)
-        csv_bytes(pl.DataFrame([rows.as_written(name) for name in rows.frame.columns]))
+        list(csv_chunks([pl.DataFrame([rows.as_written(name) for name in rows.frame.columns])]))

@@ -76,9 +76,18 @@ def test_batches_add_up_to_the_whole(name, size, tmp_path, in_batches):
     assert count > 1
 
 
-def test_an_older_encoding_that_shows_only_after_the_first_batch_must_be_named(tmp_path, in_batches):
+@pytest.mark.parametrize(("label", "encoding"), [("Müller Straße", "cp1252"), ("서울특별시 강남구", "cp949")])
+def test_an_older_encoding_may_show_only_after_the_first_batch(label, encoding, tmp_path, in_batches):
     in_batches()
-    (path := tmp_path / "table").write_bytes(text(ROWS) + "crème brûlée,1,2.5\n".encode("cp1252"))
+    (path := tmp_path / "table").write_bytes(text(ROWS) + f"{label},1,2.5\n".encode(encoding))
+    _, rows, _, notes = outcome(path, 701)[0]
+    assert rows[-1][0] == label
+    assert encoding in notes[0]
+
+
+def test_an_encoding_that_changes_is_refused(tmp_path, in_batches):
+    in_batches()
+    (path := tmp_path / "table").write_bytes(text(["é,1,2.5", *ROWS]) + "crème brûlée,1,2.5\n".encode("cp1252"))
     assert "Name its encoding with --encoding" in outcome(path, 701)[0]
 
 

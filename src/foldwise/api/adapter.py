@@ -15,6 +15,7 @@ from foldwise.data.encoder import MAX_LEVELS, Recipe
 from foldwise.data.encoder_fit import fit_encoder
 from foldwise.data.frames import as_frame
 from foldwise.data.schema import Schema
+from foldwise.data.stored import frame_of
 
 
 class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -32,7 +33,9 @@ class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Any:
         if self.raw:
-            return _for_scikit_learn(as_frame(X).select(c.name for c in self.schema.columns if c.kind != "ignored"))
+            return _for_scikit_learn(
+                as_frame(frame_of(X)).select(c.name for c in self.schema.columns if c.kind != "ignored")
+            )
         design = self.encoder_.transform(self.schema.features(X), dtype=np.float64)
         shape = (len(design.dense), self.encoder_.sparse_width)
         return np.hstack([design.dense, csr_array((design.values, design.indices, design.starts), shape).toarray()])

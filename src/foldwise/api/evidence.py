@@ -15,6 +15,7 @@ from foldwise.data.dataset import Dataset
 from foldwise.data.frames import as_array
 from foldwise.data.problem import Problem
 from foldwise.data.schema import Schema
+from foldwise.data.stored import frame_of
 from foldwise.errors import InputError
 from foldwise.report.evidence import Evidence, Origin, Surprises, Trial
 from foldwise.report.figures.theme import sample_rows
@@ -112,7 +113,7 @@ def _surprises(sides: list[_Side], loss: Metric, schema: Schema) -> Surprises:
             name: np.stack([getattr(side.outcomes, name)[n] for side, n in picks]) for name in names
         }
         outcomes = replace(outcomes, **parts)
-    cells = [_cells(side.problem.inputs, int(side.rows[n]), schema) for side, n in picks]
+    cells = [_cells(frame_of(side.problem.inputs[side.rows[n : n + 1]]), schema) for side, n in picks]
     return Surprises(outcomes, [side.where + _place(side.problem, side.rows[n]) for side, n in picks], cells)
 
 
@@ -122,8 +123,8 @@ def _place(problem: Problem, row: int) -> str:
     return f"row {position + 1}" if table is None else f"{table.place} {table.lines[position]}"
 
 
-def _cells(inputs: Any, row: int, schema: Schema) -> dict[str, Any]:
-    if isinstance(inputs, pl.DataFrame) and schema.named:
-        return inputs.row(row, named=True)
-    values = inputs.row(row) if isinstance(inputs, pl.DataFrame) else inputs[row].tolist()
+def _cells(row: pl.DataFrame | Floats, schema: Schema) -> dict[str, Any]:
+    if isinstance(row, pl.DataFrame) and schema.named:
+        return row.row(0, named=True)
+    values = row.row(0) if isinstance(row, pl.DataFrame) else row[0].tolist()
     return {column.name: value for column, value in zip(schema.columns, values, strict=False)}

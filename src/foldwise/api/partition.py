@@ -13,7 +13,8 @@ from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import RowFacts, hold_out
 from foldwise.data.problem import Problem
 from foldwise.data.repeats import find_copies
-from foldwise.data.row_hashes import RowValues
+from foldwise.data.row_hashes import RowValues, set_sizes
+from foldwise.data.stored import row_blocks
 from foldwise.data.target import code_numbers
 from foldwise.errors import InputError
 from foldwise.selection.splits import Split, checked_folds, row_count, row_facts
@@ -28,9 +29,9 @@ _MOST_ROWS_BY_SETS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    development: Problem
-    """The rows that models are fitted to and chosen on."""
-    test: Problem | None
+    kept: Rows
+    """The development rows, which models are fitted to and chosen on."""
+    aside: Rows
     cv: Any
     """The user's `cv`, with any row numbers now counting the development rows."""
     repeats: int = 1
@@ -56,7 +57,7 @@ def partition(problem: Problem, is_classes: bool, cv: Any, test_size: float, see
     pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
     if isinstance(pairs, Iterable) and not isinstance(pairs, str):
         cv = _renumbered(pairs, problem, kept)
-    return Partition(problem.take(kept), problem.take(aside) if count else None, cv, repeats, tuple(notes))
+    return Partition(kept, aside, cv, repeats, tuple(notes))
 
 
 def _thin_notes(problem: Problem, facts: RowFacts, kept: Rows, aside: Rows) -> list[str]:
@@ -85,9 +86,17 @@ def require_apart(trained: Problem, test: Problem) -> None:
 
 def _copies(problem: Problem, facts: RowFacts) -> Array | None:
     """This look at every row settles only which rows are put aside together. Nothing learnt from it is kept."""
-    strata, target = facts.strata, problem.target
+    strata, target, schema, inputs = facts.strata, problem.target, problem.schema(), problem.inputs
+    if problem.table is not None and len(blocks := [inputs[rows] for rows in row_blocks(inputs.shape)]) > 1:
+        # Most tables have no copies, and that shows without holding all their features.
+        hashes = np.concatenate([RowValues.of(part).hashes for part in schema.features_of_each(blocks)])
+        if set_sizes(hashes).max() == 1:
+            return None
+        features = schema.features_by_blocks(blocks, np.arange(len(problem)))
+    else:
+        features = schema.features(inputs)
     targets = code_numbers(target).encode(target) if strata is None else strata[:, np.newaxis]
-    return find_copies(RowValues.of(problem.schema().features(problem.inputs)), targets)
+    return find_copies(RowValues.of(features), targets)
 
 
 def may_bind(copies: Array, dataset: Dataset, cv: Any) -> bool:
@@ -105,7 +114,7 @@ def _as_split(problem: Problem, given: Split, facts: RowFacts) -> Partition:
     if len(aside):
         checked_folds([(kept, aside)], len(problem), facts)
     (pair,) = _renumbered([(given.train, given.validation)], problem, kept)
-    return Partition(problem.take(kept), problem.take(aside) if len(aside) else None, Split(*pair, aside[:0]))
+    return Partition(kept, aside, Split(*pair, aside[:0]))
 
 
 def _renumbered(pairs: Iterable[Any], problem: Problem, kept: Rows) -> list[tuple[Rows, Rows]]:

@@ -6,7 +6,6 @@ from math import inf
 from typing import Any
 
 from foldwise.api.bits import bits_explained
-from foldwise.api.columns import describe_columns
 from foldwise.api.evidence import gather_evidence
 from foldwise.api.notes import column_notes, contest_notes
 from foldwise.api.origin import origin_of
@@ -83,8 +82,8 @@ def select(
     arguments = dict(locals())
     clock = Clock(time.time(), inf if time_limit is None else number("time_limit", time_limit, may_be_zero=False))
     seed = seed_from(random_state)
-    rows = rows_to_use(data, y, cv, max_rows, read, seed)
-    problem = pose_problem(rows, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
+    roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
+    problem = pose_problem(rows_to_use(data, y, cv, max_rows, read, seed), y, target, read, None, **roles)
     setting = set_out(problem, task, cv, test_size if test_data is None else 0, seed).with_test_data(test_data, read)
     rules = lay_down_rules(setting, metric, Wishes(positive, costs, threshold), seed)
     choice = choose(rules, models, clock, refit, n_jobs)
@@ -98,7 +97,7 @@ def select(
 def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin: Origin, n_jobs: int | None) -> Result:
     problem, parts, dataset, judge = setting.problem, setting.parts, setting.dataset, choice.contest.judge
     scores, tested = put_to_the_test(setting, rules, choice.model, metric)
-    evidence = gather_evidence(judge, choice.model, rules.trained_on, parts.development, tested, origin, n_jobs)
+    evidence = gather_evidence(judge, choice.model, rules.trained_on, setting.development, tested, origin, n_jobs)
     findings = [*evidence.findings, *rules.findings]
     reading_notes, board = [*problem.notes, *column_notes(dataset.schema)], leaderboard(choice.contest)
     notes = [*reading_notes, *parts.notes, *map(str, findings), *rules.notes, *contest_notes(choice.contest)]
@@ -109,14 +108,14 @@ def _result(setting: Setting, rules: Rules, choice: Choice, metric: Any, origin:
         estimate=choice.estimate,
         test=scores,
         decision=decision_summary(judge, choice.lessons.decision, rules.wishes, scores),
-        predictions=held_out_predictions(judge, problem, parts, choice.model, tested),
+        predictions=held_out_predictions(judge, problem, setting.development, choice.model, tested),
         task=dataset.coding.task,
         task_reason=setting.guess.reason,
         loss=dataset.coding.loss,
         metric=rules.marking.metric.name,
         rows=len(problem),
         test_rows=0 if setting.test is None else len(setting.test),
-        columns=describe_columns(problem.inputs if problem.table is None else problem.table.frame, dataset.schema),
+        columns=setting.columns,
         bits=bits_explained(judge, scores, choice.estimate),
         notes=notes if scores is None else [*notes, *scores.notes],
         evidence=replace(evidence, findings=findings, reading_notes=reading_notes),

@@ -7,13 +7,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.api.evidence import Tested
-from foldwise.api.partition import Partition
-from foldwise.arrays import Floats, Rows
+from foldwise.arrays import Rows
 from foldwise.data.frames import as_array, column_names
 from foldwise.data.predictions import beside, prediction_frame, target_columns
 from foldwise.data.problem import Problem
 from foldwise.data.schema import Schema
-from foldwise.models.model import Model
 from foldwise.selection.contest import Contest
 from foldwise.selection.evaluation import summaries_of
 from foldwise.selection.judging import Judge
@@ -69,37 +67,35 @@ def _settings(judge: Judge, index: int) -> str:
 
 
 def held_out_predictions(
-    judge: Judge, problem: Problem, parts: Partition, model: Any, tested: Tested | None
+    judge: Judge, problem: Problem, development: Problem, model: Any, tested: Tested | None
 ) -> pl.DataFrame:
     """`row` counts the table's rows from 0. `fold` is the first that held the row out, from 1, or "test"."""
     marking, known = judge.marking, summaries_of(model)
     assert known is not None
     rows, first = np.unique(marking.answer_rows, return_index=True)
-    folds = pl.Series(marking.answer_folds[first] + 1).cast(pl.String)
-    frames = [_rows_frame(parts.development.positions[rows], folds, known, marking.by_row(judge.outputs())[rows])]
+    positions, outputs = development.positions[rows], marking.by_row(judge.outputs())[rows]
+    folds, test = marking.answer_folds[first], len(marking.folds)
     if tested is not None and not tested.is_separate:
-        frames.append(_rows_frame(tested.problem.positions, pl.lit("test"), known, tested.outputs))
-    everyone = pl.DataFrame({"row": np.arange(problem.source_rows)})
-    if problem.table is not None:
-        everyone = everyone.with_columns(problem.table.lines.alias("line"))
-    for frame in (pl.concat(frames), _actual(problem)):
-        everyone = everyone.join(frame, on="row", how="left", maintain_order="left")
-    if problem.table is not None and problem.table.positions is not None:
-        everyone = everyone.with_columns(pl.Series("row", problem.table.positions))
-    if not (names := _identifiers(problem, known.schema)):
-        return everyone
-    joined = beside(names, everyone)
-    return joined.select("row", "line", pl.exclude("row", "line"))
+        positions, outputs = np.append(positions, tested.problem.positions), np.vstack([outputs, tested.outputs])
+        folds = np.append(folds, np.full(len(tested.outputs), test))
+    names = pl.Series("fold", [*map(str, range(1, test + 1)), "test"])
+    predicted = [names.gather(folds), *prediction_frame(known.coding, outputs, known.decode(outputs))]
+    actual = target_columns("actual", column_names(problem.target), as_array(problem.target))
+    table, count = problem.table, problem.source_rows
+    places = [pl.Series("row", np.arange(count) if table is None or table.positions is None else table.positions)]
+    places += [] if table is None else [table.lines]
+    columns = [*places, *_spread(predicted, positions, count), *_spread(actual, problem.positions, count)]
+    identifiers = _identifiers(problem, known.schema)
+    named = beside(identifiers, pl.DataFrame(columns)).get_columns()[: len(identifiers)]
+    return pl.DataFrame([*places, *named, *columns[len(places) :]])
 
 
-def _rows_frame(positions: Rows, fold: pl.Series | pl.Expr, model: Model, outputs: Floats) -> pl.DataFrame:
-    predictions = prediction_frame(model.coding, outputs, model.decode(outputs))
-    return predictions.select(pl.Series("row", positions), fold.alias("fold"), pl.all())
-
-
-def _actual(problem: Problem) -> pl.DataFrame:
-    columns = target_columns("actual", column_names(problem.target), as_array(problem.target))
-    return pl.DataFrame([pl.Series("row", problem.positions), *columns])
+def _spread(columns: list[pl.Series], positions: Rows, count: int) -> list[pl.Series]:
+    """Each value at its position among `count` rows, with nulls elsewhere."""
+    sources = np.full(count, np.nan)
+    sources[positions] = np.arange(len(positions))
+    picks = pl.Series(sources, nan_to_null=True).cast(pl.UInt32)
+    return [series.gather(picks) for series in columns]
 
 
 def _identifiers(problem: Problem, schema: Schema) -> list[pl.Series]:

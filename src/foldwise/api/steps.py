@@ -4,6 +4,9 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from foldwise.api.columns import describe_columns
 from foldwise.api.evidence import Tested
 from foldwise.api.notes import copy_notes, specimen_findings
 from foldwise.api.partition import Partition, may_bind, partition, require_apart
@@ -45,14 +48,17 @@ class Setting:
     guess: Guess
     task: str | None
     parts: Partition
+    development: Problem
     dataset: Dataset
-    """The development rows."""
+    """The development rows, ready to fit to."""
+    columns: list[dict[str, Any]]
+    aside: Problem | None
     further: Problem | None = None
     """The user's own test rows."""
 
     @property
     def test(self) -> Problem | None:
-        return self.parts.test if self.further is None else self.further
+        return self.aside if self.further is None else self.further
 
     def with_test_data(self, data: Any, read: ReadOptions | None) -> "Setting":
         schema = self.dataset.schema
@@ -75,17 +81,18 @@ def rows_to_use(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOpti
 
 
 def set_out(problem: Problem, task: str | None, cv: Any, test_size: float, seed: int) -> Setting:
+    """This spends `problem`. The setting has one in its place."""
     guess = settle_task(problem.target, task)
     parts = partition(problem, guess.is_classes, cv, test_size, seed)
-    dataset = _dataset(parts.development, guess, task)
+    schema = problem.schema(parts.kept)
+    columns = describe_columns(problem.inputs if problem.table is None else problem.table.frame, schema)
+    problem = problem.into_store(schema, np.concatenate([parts.kept, parts.aside]))
+    development, aside = problem.take(parts.kept), problem.take(parts.aside) if len(parts.aside) else None
+    dataset = development.dataset(code_target(development.target, guess, task), schema)
     if needs_digest(dataset.coding, len(dataset)):
         hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
         raise too_many_chances("Comparing and blending models", dataset.coding, hint)
-    return Setting(problem, guess, task, parts, dataset)
-
-
-def _dataset(problem: Problem, guess: Guess, task: str | None) -> Dataset:
-    return problem.dataset(code_target(problem.target, guess, task), problem.schema())
+    return Setting(problem, guess, task, parts, development, dataset, columns, aside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +171,6 @@ def put_to_the_test(setting: Setting, rules: Rules, model: Any, metric: Any) -> 
 def refitted(setting: Setting, choice: Choice, n_jobs: int | None) -> Any:
     """The winner, trained again on every row."""
     problem = setting.problem if setting.further is None else setting.problem.joined(setting.further)
-    dataset = _dataset(problem, setting.guess, setting.task)
+    dataset = problem.dataset(code_target(problem.target, setting.guess, setting.task), problem.schema())
     fitted = assemble(choice.contest.judge, dataset, dataset.rows, n_jobs, reuses_folds=False)
     return choice.lessons.for_classes(setting.dataset, dataset).given_to(fitted, dataset, dataset.rows)

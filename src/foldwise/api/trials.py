@@ -8,6 +8,7 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.frames import as_array
 from foldwise.data.holdout import Fold, hold_out
+from foldwise.data.stored import frame_of
 from foldwise.models.baseline import Baseline
 from foldwise.models.linear.estimators import Linear
 from foldwise.report.evidence import FoldModel, Ingredient, Trial
@@ -66,5 +67,5 @@ def _sample(dataset: Dataset, rows: Rows, limits: tuple[int, int], seed: int) ->
 def _part(dataset: Dataset, rows: Rows) -> Dataset:
     """A copy of these rows, which keeps nothing of the others alive."""
     groups, times = (None if ranks is None else ranks[rows] for ranks in (dataset.groups, dataset.times))
-    taken = {"X": dataset.X[rows], "y": as_array(dataset.y[rows]), "groups": groups, "times": times}
+    taken = {"X": frame_of(dataset.X[rows]), "y": as_array(dataset.y[rows]), "groups": groups, "times": times}
     return replace(dataset, targets=dataset.targets[rows], weights=dataset.weights[rows], **taken)

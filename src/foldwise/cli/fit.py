@@ -60,7 +60,7 @@ def fit(
     """Compare models on a table, test the best, and save it."""
     from foldwise.api.selecting import select
     from foldwise.cli import terminal
-    from foldwise.data.predictions import csv_bytes
+    from foldwise.data.predictions import csv_chunks
     from foldwise.storage.model_file import model_bytes
 
     paths = [out / name for name in ("model.foldwise", "result.json", "predictions.csv", "report.html")]
@@ -92,7 +92,7 @@ def fit(
         )
     summary = terminal.as_json(result.to_dict())
     out.mkdir(parents=True, exist_ok=True)
-    contents = [model_bytes(result.model), f"{summary}\n".encode(), csv_bytes(result.predictions), _report(result)]
+    contents = model_bytes(result.model), f"{summary}\n".encode(), csv_chunks([result.predictions]), _report(result)
     write_files(dict(zip(paths, contents, strict=True)))
     if as_json:
         print(summary)

@@ -48,7 +48,7 @@ def predict(
     """Predict each row of a file, in order, and mark those that are unlike the training rows."""
     from foldwise.api.predicting import Predictions
     from foldwise.cli import terminal
-    from foldwise.data.predictions import csv_bytes
+    from foldwise.data.predictions import csv_chunks
     from foldwise.storage.model_file import load
 
     refuse_to_overwrite([out] if out else [], [model, file])
@@ -59,7 +59,7 @@ def predict(
     top = None if top is None else fitted.checked_top(top)
     predictions, records = Predictions(fitted, file, read, keep or [], interval, top), Spool()
     frames = _recorded(predictions, records) if as_json else predictions
-    lines = (csv_bytes(frame, has_header=number == 0) for number, frame in enumerate(frames))
+    lines = csv_chunks(frames)
     if out:
         write_files({out: lines})
     elif as_json:

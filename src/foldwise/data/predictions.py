@@ -1,7 +1,8 @@
 """A model's outputs as a frame in the user's own terms, and as CSV that is safe to open."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from foldwise.data.target import TargetCoding
 # A spreadsheet runs a cell that starts like this, unless it is only a number or only signs.
 _FORMULA = r"^\s*[-+=@]"
 _HARMLESS = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
+_CSV_ROWS, _CSV_CELLS = 1024, 2**19
 
 
 def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array, top: int | None = None) -> pl.DataFrame:
@@ -29,7 +31,7 @@ def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array, 
             columns += [*target_columns(f"top_{place}", (), labels), pl.Series(f"top_{place}_probability", values)]
     elif coding.task != "regression":
         by_class = zip(coding.classes, coding.probabilities(outputs).T, strict=True)
-        columns += [pl.Series(f"probability_{label}", values) for label, values in by_class]
+        columns += [pl.Series(f"probability_{_as_cell(label)}", values) for label, values in by_class]
     return pl.DataFrame(columns)
 
 
@@ -43,6 +45,11 @@ def target_columns(header: str, names: Sequence[str], values: Array) -> list[pl.
     ]
 
 
+def _as_cell(label: Any) -> Any:
+    """A header spells a label as the column of predictions does."""
+    return str(label).lower() if isinstance(label, bool | np.bool_) else label
+
+
 def beside(kept: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:
     """Input columns before the predictions. One that has a prediction's name gets a number after it."""
     taken = set(predictions.columns)
@@ -50,8 +57,13 @@ def beside(kept: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*map(pl.Series.alias, kept, names), *predictions])
 
 
-def csv_bytes(frame: pl.DataFrame, has_header: bool = True) -> bytes:
+def csv_chunks(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     """UTF-8 CSV, with an apostrophe before any text that a spreadsheet would take for a formula."""
+    parts = (part for frame in frames for part in frame.iter_slices(max(_CSV_ROWS, _CSV_CELLS // frame.width)))
+    return (_csv(part, has_header=number == 0) for number, part in enumerate(parts))
+
+
+def _csv(frame: pl.DataFrame, has_header: bool) -> bytes:
     names = _as_plain_text(pl.Series(frame.columns))
     columns = (_as_plain_text(series.cast(pl.String)) if is_text(series) else series for series in frame)
     pl.DataFrame(list(map(pl.Series.alias, columns, names))).write_csv(text := io.BytesIO(), include_header=has_header)

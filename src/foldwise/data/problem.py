@@ -18,7 +18,8 @@ from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.schema import Schema, described
 from foldwise.data.sparse import as_sparse_rows
-from foldwise.data.table import Table, load_table, useful_schema
+from foldwise.data.stored import StoredRows, frame_of
+from foldwise.data.table import Table, load_table, useful_schema, without
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 
@@ -28,7 +29,7 @@ ColumnNames = str | int | Sequence[str | int]
 @dataclass(frozen=True, eq=False)
 class Problem:
     inputs: Any
-    """A Polars frame or a float array; for a model that is already fitted, also a sparse matrix."""
+    """A Polars frame, `StoredRows` or a float array; for a model that is already fitted, also a sparse matrix."""
     target: Any
     """A Polars series or frame, or an array."""
     positions: Rows
@@ -55,16 +56,30 @@ class Problem:
     def joined(self, other: "Problem") -> "Problem":
         """The rows of both, to train on. Only their weights are kept."""
         weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
-        inputs, target = _stacked(self.inputs, other.inputs), _stacked(self.target, other.target)
+        inputs, target = _stacked(frame_of(self.inputs), other.inputs), _stacked(self.target, other.target)
         table = self.table
         if table is not None:  # The other rows were read under this schema, which left its ignored columns unread.
             ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
             table = replace(table, columns={**table.columns, **ignored})
         return Problem(inputs, target, np.arange(len(weights)), len(weights), table, {"sample_weight": weights})
 
-    def schema(self) -> Schema:
+    def schema(self, rows: Rows | None = None) -> Schema:
+        """As all the rows settle it, or only `rows`."""
         in_table = [name for name in column_names(self.target) if self.table and name in self.table.columns]
-        return useful_schema(self.inputs, self.table, targets=in_table)
+        return useful_schema(self.inputs, self.table, in_table, rows)
+
+    def into_store(self, schema: Schema, first: Rows) -> "Problem":
+        """The problem with a table's inputs held only as `schema`'s features, with the rows `first` at the front.
+
+        This one is spent: its frames give up those columns, so that they are never held twice.
+        """
+        if (table := self.table) is None:
+            return self
+        places, layout = np.empty(len(self), np.intp), tuple(table.frame.columns)
+        places[np.concatenate([first, np.delete(np.arange(len(self)), first)])] = np.arange(len(self))
+        for column in schema.inputs:
+            table.frame.drop_in_place(column.name)
+        return replace(self, inputs=StoredRows.out_of(self.inputs, schema, places), table=replace(table, layout=layout))
 
     def dataset(self, coding: TargetCoding, schema: Schema | None = None) -> Dataset:
         return Dataset.of(self.inputs, self.target, coding, schema=schema, **self.roles)
@@ -99,7 +114,7 @@ def pose_problem(
     # The column that orders the rows stays an input, since a trend or a season may help.
     not_inputs = {name for role, names in named.items() if role != "order_by" for name in names}
     read_inputs = as_sparse_rows if schema is not None and is_sparse(data) else as_table
-    inputs = read_inputs(data) if table is None else table.frame.drop(not_inputs)
+    inputs = read_inputs(data) if table is None else without(table.frame, not_inputs)
     if 0 in inputs.shape:
         raise InputError("The table needs some rows, and at least one column besides the target.")
     values = {} if table is None else {role: _pick(table.frame, names) for role, names in named.items()}
@@ -146,7 +161,7 @@ def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: d
             raise InputError(f"{names[0]!r} names a column, but an array's columns have no names. Pass the values.")
         return None
     if schema is None:
-        return load_table(data, read)
+        return load_table(data, read, is_packed=True)
     targets = wanted.get("target", [])
     return load_rows(data, schema, read, [name for name in names if name not in targets], targets)
 
@@ -189,11 +204,16 @@ def _stacked(first: Any, second: Any) -> Any:
     return pl.Series(first.name, joined.tolist(), strict=False) if isinstance(first, pl.Series) else joined
 
 
+def _lack_a_target(target: Any) -> Array:
+    if isinstance(target, pl.Series) and not (target.dtype.is_float() or target.dtype.is_nested()):
+        return target.is_null().to_numpy()
+    values = as_array(target).reshape(len(target), -1)
+    missing: Array = values != values if values.dtype.kind != "O" else (values != values) | (values == None)  # noqa: E711
+    return np.asarray(missing.any(axis=1))
+
+
 def _with_targets_only(problem: Problem) -> Problem:
-    values = as_array(problem.target).reshape(len(problem), -1)
-    if values.dtype.kind not in "fO":
-        return problem
-    missing = ((values != values) | (values == None)).any(axis=1)  # noqa: E711
+    missing = _lack_a_target(problem.target)
     if missing.all():
         raise InputError("The target is missing in every row.")
     if not missing.any():

@@ -35,8 +35,7 @@ def find_copies(inputs: RowValues, targets: Floats) -> Array | None:
         _, firsts, sets, sizes = np.unique(values.hashes, return_index=True, return_inverse=True, return_counts=True)
         is_small = sizes <= max(2, _LARGEST_SHARE * len(values))
         rows = np.flatnonzero(is_small[sets])
-        rest = values if is_small.all() else values.take(rows)
-        if len(rows) and _exceeds_chance(sizes[is_small], rest.match_chances()):
+        if len(rows) and _exceeds_chance(sizes[is_small], values.match_chances(rows)):
             leaders = np.where(is_small[sets], firsts[sets], np.arange(len(values)))
             return np.asarray(np.cumsum(leaders == np.arange(len(values)))[leaders] - 1)
     return None

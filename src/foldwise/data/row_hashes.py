@@ -48,12 +48,13 @@ class RowValues:
         columns = (column for part in self.parts for column in part.T)
         return (_hashed(column[:, np.newaxis], place)[:, 0] for place, column in enumerate(columns))
 
-    def match_chances(self) -> Floats:
-        """For each column, the chance that two rows drawn at random agree in it."""
-        if len(self) > _SAMPLE_ROWS:
-            return self.take(np.random.default_rng(0).choice(len(self), _SAMPLE_ROWS, replace=False)).match_chances()
-        pairs = max(1, pair_count(np.array([len(self)])))
-        return np.array([pair_count(set_sizes(column)) / pairs for column in self.column_hashes()])
+    def match_chances(self, rows: Rows | None = None) -> Floats:
+        """For each column, the chance that two rows drawn at random agree in it: of all, or of `rows`."""
+        rows = np.arange(len(self)) if rows is None else rows
+        if len(rows) > _SAMPLE_ROWS:
+            rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
+        pairs = max(1, pair_count(np.array([len(rows)])))
+        return np.array([pair_count(set_sizes(column)) / pairs for column in self.take(rows).column_hashes()])
 
 
 def _hashed(values: Array, first_column: int) -> Array:

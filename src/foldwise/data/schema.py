@@ -1,7 +1,7 @@
 """The type of each input column, settled once for a table, and the arrays that a table gives under it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,6 +11,10 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.column import Column as Column
+from foldwise.data.features import FIRST_LEVEL as FIRST_LEVEL
+from foldwise.data.features import MISSING as MISSING
+from foldwise.data.features import UNSEEN as UNSEEN
+from foldwise.data.features import Features as Features
 from foldwise.data.frames import as_column, as_table, declared_categories, has_names, is_sparse, only_record
 from foldwise.data.limits import require_columns, require_memory, require_sparse_columns
 from foldwise.data.reading.cells import Cells, listed, quoted
@@ -19,35 +23,12 @@ from foldwise.data.reading.labels import as_text, positions
 from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
-from foldwise.data.sparse import SparseRows, as_sparse_rows, made_dense
-from foldwise.errors import InputError, RowError, printable
+from foldwise.data.sparse import as_sparse_rows, made_dense
+from foldwise.data.stored import StoredRows, row_blocks
+from foldwise.errors import InputError, RowError, printable, rows_counted_after
 
 _AS_TRAINED = ReadOptions()
 _PLAIN_NUMBERS = frozenset({int, float, np.float64, np.float32, np.int64})
-
-MISSING, UNSEEN, FIRST_LEVEL = range(3)
-"""A category's codes. Its levels count up from `FIRST_LEVEL`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """A table's inputs as arrays, with nothing yet learnt from them."""
-
-    numbers: Floats
-    """A column for each number and date, with NaN where it is missing. A date is in days since 1970."""
-    codes: Array
-    """An int32 column for each category."""
-    is_complete: bool
-    """Whether no number is missing."""
-    sparse: SparseRows | None = None
-    """Every input, under a schema of sparse rows. `numbers` and `codes` then have no columns."""
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def take(self, rows: Rows | slice) -> "Features":
-        sparse = None if self.sparse is None else self.sparse[rows]
-        return Features(self.numbers[rows], self.codes[rows], self.is_complete, sparse)
 
 
 @dataclass(frozen=True)
@@ -83,6 +64,10 @@ class Schema:
 
     def features(self, data: Any, owner: str = "the model") -> Features:
         """Read a frame or an array by these columns. `owner` is who expects them, for messages."""
+        if isinstance(data, StoredRows):
+            if data.inputs == self.inputs:
+                return data.features
+            return self.features_by_blocks(map(data.frame, row_blocks(data.shape)), np.arange(len(data)))
         if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
             return plain
         data = as_column(data) if self.width == 1 else data
@@ -105,6 +90,25 @@ class Schema:
         numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
         codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
         return Features(numbers, codes, self._check_finite(numbers))
+
+    def features_by_blocks(self, blocks: Iterable[pl.DataFrame], places: Rows) -> Features:
+        """The features of rows that are already typed, put at `places`, with no other copy of them all."""
+        rows, start, is_complete = len(places), 0, True
+        require_memory(8 * rows * len(self.inputs), "Holding these rows as numbers")
+        numbers, codes = np.empty((rows, len(self.numbers))), np.empty((rows, len(self.categories)), np.int32)
+        for part in self.features_of_each(blocks):
+            chosen = places[start : start + len(part)]
+            numbers[chosen], codes[chosen] = part.numbers, part.codes
+            start, is_complete = start + len(part), is_complete and part.is_complete
+        return Features(numbers, codes, is_complete)
+
+    def features_of_each(self, blocks: Iterable[pl.DataFrame]) -> Iterator[Features]:
+        done = 0
+        for block in blocks:
+            with rows_counted_after(done):
+                features = self.features(block)
+            yield features
+            done += len(block)
 
     def named_frame(self, table: pl.DataFrame | Floats, by_name: bool) -> pl.DataFrame:
         frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table

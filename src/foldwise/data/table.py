@@ -2,18 +2,19 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from foldwise.arrays import Rows
 from foldwise.data.column import Column
 from foldwise.data.forking import require_polars_threads
-from foldwise.data.frames import as_frame, declared_categories, is_frame
+from foldwise.data.frames import as_frame, as_table, declared_categories, is_frame
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.names import find_name, is_index_name
 from foldwise.data.reading.options import ReadOptions
@@ -45,6 +46,8 @@ class Table:
     """As for `Cells`."""
     positions: Rows | None = None
     """If the rows are a sample, where each stood among all the rows, from 0."""
+    layout: tuple[str, ...] = ()
+    """Every column's name, once `frame` has given up those that are stored as features."""
 
     @cached_property
     def lines(self) -> pl.Series:
@@ -60,7 +63,7 @@ class Table:
         series = (self.frame if self.written is None else self.written).get_column(name)
         if is_nested(series) or series.dtype == pl.Duration:
             return pl.Series(name, [None if cell is None else str(cell) for cell in series.to_list()], pl.String)
-        return series
+        return series.cast(pl.String) if series.dtype == pl.Categorical else series
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
@@ -68,15 +71,23 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
     table = load_table(path, ReadOptions(**options))
     for note in table.notes:
         logging.getLogger("foldwise").warning("%s", printable(note))
-    return table.frame.drop(table.column(column) for column in ReadOptions(**options).ignore)
+    return without(table.frame, {table.column(column) for column in ReadOptions(**options).ignore})
 
 
-def load_table(source: Any, read: ReadOptions | None = None) -> Table:
-    """`source` is a path, "-" for standard input, or a pandas, Polars or Arrow frame."""
+def without(frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    """Polars' own `drop` copies the other columns, if they were read in pieces."""
+    return pl.DataFrame([series for series in frame if series.name not in names] or None, height=len(frame))
+
+
+def load_table(source: Any, read: ReadOptions | None = None, is_packed: bool = False) -> Table:
+    """`source` is a path, "-" for standard input, or a pandas, Polars or Arrow frame.
+
+    With `is_packed`, a large file takes less memory, and its labels may be categoricals.
+    """
     read = read or ReadOptions()
-    with reading(source, read) as batches:
+    with reading(source, read, is_packed=is_packed) as batches:
         [cells] = batches()
-        return typed_table(cells, read, declared_categories(source))
+        return typed_table(replace(cells, is_packed=is_packed), read, declared_categories(source))
 
 
 def typed_table(cells: Cells, read: ReadOptions, categories: Iterable[str] = ()) -> Table:
@@ -100,18 +111,27 @@ def typed_table(cells: Cells, read: ReadOptions, categories: Iterable[str] = ())
     )
 
 
-def useful_schema(inputs: Any, table: Table | None = None, targets: Sequence[str] = ()) -> Schema:
-    """The schema of `inputs`, a frame or an array, with the columns that cannot help a model ignored.
+def useful_schema(
+    inputs: Any, table: Table | None = None, targets: Sequence[str] = (), rows: Rows | None = None
+) -> Schema:
+    """The schema of `inputs`, or of their `rows`, with the columns that cannot help a model ignored.
 
     Where `inputs` are rows of `table`, in its order, the schema keeps what later rows need to be read alike.
     """
+
+    def chosen(cells: Any) -> Any:
+        return cells if rows is None else cells[rows]
+
     if table is None:
-        schema = infer_schema(inputs)
+        given = as_table(inputs)
+        schema = infer_schema(inputs if isinstance(given, np.ndarray) else chosen(inputs))
+        reasons = useless_columns(schema, map(chosen, given.T if isinstance(given, np.ndarray) else given), ())
     else:
-        columns = tuple(described(series, table.columns[series.name]) for series in inputs.iter_columns())
+        known = (table.columns[name] for name in inputs.columns)
+        columns = tuple(described(chosen(inputs.get_column(c.name)), c) if c.kind == "category" else c for c in known)
         outputs = tuple(_target(table.frame[name], table.columns[name]) for name in targets)
-        schema = Schema(columns, named=True, targets=outputs, layout=tuple(table.frame.columns))
-    reasons = useless_columns(schema, inputs, table.chosen if table else ())
+        schema = Schema(columns, named=True, targets=outputs, layout=table.layout or tuple(table.frame.columns))
+        reasons = useless_columns(schema, map(chosen, inputs.iter_columns()), table.chosen)
     columns = tuple(
         Column(c.name, "ignored", reason=reasons[c.name]) if c.name in reasons else c for c in schema.columns
     )
@@ -130,7 +150,11 @@ def _target(values: pl.Series, column: Column) -> Column:
 
 @contextmanager
 def reading(
-    source: Any, read: ReadOptions, trained: Sequence[str] = (), batch_bytes: int | None = None
+    source: Any,
+    read: ReadOptions,
+    trained: Sequence[str] = (),
+    batch_bytes: int | None = None,
+    is_packed: bool = False,
 ) -> Iterator[Callable[[], Iterator[Cells]]]:
     """Yield a function that gives the source's cells in batches. Any complaint meanwhile gets the file's name."""
     require_polars_threads()
@@ -141,7 +165,7 @@ def reading(
         yield lambda: _with_rows([Cells.in_memory(as_frame(source))])
         return
     try:
-        with opened(source, batch_bytes) as file:
+        with opened(source, batch_bytes, is_packed) as file:
             yield lambda: _with_rows(file.batches(read, trained))
     except InputError as error:
         name = "standard input" if os.fspath(source) == STANDARD_INPUT else f'"{os.fspath(source)}"'

@@ -1,15 +1,13 @@
 """Which columns cannot help a model: constants, identifiers and free text."""
 
 import re
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array
 from foldwise.data.column import Column
-from foldwise.data.frames import as_table
 from foldwise.data.schema import Schema
 
 # Each is matched against the last word of a name.
@@ -28,14 +26,13 @@ _FEWEST_ROWS = 8
 _SENTENCE_WORDS = 4
 
 
-def useless_columns(schema: Schema, inputs: Any, chosen: Collection[str]) -> dict[str, str]:
+def useless_columns(schema: Schema, columns: Iterable[pl.Series | Array], chosen: Collection[str]) -> dict[str, str]:
     """The reason for each column that should be ignored. Those in `chosen` are used whatever they look like."""
-    table = as_table(inputs)
     reasons, counters = {}, {}
-    for position, column in enumerate(schema.columns):
+    for column, cells in zip(schema.columns, columns, strict=True):
         if column.kind == "ignored" or column.name in chosen:
             continue
-        values = table[:, position] if isinstance(table, np.ndarray) else table.to_series(position).alias("")
+        values = cells if isinstance(cells, np.ndarray) else cells.alias("")
         words = name_words(column.name) if schema.named else []
         if (reason := _why_empty(values)) or (
             column.kind == "category" and (reason := _why_not_labels(pl.Series(values), column, words))

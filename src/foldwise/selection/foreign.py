@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.frames import is_sparse
+from foldwise.data.stored import StoredRows
 from foldwise.data.target import TargetCoding, code_classes, code_numbers, target_array
 from foldwise.data.task import guess_task
 from foldwise.errors import InputError
@@ -32,6 +33,8 @@ def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
 
 
 def take_rows(X: Any, rows: Rows) -> Any:
+    if isinstance(X, StoredRows):
+        return X.frame(rows)
     return _safe_indexing(X.tocsr() if is_sparse(X) else X, rows)
 
 

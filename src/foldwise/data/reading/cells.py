@@ -19,6 +19,12 @@ class Cells:
     """What parted the cells, if they came from delimited text."""
     point_is_decimal: bool = False
     """Whether 1.234 is known to be no more than two, because the source held it as a number."""
+    had_commas: frozenset[str] = frozenset()
+    """The columns that are already numbers, and were written with decimal commas."""
+    na_marks_values: bool = False
+    """Whether "NA" stood for gaps in columns that are already numbers."""
+    is_packed: bool = False
+    """Whether labels that are categoricals here stay so once they are settled."""
     has_header: bool = True
     from_file: bool = True
     notes: tuple[str, ...] = ()

@@ -71,7 +71,8 @@ class Conventions:
         proofs: dict[str, set[bool]] = {"number": set(), "date": set()}
         for readings in self._credible:
             proofs[readings.kind].add(bool(readings.proven))
-        if self.cells.separator and any(dtype.is_float() for dtype in self.cells.frame.dtypes):
+        parsed = (series for series in self.cells.frame if series.name not in self.cells.had_commas)
+        if self.cells.separator and any(series.dtype.is_float() for series in parsed):
             proofs["number"].add(False)
         return {kind: found.pop() if len(found) == 1 else None for kind, found in proofs.items()}
 
@@ -105,6 +106,7 @@ class Conventions:
             for name, readings in self.readings.items()
             if readings.kind == "number"
             and readings.usual is not readings.other
+            and name not in self.cells.had_commas
             and readings.text.str.contains("." if self.likely(readings) else ",", literal=True).any()
         }
 

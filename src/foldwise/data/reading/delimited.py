@@ -1,49 +1,76 @@
-"""Delimited text. Polars parses it where that can be shown to be right, and otherwise it is read a record at a time."""
+"""Delimited text, which is always parsed a piece at a time, so that its bytes are never held whole."""
 
-import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
 import polars as pl
 
-from foldwise.data.limits import MAX_CELL_CHARACTERS, require_memory
+from foldwise.data.limits import require_memory
 from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.header import Layout, find_layout
-from foldwise.data.reading.marks import PADDING
-from foldwise.data.reading.numbers import plain_type
-from foldwise.data.reading.options import WHITESPACE, ReadOptions
-from foldwise.data.reading.pieces import Cutter, Piece, quotes_are_regular
-from foldwise.data.reading.records import GAPS, Record, first_records, read_records
+from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.parsing import parse_piece
+from foldwise.data.reading.pieces import Cutter
+from foldwise.data.reading.records import first_records, read_records
 from foldwise.data.reading.rows import Body, Sieve, ragged_error
 from foldwise.data.reading.separator import declared_separator, find_separator
+from foldwise.data.reading.stacking import Stack, plain_columns
 
-_BATCH_CELLS = 200_000
-_TEXT_CELL_BYTES, _NUMBER_BYTES = 24, 8
-# More lines than this with a single cell are not titles.
-_LONE_LINES = 1000
+_TEXT_CELL_BYTES = 24
 
 
-def read_delimited(
-    texts: Iterator[bytes], read: ReadOptions, trained: Collection[str], again: Callable[[], Iterator[Cells]]
-) -> Iterator[Cells]:
-    """A batch for about each of `texts`. `trained` has the names that a model expects, if the rows are for one."""
-    cutter = Cutter(texts, read.skip_lines or 0)
-    separator, layout, types = _dialect(cutter.top, read, trained, cutter.is_whole)
-    sieve = Sieve(layout, again)
-    for piece in cutter.pieces(separator, layout.first_line - 1):
-        if (body := _regular_body(piece, separator, types)) is not None:
-            rows = Body(body, _lines(body, piece.first_line, b'"' in piece.text))
-        else:
-            rows = _irregular_body(piece.records(separator), layout.width)
-        yield replace(sieve.cells(rows, piece.is_last), separator=separator)
+@dataclass(frozen=True)
+class Delimited:
+    texts: Iterator[bytes]
+    again: Callable[[], Iterator[bytes]]
+    """Gives the same texts once more, from the start."""
+    read: ReadOptions
+    trained: Collection[str]
+    """The names that a model expects, if the rows are for one."""
+
+    def batches(self) -> Iterator[Cells]:
+        """Cells of text, for about each of `texts`."""
+        cutter, (separator, layout, _) = self._opened()
+        types: list[pl.DataType] = [pl.String()] * layout.width
+
+        def bodies(cutter: Cutter, sieve: Sieve) -> Iterator[tuple[Body, bool]]:
+            for piece in cutter.pieces(separator, layout):
+                yield sieve.sifted(parse_piece(piece, separator, types), piece.is_last), piece.is_last
+
+        def earlier() -> Iterator[Body]:
+            return (body for body, _ in islice(bodies(self._cutter(self.again()), Sieve(layout)), sieve.parts))
+
+        sieve = Sieve(layout, earlier)
+        for body, is_last in bodies(cutter, sieve):
+            yield replace(sieve.named(body), separator=separator, is_last=is_last)
+
+    def whole(self, size: int, is_packed: bool) -> Cells:
+        """Columns of plain numbers are held as numbers. `size` is the file's, or 0 if that is not known."""
+        cutter, (separator, layout, sample) = self._opened()
+        columns = plain_columns([] if self.trained else sample, layout, self.read)
+        while True:
+            stack = Stack(columns, self.read.missing, is_packed)
+            sieve, done = Sieve(layout, stack.parts.__iter__), 0
+            for piece in cutter.pieces(separator, layout):
+                stack.add(sieve.sifted(parse_piece(piece, separator, stack.parsed_as), piece.is_last), piece.is_last)
+                done += len(piece.text)
+                require_memory(stack.size * max(1, size / done), "Reading this table")
+            if not stack.has_lost_text:
+                return replace(stack.cells(sieve), separator=separator)
+            # Some column turned out to hold more than plain numbers, and only its text can say what.
+            cutter, columns = self._cutter(self.again()), stack.columns
+
+    def _cutter(self, texts: Iterator[bytes]) -> Cutter:
+        return Cutter(texts, self.read.skip_lines or 0)
+
+    def _opened(self) -> tuple[Cutter, tuple[str, Layout, list[list[str]]]]:
+        cutter = self._cutter(self.texts)
+        return cutter, _dialect(cutter.top, self.read, self.trained)
 
 
-def _dialect(
-    text: bytes, read: ReadOptions, trained: Collection[str], is_whole: bool
-) -> tuple[str, Layout, list[pl.DataType]]:
-    """The separator, the layout, and the type to parse each column as."""
+def _dialect(text: bytes, read: ReadOptions, trained: Collection[str]) -> tuple[str, Layout, list[list[str]]]:
+    """The separator, the layout and the first rows."""
     declared = declared_separator(text)
     skip = max(read.skip_lines or 0, bool(declared))
     separator = read.separator or declared or find_separator(text, skip)
@@ -53,109 +80,6 @@ def _dialect(
     if layout.has_row_labels and separator == "," and b'"' not in text:
         raise ragged_error(layout.first_line, layout.width, layout.width - 1)
     sample = [record.cells for record in head if record.line >= layout.first_line]
-    keeps_text = trained or read.types or read.missing or read.decimal == "," or not is_whole
-    types = _plain_types([] if keeps_text else sample, layout.width)
     rows = len(text) * len(sample) / sum(len(cell) + 1 for cells in sample for cell in cells)
-    row_bytes = sum(_TEXT_CELL_BYTES if dtype == pl.String else _NUMBER_BYTES for dtype in types)
-    require_memory(len(text) + rows * row_bytes, "Reading this table")
-    return separator, layout, types
-
-
-def _plain_types(sample: list[list[str]], width: int) -> list[pl.DataType]:
-    if {len(cells) for cells in sample} != {width}:
-        return [pl.String()] * width
-    return [plain_type(column) for column in zip(*sample, strict=True)]
-
-
-def _regular_body(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
-    """The rows, if each has the right number of cells and no blank line lies between them."""
-    text, width = piece.text, len(types)
-    start = _line_start(text, piece.skip + 1)
-    if separator in (WHITESPACE, GAPS) or start is None:
-        return None
-    body = _parse(piece, separator, types)
-    if body is None and any(dtype != pl.String for dtype in types):
-        body = _parse(piece, separator, [pl.String()] * width)
-    if body is None:
-        return None
-    # Blank lines at the end come back as rows of nulls.
-    ending = text[-4096:] if piece.is_last else b""
-    body = body.head(len(body) - max(0, ending[len(ending.rstrip(b"\r\n")) :].count(b"\n") - 1))
-    texts = [series for series in body.iter_columns() if series.dtype == pl.String]
-    is_quoted = text.find(b'"', start) >= 0
-    if b"\r" in text and any(series.str.contains("\r", literal=True).any() for series in texts):
-        return None
-    holds_quotes = is_quoted and any(series.str.contains('["\n]').any() for series in texts)
-    if holds_quotes and not quotes_are_regular(text, start, separator):
-        return None
-    if any((series.str.len_bytes() > MAX_CELL_CHARACTERS).any() for series in texts):
-        return None
-    # Polars pads a short row with nulls, so where the last column has any, the separators are counted.
-    if body.to_series(-1).has_nulls():
-        inside = sum(series.str.count_matches(separator, literal=True).sum() for series in texts) if is_quoted else 0
-        if _count(text, start, separator) != len(body) * (width - 1) + inside:
-            return None
-    return body
-
-
-def _lines(body: pl.DataFrame, first: int, is_quoted: bool) -> Sequence[int]:
-    texts = [series for series in body.iter_columns() if is_quoted and series.dtype == pl.String]
-    broken = [series for series in texts if series.str.contains("\n", literal=True).any()]
-    if not broken:
-        return range(first, first + len(body))
-    heights = 1 + np.sum([series.str.count_matches("\n", literal=True).fill_null(0) for series in broken], axis=0)
-    lines: list[int] = (first + np.cumsum(heights) - heights).tolist()
-    return lines
-
-
-def _line_start(text: bytes, line: int) -> int | None:
-    """Where the line starts, unless lines end with a lone carriage return, which Polars does not count."""
-    ends = [0]
-    for _ in range(line):
-        ends.append(text.find(b"\n", ends[-1]) + 1 or len(text))
-    return ends[-2] if text.count(b"\r", 0, ends[-1]) == text.count(b"\r\n", 0, ends[-1]) else None
-
-
-def _count(text: bytes, start: int, separator: str) -> int:
-    codes = np.frombuffer(text, np.uint8)
-    blocks = range(start, len(codes), 2**18)
-    return sum(int(np.count_nonzero(codes[block : block + blocks.step] == ord(separator))) for block in blocks)
-
-
-def _parse(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
-    schema = {f"column_{index + 1}": dtype for index, dtype in enumerate(types)}
-    try:
-        body = pl.read_csv(piece.text, has_header=False, separator=separator, skip_lines=piece.skip, schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    floats = [series for series in body.iter_columns() if series.dtype == pl.Float64]
-    # The sum is finite only if every cell is. "inf" and "nan" are judged as text, where their lines are known.
-    if not all(math.isfinite(series.sum()) for series in floats):
-        return None
-    return body
-
-
-def _irregular_body(records: Iterator[Record], width: int) -> Body:
-    lines, lone = list[int](), list[int]()
-
-    def rows() -> Iterator[list[str]]:
-        for record in records:
-            cells = record.cells
-            if len(cells) != width:
-                if record.is_comment(width) or not record.filled:
-                    continue
-                if len(cells) == 1 and len(lone) < _LONE_LINES:
-                    lone.append(record.line)
-                elif len(cells) < width or any(cell.strip(PADDING) for cell in cells[width:]):
-                    raise ragged_error(*((lone[0], 1) if len(cells) == 1 else (record.line, len(cells))), width)
-                cells = cells[:width] + [""] * (width - len(cells))
-            lines.append(record.line)
-            yield cells
-
-    remaining, batches = rows(), []
-    while batch := list(islice(remaining, _BATCH_CELLS // width + 1)):
-        batches.append(pl.Series([cell for cells in batch for cell in cells], dtype=pl.String))
-    flat = pl.concat(batches) if batches else pl.Series(dtype=pl.String)
-    flat = flat.rechunk()
-    body = pl.DataFrame([flat.gather_every(width, index).alias(f"column_{index + 1}") for index in range(width)])
-    return Body(body, lines, lone)
+    require_memory(len(text) + rows * layout.width * _TEXT_CELL_BYTES, "Reading this table")
+    return separator, layout, sample

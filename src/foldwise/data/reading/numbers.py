@@ -20,7 +20,7 @@ COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})")
 # Two digits are months and hours. Longer ones are postcodes and part numbers.
 _ZERO_PADDED = r"^0[0-9]{2,}$"
 _LAKHS = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
-_LARGEST_EXACT = 2**53
+LARGEST_EXACT = 2**53
 
 
 def read_numbers(
@@ -92,7 +92,7 @@ def narrowed(numbers: pl.Series) -> pl.Series:
     """Integers where every number is whole, so that 12 and 12.0 give the same column."""
     if numbers.dtype.is_float():
         for part in (numbers.head(50), numbers):
-            if not ((part == part.floor()) & (part.abs() < _LARGEST_EXACT)).all():
+            if not ((part == part.floor()) & (part.abs() < LARGEST_EXACT)).all():
                 return numbers
     return numbers.cast(pl.Int64)
 

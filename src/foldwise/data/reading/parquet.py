@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from foldwise.data.reading.cells import Cells, listed, quoted
+from foldwise.data.reading.packing import packed
 from foldwise.data.reading.structured import FAULTS, require_room, typed_cells
 from foldwise.errors import InputError
 
@@ -18,6 +19,7 @@ Parts = Mapping[Path | bytes, Mapping[str, str | None]]
 
 # A batch of Parquet has as many cells as a batch of text would with this many bytes a cell.
 _BYTES_PER_CELL = 8
+_PACKED_BATCH_BYTES = 2**25
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -44,11 +46,24 @@ def _partition_values(name: Path) -> dict[str, str | None]:
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def read_parquet(parts: Parts, batch_bytes: int | None) -> Iterator[Cells]:
+def read_parquet(parts: Parts, batch_bytes: int | None, is_packed: bool) -> Iterator[Cells]:
+    if batch_bytes or not is_packed:
+        yield from _batches(parts, batch_bytes, is_held=batch_bytes is None)
+        return
+    frames = list[pl.DataFrame]()
+    for cells in _batches(parts, _PACKED_BATCH_BYTES, is_held=True):
+        frames.append(
+            packed(cells.frame, frames[0] if frames else None) if frames or not cells.is_last else cells.frame
+        )
+        if cells.is_last:
+            yield replace(cells, frame=_stacked(frames), lines=range(1, cells.lines[-1] + 1))
+
+
+def _batches(parts: Parts, batch_bytes: int | None, is_held: bool) -> Iterator[Cells]:
     tables, counts = _scanned(parts)
     total, width = sum(counts.values()), len(next(iter(tables.values())).collect_schema())
     size = inf if batch_bytes is None else max(1, batch_bytes // (_BYTES_PER_CELL * max(1, width)))
-    require_room(int(min(size, total)), width)
+    require_room(total if is_held else int(min(size, total)), width)
     frames, done, held = list[pl.DataFrame](), 0, 0
     for part, table in tables.items():
         first = 0

@@ -1,12 +1,15 @@
 """Cutting a stream of delimited text between its records."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from foldwise.data.limits import MAX_CELL_CHARACTERS
+from foldwise.data.reading.header import Layout
 from foldwise.data.reading.records import Record, read_records
 from foldwise.errors import InputError
 
@@ -15,6 +18,9 @@ _HEAD_LINES, _HEAD_BYTES = 6000, 2**25
 # A record that has not ended after this many bytes never will, so the parser may report it.
 _LONGEST_RECORD = 16 * MAX_CELL_CHARACTERS
 _QUOTATIONS_TRIED = 8
+# Each column of a piece has a fixed cost, which a wide table would pay for every few rows.
+_BYTES_A_COLUMN = 1024
+_LINE_END = re.compile(rb"\r\n?|\n|\Z")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +50,20 @@ class Cutter:
             self._read_on()
 
     @property
-    def is_whole(self) -> bool:
+    def _is_whole(self) -> bool:
         """Whether all the text has been read."""
         return self._following is None
 
     @property
     def top(self) -> bytes:
-        return self._text if self.is_whole else self._text[: _last_line(self._text, len(self._text)) or None]
+        return self._text if self._is_whole else self._text[: _last_line(self._text, len(self._text)) or None]
 
-    def pieces(self, separator: str, skip: int) -> Iterator[Piece]:
-        """Each starts with a record, except that the first has `skip` lines above its rows."""
-        lines_before = 0
-        while not self.is_whole:
-            end = _last_record(self._text, separator, skip)
-            if end or len(self._text) > _LONGEST_RECORD:
+    def pieces(self, separator: str, layout: Layout) -> Iterator[Piece]:
+        """Each starts with a record, except that the first has the lines above the rows."""
+        lines_before, skip, least = 0, layout.first_line - 1, min(_BYTES_A_COLUMN * layout.width, _HEAD_BYTES)
+        while not self._is_whole:
+            end = _last_record(self._text, separator, skip) if len(self._text) >= least else 0
+            if end or len(self._text) > max(least, _LONGEST_RECORD):
                 text, self._text = self._text[: end or None], self._text[end or len(self._text) :]
                 yield Piece(text, lines_before, skip, is_last=False)
                 lines_before, skip = lines_before + _line_count(text), 0
@@ -76,6 +82,10 @@ def _line_count(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) + returns
 
 
+def _after_lines(text: bytes, count: int) -> int:
+    return max((found.end() for found in islice(_LINE_END.finditer(text), count)), default=0)
+
+
 def _last_line(text: bytes, stop: int) -> int:
     """Where the last line that is not blank starts, of those before `stop`."""
     while stop and text[stop - 1] in b"\r\n":
@@ -86,7 +96,7 @@ def _last_line(text: bytes, stop: int) -> int:
 
 def _last_record(text: bytes, separator: str, skip: int) -> int:
     """Where a late record starts, or 0 if none is known to but the first."""
-    start = sum(map(len, text.splitlines(keepends=True)[:skip])) if skip else 0
+    start = _after_lines(text, skip)
     end = _last_line(text, len(text))
     if text.find(b'"', start, end) < 0:
         return end if end > start else 0
@@ -100,7 +110,7 @@ def _last_record(text: bytes, separator: str, skip: int) -> int:
     with suppress(InputError):  # A quotation may go on in the next text. If not, the fault is met again.
         for record in read_records(whole_lines, separator, skip):
             starts.append(record.line)
-    return sum(map(len, whole_lines.splitlines(keepends=True)[: starts[-1] - 1])) if len(starts) > 1 else 0
+    return _after_lines(whole_lines, starts[-1] - 1) if len(starts) > 1 else 0
 
 
 def quotes_are_regular(text: bytes, start: int, separator: str) -> bool:

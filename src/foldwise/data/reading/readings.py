@@ -13,7 +13,7 @@ class Readings:
 
     kind: Literal["number", "date"]
     text: pl.Series
-    """The cells, null where they are missing."""
+    """The cells, null where they are missing. They are text, unless reading has shown them to be plain numbers."""
     usual: pl.Series
     """With a decimal point, or with the month first."""
     other: pl.Series

@@ -3,8 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,8 @@ _TOTAL = re.compile(r"(grand )?totals?\b.*|sum|summe|gesamt|รวม.*|합계|�
 _HELD_ROWS = 1000
 _LINES_NOTED = 7
 
-EarlierSums = Callable[[int], Array]
-"""For a column of the earlier batches, in each of its two readings: the sum, and how many values are not zero."""
+EarlierSums = Callable[[list[int]], Array]
+"""For some columns of the earlier parts, in each of two readings: the sum, and how many values are not zero."""
 
 
 def ragged_error(line: int, count: int, width: int) -> InputError:
@@ -43,54 +42,83 @@ class Body(NamedTuple):
     """The lines that held one cell and no separator, which only a title or a footnote may."""
 
     def then(self, later: "Body") -> "Body":
-        return Body(pl.concat([self.frame, later.frame]), [*self.lines, *later.lines], [*self.lone, *later.lone])
+        """A few rows, and the piece that follows them. They take its types where they can."""
+        frame = self.frame
+        if frame.dtypes != later.frame.dtypes:
+            frame = pl.DataFrame(list(map(_cast_if_plain, frame, later.frame.dtypes)))
+        return joined_bodies([self._replace(frame=frame), later])
+
+
+def _cast_if_plain(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    cast = cells.cast(dtype, strict=False)
+    is_plain = cast.null_count() == cells.null_count() and (dtype == pl.String or cast.is_finite().all())
+    return cast if is_plain else cells
+
+
+def joined_bodies(parts: Sequence[Body]) -> Body:
+    if len(parts) == 1:
+        return parts[0]
+    runs = [part.lines for part in parts if part.lines]
+    lines: Sequence[int] = range(runs[0][0], runs[-1][-1] + 1) if runs else ()
+    if len(lines) != sum(map(len, runs)):
+        lines = list(chain.from_iterable(runs))
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
+    return Body(frame, lines, [line for part in parts for line in part.lone])
 
 
 class Sieve:
-    """Takes the rectangle in one part or several. `again` gives its earlier batches once more, to check a total."""
+    """Takes the rectangle in one part or several. `earlier` gives what it let through before, to check a total."""
 
-    def __init__(self, layout: Layout, again: Callable[[], Iterator[Cells]] = lambda: iter(())) -> None:
-        self._layout, self._again, self._batches = layout, again, 0
+    def __init__(self, layout: Layout, earlier: Callable[[], Iterator[Body]] = lambda: iter(())) -> None:
+        self._layout, self._earlier = layout, earlier
+        self.parts = 0
         self._used: list[int] = []
+        self.named_places: list[int] = []
         self._held: Body | None = None
         self._skipped: dict[str, list[int]] = defaultdict(list)
         self._last_kept = 0
 
-    def cells(self, body: Body, is_last: bool = True) -> Cells:
+    def sifted(self, body: Body, is_last: bool = True) -> Body:
+        """The rows that are data, with all their columns."""
         layout, body = self._layout, body if self._held is None else self._held.then(body)
-        columns, lines = self._used_columns(body), body.lines
-        header = [(layout.header or [""] * layout.width)[index] for index in self._used]
-        names, notes = usable_names(header)
-        skipped = _rows_to_skip(columns, lines, header if layout.header else None, self._sums if is_last else None)
+        columns, lines = self._used_columns(body.frame), body.lines
+        header = [layout.header[index] for index in self._used] if layout.header else None
+        skipped = _rows_to_skip(columns, lines, header, self._sums if is_last else None)
         count = len(lines) if is_last else len(lines) - min(_HELD_ROWS, len(lines) // 2)
         waiting = set(lines[count:])
         explained = waiting.union(lines[row] for rows in skipped.values() for row in rows)
         if unexplained := set(body.lone) - explained:
             raise ragged_error(min(unexplained), 1, layout.width)
-        self._held = Body(body.frame[count:], lines[count:], waiting.intersection(body.lone))
-        frame = pl.DataFrame([series[:count].alias(name) for series, name in zip(columns, names, strict=True)])
-        lines, kept = lines[:count], np.ones(count, bool)
+        self._held = Body(body.frame.slice(count), lines[count:], waiting.intersection(body.lone))
+        frame, lines, kept = body.frame.head(count), lines[:count], np.ones(count, bool)
         for what, rows in skipped.items():
             kept[gone := [row for row in rows if row < count]] = False
             self._skipped[what] = [*self._skipped[what], *(lines[row] for row in gone)][:_LINES_NOTED]
         if not kept.all():
             frame, lines = frame.filter(kept), np.asarray(lines)[kept].tolist()
-        self._batches, self._last_kept = self._batches + 1, lines[-1] if lines else self._last_kept
-        all_notes = (*layout.notes, *notes, *self._notes())
-        return Cells(frame, lines, "line", has_header=layout.header is not None, notes=all_notes, is_last=is_last)
+        self.parts, self._last_kept = self.parts + 1, lines[-1] if lines else self._last_kept
+        return Body(frame, lines)
 
-    def _used_columns(self, body: Body) -> list[pl.Series]:
-        """Without those that have neither a name nor a value."""
-        columns, header = [series.alias("") for series in body.frame.iter_columns()], self._layout.header
-        used = [index for index, series in enumerate(columns) if (header and header[index]) or not _is_empty(series)]
-        if header is None:
-            used = list(range(max(used, default=0) + 1))  # Without names, a gap must keep its place.
-        self._used = self._used or used
-        # A column that appears late cannot be put back, which matters if it would have moved or named others.
-        for index in sorted(set(used) - set(self._used), reverse=True):
-            if header is None or index < self._used[-1]:
+    def named(self, body: Body) -> Cells:
+        """Sifted rows under their names, without the columns that have neither a name nor a value."""
+        layout, columns, self.named_places = self._layout, body.frame.get_columns(), self.named_places or self._used
+        # A column that appears after the first batch cannot be put back, which matters if it would have moved others.
+        for index in sorted(set(self._used) - set(self.named_places), reverse=True):
+            if (layout.header is None or index < self.named_places[-1]) and not _is_empty(columns[index]):
                 line = body.lines[int((~_is_blank(columns[index])).arg_true()[0])]
                 raise InputError(f"Column {index + 1} has no name, and no value before line {line}. Give it a name.")
+        names, notes = usable_names([layout.header[index] if layout.header else "" for index in self.named_places])
+        frame = pl.DataFrame([columns[index].alias(name) for index, name in zip(self.named_places, names, strict=True)])
+        all_notes = (*layout.notes, *notes, *self._notes())
+        return Cells(frame, body.lines, "line", has_header=layout.header is not None, notes=all_notes)
+
+    def _used_columns(self, frame: pl.DataFrame) -> list[pl.Series]:
+        columns, header, known = frame.get_columns(), self._layout.header, set(self._used)
+        self._used = [
+            n for n, series in enumerate(columns) if n in known or (header and header[n]) or not _is_empty(series)
+        ]
+        if header is None:
+            self._used = list(range(max(self._used, default=0) + 1))  # Without names, a gap must keep its place.
         return [columns[index] for index in self._used]
 
     def _notes(self) -> Iterator[str]:
@@ -98,13 +126,11 @@ class Sieve:
             if lines and (what != "empty" or self._last_kept > lines[0]):
                 yield f"{f'Lines {listed(lines)} were' if lines[1:] else f'Line {lines[0]} was'} skipped as {what}."
 
-    def _sums(self, place: int) -> Array:
-        return self._earlier_sums[place] if self._batches else np.zeros((2, 2))
-
-    @cached_property
-    def _earlier_sums(self) -> Array:
-        batches = islice(self._again(), self._batches)
-        return np.sum([[_tally(_as_numbers(series)) for series in cells.frame] for cells in batches], axis=0)  # type: ignore[no-any-return]
+    def _sums(self, places: list[int]) -> Array:
+        sums = np.zeros((len(places), 2, 2))
+        for body in self._earlier() if self.parts else ():
+            sums += [_tally(_as_numbers(body.frame.to_series(self._used[place]))) for place in places]
+        return sums
 
 
 def _is_blank(series: pl.Series) -> pl.Series:
@@ -200,13 +226,16 @@ def _is_total(columns: list[pl.Series], row: int, earlier: EarlierSums) -> bool:
     cells = ["" if series[row] is None else str(series[row]).strip(PADDING) for series in columns]
     words = [cell for cell in cells if cell_kind(cell) == "text"]
     numbers = [place for place, cell in enumerate(cells) if cell[-12:].strip() and cell not in words]
-    are_sums = (_is_sum(columns[place], row, earlier(place)) for place in numbers)
-    if len(words) == 1 and _TOTAL.fullmatch(words[0]):
-        return any(are_sums)
-    return not (words or cells[0]) and row > 4 and len(numbers) > 1 and all(are_sums)
+    says_so = len(words) == 1 and _TOTAL.fullmatch(words[0])
+    if not (numbers and (says_so or (not (words or cells[0]) and row > 4 and len(numbers) > 1))):
+        return False
+    are_sums = (_is_sum(columns[place], row, sums) for place, sums in zip(numbers, earlier(numbers), strict=True))
+    return any(are_sums) if says_so else all(are_sums)
 
 
 def _as_numbers(series: pl.Series) -> list[pl.Series]:
+    if series.dtype.is_numeric():
+        return [series.cast(pl.Float64)] * 2
     readings = read_numbers(without_marks(series.cast(pl.String), ()))
     return [readings.usual.cast(pl.Float64), readings.other.cast(pl.Float64)]
 

@@ -36,16 +36,17 @@ def settle_columns(
     cells: Cells, read: ReadOptions, forced: Mapping[str, str], ignored: Collection[str] = ()
 ) -> tuple[list[Settled], list[str]]:
     """Every column with its type, and notes on the table as a whole. `forced` has the kinds that the user chose."""
-    columns = {s.name: (s.cast(pl.String) if is_text(s) else s).alias("") for s in cells.frame.iter_columns()}
+    columns = {series.name: series.alias("") for series in cells.frame.iter_columns()}
     readings = {
         name: found
         for name, series in columns.items()
-        if name not in ignored and (found := _readings(series, forced.get(name), cells, read))
+        if name not in ignored and (found := _readings(name, series, forced.get(name), cells, read))
     }
     conventions = Conventions(cells, read, readings)
     settled = {name: _settle_values(name, found, conventions, name in forced) for name, found in readings.items()}
-    na_marks_values = any(
-        found.text.has_nulls() and (columns[name].cast(pl.String) == "NA").any() for name, found in readings.items()
+    na_marks_values = cells.na_marks_values or any(
+        is_text(columns[name]) and found.text.has_nulls() and (columns[name].cast(pl.String) == "NA").any()
+        for name, found in readings.items()
     )
     outcome = []
     for name, series in columns.items():
@@ -60,8 +61,10 @@ def settle_columns(
     return outcome, conventions.notes([one.column for one in outcome])
 
 
-def _readings(series: pl.Series, forced: str | None, cells: Cells, read: ReadOptions) -> Readings | None:
+def _readings(name: str, series: pl.Series, forced: str | None, cells: Cells, read: ReadOptions) -> Readings | None:
     """The column as numbers or dates, if it is text that may be either."""
+    if name in cells.had_commas:
+        return Readings("number", series, series.clear(len(series)), series)
     if forced == "date" and series.dtype.is_integer():
         series = series.cast(pl.String)
     if not is_text(series) or forced == "category":
@@ -69,7 +72,7 @@ def _readings(series: pl.Series, forced: str | None, cells: Cells, read: ReadOpt
     kind = forced or _probe(series, read)
     if kind is None:
         return None
-    text = without_marks(series, read.missing)
+    text = without_marks(series.cast(pl.String), read.missing)
     if text.null_count() == len(text) and not forced:
         return None
     if kind == "date":
@@ -87,11 +90,11 @@ def _probe(series: pl.Series, read: ReadOptions) -> str | None:
     marks = VALUE_MARKS | {mark.lower() for mark in read.missing}
 
     def spread(text: pl.Series) -> list[str]:
-        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).drop_nulls()
+        cells = text.gather_every(len(text) // _PROBED_CELLS | 1).cast(pl.String).drop_nulls()
         return [tidy for cell in cells if (tidy := cell.strip(PADDING)).lower() not in marks]
 
     if len(sample := spread(series)) < 20 and len(series) > 2 * _PROBED_CELLS:
-        sample = spread(without_marks(series, read.missing).drop_nulls())
+        sample = spread(without_marks(series.cast(pl.String), read.missing).drop_nulls())
     with_digits = [cell for cell in sample if any(map(str.isdigit, cell[:30]))]
     dates = sum(is_date(cell) and not cell.isdigit() for cell in with_digits)
     numbers = sum(bool(_STARTS_LIKE_A_NUMBER.match(cell)) for cell in with_digits)
@@ -146,14 +149,15 @@ def _settle_plainly(
             return Settled(series, Column(name, "category", spelling=Spelling(boolean=True)))
         values = typed_values(series, name, forced if forced in ("number", "date") else kind, read.missing)
         return Settled(values, Column(name, "category" if forced == "category" else kind))
-    labels = settle_labels(name, series, read, na_marks_values)
+    labels = settle_labels(name, series.cast(pl.String), read, na_marks_values)
     if cells.from_file and (truths := _booleans(labels.values)) is not None:
         return Settled(truths, Column(name, "category", spelling=Spelling(boolean=True)))
     notes = labels.notes
     if not forced and cells.from_file and (first := labels.values.drop_nulls().head(1000)).len() and are_codes(first):
         example = listed(map(quoted, first.filter(first.str.starts_with("0")).head(1)))
         notes += (f'Column "{name}" has codes such as {example}, read as labels. If not, use --number "{name}".',)
-    return Settled(labels.values, Column(name, "category", spelling=Spelling(keep_case=read.keep_case)), notes)
+    values = labels.values.cast(pl.Categorical) if cells.is_packed and series.dtype == pl.Categorical else labels.values
+    return Settled(values, Column(name, "category", spelling=Spelling(keep_case=read.keep_case)), notes)
 
 
 def _booleans(labels: pl.Series) -> pl.Series | None:

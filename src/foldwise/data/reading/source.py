@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from foldwise.data.limits import require_memory, require_unpacked
 from foldwise.data.reading.cells import Cells
-from foldwise.data.reading.delimited import read_delimited
+from foldwise.data.reading.delimited import Delimited
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.parquet import folder_parts, read_parquet
 from foldwise.data.reading.structured import is_json, read_json
@@ -24,33 +24,31 @@ from foldwise.errors import InputError
 
 STANDARD_INPUT = "-"
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BLOCK = 2**24
+_BLOCK = 2**23
 # The bytes, and at the least as much again for the columns.
 _LEAST_COPIES = 2
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str], batch_bytes: int | None = None) -> Iterator["Source"]:
+def opened(path: str | os.PathLike[str], batch_bytes: int | None, is_packed: bool) -> Iterator["Source"]:
     """With `batch_bytes`, text and Parquet come in batches of about that size. Otherwise a table is one batch."""
     place = Path(path).expanduser()
     with _file_errors(), ExitStack() as cleanup:
         if os.fspath(path) != STANDARD_INPUT and (place.is_dir() or (place.is_file() and place.stat().st_size)):
-            yield Source(place, batch_bytes)
+            yield Source(place, batch_bytes, is_packed)
             return
         pipe = sys.stdin.buffer if os.fspath(path) == STANDARD_INPUT else cleanup.enter_context(place.open("rb"))
-        copy = cleanup.enter_context(SpooledTemporaryFile(batch_bytes)) if batch_bytes else None
-        yield Source(_Pipe(pipe, copy), batch_bytes)
+        copy = cleanup.enter_context(SpooledTemporaryFile(batch_bytes or _BLOCK))
+        yield Source(_Pipe(pipe, copy), batch_bytes, is_packed)
 
 
 @dataclass(frozen=True, eq=False)
 class _Pipe:
     stream: IO[bytes]
-    copy: IO[bytes] | None
-    """What has been read so far, where it may be wanted again."""
+    copy: IO[bytes]
+    """What has been read so far, which may be wanted again."""
 
     def read(self, offset: int, size: int) -> bytes:
-        if self.copy is None:
-            return self.stream.read(size)
         self.copy.seek(offset)
         if not (data := self.copy.read(size)):
             self.copy.write(data := self.stream.read(size))
@@ -76,35 +74,41 @@ class _PipeReader(io.RawIOBase):
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file, a folder or a pipe. In batches it can be read again, for what only the whole table can settle."""
+    """A file, a folder or a pipe. It can be read again, for what only the whole table can settle."""
 
     origin: Path | _Pipe
     batch_bytes: int | None
+    is_packed: bool
+    """Whether a whole table's pieces are `packed`."""
 
     def batches(self, read: ReadOptions, trained: Collection[str] = ()) -> Iterator[Cells]:
         """`trained` has the names that a model expects, if the rows are for one."""
         path = self.origin if isinstance(self.origin, Path) else None
         if path is not None and path.is_dir():
             _refuse_sheet(read)
-            yield from read_parquet(folder_parts(path), self.batch_bytes)
+            yield from read_parquet(folder_parts(path), self.batch_bytes, self.is_packed)
             return
         size = path.stat().st_size if path else 0
         with _file_errors(), self._open() as file:
             if path is not None and file.peek().startswith(_PARQUET):
                 _refuse_sheet(read)
-                yield from read_parquet({path: {}}, self.batch_bytes)
+                yield from read_parquet({path: {}}, self.batch_bytes, self.is_packed)
                 return
-            if self.batch_bytes is None:
-                require_memory(_LEAST_COPIES * size, "Reading this table")
-            for cells in self._from_bytes(_blocks(file, self.batch_bytes, size), read, trained):
+            for cells in self._from_bytes(_blocks(file, self.batch_bytes or _BLOCK), size, read, trained):
                 if size and not cells.is_last:  # The reader is a block ahead of the rows.
                     cells = replace(cells, share=max(1, file.tell() - (self.batch_bytes or 0)) / size)
                 yield cells
 
+    def _texts(self, read: ReadOptions) -> Iterator[bytes]:
+        with self._open() as file:
+            yield from Decoder(read.encoding).as_utf8(_blocks(file, self.batch_bytes or _BLOCK))
+
     def _open(self) -> io.BufferedReader:
         return self.origin.open("rb") if isinstance(self.origin, Path) else io.BufferedReader(_PipeReader(self.origin))
 
-    def _from_bytes(self, blocks: Iterator[bytes], read: ReadOptions, trained: Collection[str]) -> Iterator[Cells]:
+    def _from_bytes(
+        self, blocks: Iterator[bytes], size: int, read: ReadOptions, trained: Collection[str]
+    ) -> Iterator[Cells]:
         start, blocks = _peeked(blocks)
         if start.startswith(_WORKBOOKS):
             from foldwise.data.reading.workbook import read_workbook
@@ -113,15 +117,16 @@ class Source:
             return
         _refuse_sheet(read)
         if start.startswith(_PARQUET):
-            yield from read_parquet({_joined(blocks): {}}, self.batch_bytes)
+            yield from read_parquet({_joined(blocks): {}}, self.batch_bytes, self.is_packed)
             return
         decoder = Decoder(read.encoding)
-        start, texts = _peeked(decoder.as_utf8(blocks if self.batch_bytes else iter([_joined(blocks)])))
+        start, texts = _peeked(decoder.as_utf8(blocks))
         try:
             if is_json(start):
                 batches = iter([read_json(_joined(texts))])
             else:
-                batches = read_delimited(texts, read, trained, lambda: self.batches(read, trained))
+                text = Delimited(texts, lambda: self._texts(read), read, trained)
+                batches = text.batches() if self.batch_bytes else iter([text.whole(size, self.is_packed)])
             for cells in batches:
                 yield replace(cells, notes=(*decoder.notes, *cells.notes))
         except UnicodeDecodeError:
@@ -143,14 +148,14 @@ def _file_errors() -> Iterator[None]:
         raise InputError(f"{error.strerror}.") from None
 
 
-def _blocks(file: io.BufferedReader, batch_bytes: int | None, file_size: int) -> Iterator[bytes]:
+def _blocks(file: io.BufferedReader, size: int) -> Iterator[bytes]:
     """The file's bytes, unpacked."""
     if not file.peek().startswith(_GZIP):
-        yield from iter(lambda: file.read(batch_bytes or file_size or _BLOCK), b"")
+        yield from iter(lambda: file.read(size), b"")
         return
     unpacked = gzip.GzipFile(fileobj=file, mode="rb")
     try:
-        while block := unpacked.read(batch_bytes or _BLOCK):
+        while block := unpacked.read(size):
             require_unpacked(unpacked.tell(), file.tell())
             yield block
     except (OSError, EOFError, zlib.error) as error:

@@ -13,7 +13,7 @@ _AS_IT_IS = ("ascii", "utf-8", "utf-8-sig")
 
 
 class Decoder:
-    """chardet judges the first block, which is the whole file unless it is read in batches."""
+    """chardet judges each block, until one is more than ASCII and so settles it."""
 
     def __init__(self, encoding: str | None) -> None:
         self._given = self._name = encoding
@@ -23,7 +23,8 @@ class Decoder:
         decoder, mark = None, codecs.BOM_UTF8
         try:
             for block in blocks:
-                self._name = codecs.lookup(self._name or _detected(block)).name
+                is_open = self._name is None or (self._name == "ascii" and not self._given)
+                self._name = codecs.lookup(_detected(block) if is_open else str(self._name)).name
                 if self._name not in _AS_IT_IS:
                     decoder = decoder or _decoder(self._name)
                     block = decoder.decode(block).encode()

@@ -41,7 +41,8 @@ def read_workbook(data: bytes, read: ReadOptions, trained: Collection[str]) -> C
     rows = enumerate(text.slice(skip).fill_null("").iter_rows(), skip + 1)
     head = list(first_records(Record(line, list(cells)) for line, cells in rows))
     layout = find_layout(head, read.header, read.skip_lines is not None, trained)
-    cells = Sieve(layout).cells(Body(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1)))
+    sieve, body = Sieve(layout), Body(text.slice(layout.first_line - 1), range(layout.first_line, len(text) + 1))
+    cells = sieve.named(sieve.sifted(body))
     return replace(cells, place="row", point_is_decimal=point_is_decimal, notes=(*notes, *cells.notes))
 
 
