@@ -49,9 +49,10 @@ class Outcomes:
 
     @cached_property
     def memberships(self) -> Array:
-        """Whether each row is in each class."""
-        numbers = self.coding.class_numbers(self.targets)
-        return self.targets > 0.5 if numbers is None else numbers[:, np.newaxis] == np.arange(len(self.coding.classes))
+        """Whether each row is in each class. It is stored class by class, which is how the figures read it."""
+        if (numbers := self.coding.class_numbers(self.targets)) is None:
+            return self.targets > 0.5
+        return np.asarray(np.arange(len(self.coding.classes))[:, np.newaxis] == numbers).T
 
     @cached_property
     def decisions(self) -> Array:

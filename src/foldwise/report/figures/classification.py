@@ -75,7 +75,7 @@ def _commonest(outcomes: Outcomes) -> Array:
 def _counts_by_class(outcomes: Outcomes, shown: Array, size: int) -> Array:
     places = np.full(len(outcomes.coding.classes), len(shown))
     places[shown] = np.arange(len(shown))
-    cells = places[outcomes.memberships.argmax(axis=1)] * size + places[outcomes.decisions]
+    cells = places[outcomes.coding.class_numbers(outcomes.targets)] * size + places[outcomes.decisions]
     return np.bincount(cells, outcomes.weights, size * size).reshape(size, size)
 
 

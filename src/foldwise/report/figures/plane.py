@@ -30,9 +30,10 @@ class Quantities:
         if cells.ndim != 2 or cells.shape[1] != columns or cells.dtype.kind not in "biuf":
             wanted = "one column" if columns == 1 else f"{columns} columns"
             raise InputError(f"This figure needs {wanted} of numbers as {argument}, not {cells.dtype} {cells.shape}.")
-        if not np.isfinite(cells).all(axis=1).any():
+        values = np.asfortranarray(cells, np.float64)  # A figure reads them column by column.
+        if not np.isfinite(values).all(axis=1).any():
             raise InputError(f"No row of {argument} is complete, so there is nothing to draw.")
-        return cls(cells.astype(np.float64), column_names(data))
+        return cls(values, column_names(data))
 
     def axis(self, column: int, unnamed: str) -> Spec:
         return axis(as_text(self.names[column]) if self.names else unnamed)
