@@ -82,7 +82,7 @@ class Encoder:
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
         codes = _for_kernel(with_calendar(features.codes[rows], numbers, self.dates), np.int32)
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
-        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out)
+        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, np.empty(self.dense_width, np.int64))
         return Design(dense, starts, indices[:count], values[:count])
 
     def pairs(self, features: Features, rows: Rows, dtype: Any) -> Design:
@@ -129,6 +129,7 @@ class Encoder:
             bend=_SQUASH_LIMIT**-2 if self.recipe.scaling == "robust" else 0.0,
             knots=self.knots.astype(np.float64),
             knot_starts=np.cumsum([0, *self.knot_counts]),
+            first_step=1 << max(0, int(self.knot_counts.max(initial=0)) - 1).bit_length() >> 1,
             missing=self.missing_slots.astype(np.int64),
             levels=self.level_slots.astype(np.int64),
             level_starts=np.cumsum([0, *self.code_counts]),
