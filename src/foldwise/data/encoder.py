@@ -68,7 +68,8 @@ class Encoder:
         """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
         if features.sparse is not None:
             return self._pass_through(features.sparse, rows, dtype)
-        numbers, is_scaled = features.numbers[rows], self.recipe.scaling != "none"
+        numbers = features.numbers[rows] if isinstance(rows, slice) else features.numbers.take(rows, axis=0)
+        is_scaled = self.recipe.scaling != "none"
         if is_scaled:
             dense = np.empty(numbers.shape, np.float32)
         else:
@@ -82,7 +83,8 @@ class Encoder:
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
         codes = _for_kernel(with_calendar(features.codes[rows], numbers, self.dates), np.int32)
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
-        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, np.empty(self.dense_width, np.int64))
+        below = np.empty(self.dense_width, np.int64)
+        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, below)
         return Design(dense, starts, indices[:count], values[:count])
 
     def pairs(self, features: Features, rows: Rows, dtype: Any) -> Design:

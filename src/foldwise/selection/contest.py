@@ -22,7 +22,8 @@ _HEAT_FOLDS = 2
 # A weaker network still adds variety to the blend, so it is dropped only when it is this far behind as well.
 _HOPELESS_EXCESS = 0.25
 # Past this many rows, the entrants race on a sample, and only a few go on to be fitted to them all.
-_LARGE_ROWS, _SAMPLE_ROWS, _FINALISTS = 200_000, 80_000, 3
+_LARGE_ROWS, _FINALISTS = 50_000, 3
+_SAMPLE_SHARE, _MOST_SAMPLE_ROWS = 0.2, 80_000
 # Under a time limit, the quick models may take this share of it before the networks have had a turn.
 _QUICK_SHARE = 0.4
 
@@ -91,7 +92,9 @@ def _concluded(marking: Marking, cards: dict[Entrant, Scorecard], dropped: dict[
 def _beaten_on_a_sample(marking: Marking, entrants: Sequence[Entrant], n_jobs: int | None) -> list[Entrant]:
     """Those that neither win on part of one fold nor are among the heaviest in its blend."""
     train, test = marking.folds[-1]
-    trial = replace(marking, folds=[Fold(scattered(train, _SAMPLE_ROWS), scattered(test, _SAMPLE_ROWS // 2))])
+    size = min(_MOST_SAMPLE_ROWS, round(_SAMPLE_SHARE * len(marking.dataset)))
+    # Scattered rows may repeat, and a fold may hold out each row only once.
+    trial = replace(marking, folds=[Fold(scattered(train, size), np.unique(scattered(test, _MOST_SAMPLE_ROWS // 2)))])
     cards = {entrant: _blank_card(trial, entrant, Budget(keeps_folds=False)) for entrant in entrants}
     score(list(cards.values()), Scheduler(n_jobs))
     judge = _concluded(trial, cards, {}).judge
