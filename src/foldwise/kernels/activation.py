@@ -112,7 +112,7 @@ class PassBack(NamedTuple):
         floor, gain, level = (emit_splat(builder, number, LANES) for number in (self.floor, self.gain, self.level))
         totals = tile.read(self.biases)
         for row, slots in zip(tile.rows, tile.sums, strict=True):
-            for column, record in enumerate(tile.read(self.records, tile.stride, row)):
+            for column, record in enumerate(tile.read(self.records, row)):
                 passed = builder.fmul(builder.load(slots[column]), emit_fma(builder, record, gain, level))
                 passed = builder.select(builder.fcmp_unordered(">", record, floor), passed, passed.type(None))
                 builder.store(passed, slots[column])

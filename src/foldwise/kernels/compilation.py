@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import intrinsic as numba_intrinsic
 
+from foldwise.kernels.linking import KernelCompiler, Subroutine
 from foldwise.kernels.machine_code import MachineCodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,44 +16,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _ForLinking(JITCodeLibrary):  # type: ignore[misc]
-    """A subroutine's code, which is optimised and made machine code only within the kernels that call it.
-
-    Numba would do both again at every level of calls, which takes as long as all the rest of compiling.
-    """
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.linkage = linkage
-
-
-class _SubroutineCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _ForLinking(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-_SUBROUTINE = {"no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler, **_OPTIONS}
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    dispatcher = numba.njit(function, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
     dispatcher._cache = MachineCodeCache(f"{function.__module__}.{function.__qualname__}")
     return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
-    return cast(Function, numba.njit(function, forceinline=False, **_SUBROUTINE))
+    # Left unsaid, `forceinline` would be inherited from an `inlined` caller.
+    return cast(Function, Subroutine(function, {"forceinline": False, **_OPTIONS}))
 
 
 def inlined(function: Function) -> Function:
     """A `subroutine` that is copied into its callers, so the vectors it takes stay in registers."""
-    return cast(Function, numba.njit(function, forceinline=True, **_SUBROUTINE))
+    return cast(Function, Subroutine(function, {"forceinline": True, **_OPTIONS}))
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,11 +10,13 @@ from typing import Any
 from foldwise.arrays import Array
 from foldwise.kernels import crew
 from foldwise.kernels.compilation import inlined, kernel
-from foldwise.kernels.input_scale import build_table
-from foldwise.kernels.memory import Pointer, address, load, store
-from foldwise.kernels.processor import FLUSH_DENORMALS, LANES, swap_float_mode
+from foldwise.kernels.fit import ASIDE, LEARN, STEP, WATCH, Fit
+from foldwise.kernels.memory import Pointer, address
+from foldwise.kernels.processor import FLUSH_DENORMALS, swap_float_mode
 from foldwise.kernels.randomness import shuffle
-from foldwise.kernels.shards import ASIDE, LEARN, STEP, WATCH, Fit, do_shard
+from foldwise.kernels.replicas import catch_up, copy, replicate
+from foldwise.kernels.shards import do_shard
+from foldwise.kernels.update import rate_and_decay
 
 RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
 LOSS, HITS, VALIDATION_LOSS, VALIDATION_HITS = range(4)
@@ -22,22 +24,20 @@ LOSS, HITS, VALIDATION_LOSS, VALIDATION_HITS = range(4)
 
 # Shuffling draws on counters this far from dropout's.
 _SHUFFLE_STREAM = 2**62
-# Fewer parameters than this are stepped sooner than the threads could meet.
-_FEWEST_SHARED_PARAMETERS = 2048
 
 
 @kernel
-def descend(fit: Fit, board: Array, thread: int, threads: int, until: int) -> int:
+def descend(fit: Fit, board: Array, thread: int, until: int) -> int:
     """On thread 0, train until a round reaches `until` visits, and return a status. Others help until dismissed."""
     callers_mode = swap_float_mode(FLUSH_DENORMALS)
-    status = _lead(fit, board, threads > 1, until) if thread == 0 else _help(fit, board, thread)
+    status = _lead(fit, board, until) if thread == 0 else _help(fit, board, thread)
     swap_float_mode(callers_mode)
     return status
 
 
 @inlined
 def _help(fit: Fit, board: Array, thread: int) -> int:
-    number, others = crew.await_round(board, 0), len(fit.sums) - 1
+    number, others = crew.await_round(board, 0), len(fit.shards) - 1
     while number != crew.DISMISSED:
         # Each thread starts at a shard of its own, whose memory its core already holds.
         for turn in range(others):
@@ -54,27 +54,28 @@ def _do_unless_claimed(fit: Fit, board: Array, shard: int, number: int) -> None:
 
 
 @inlined
-def _lead(fit: Fit, board: Array, has_help: bool, until: int) -> int:
+def _lead(fit: Fit, board: Array, until: int) -> int:
     task, shards, status = fit.round[0], len(fit.state.gradients), RUNNING
-    task.kind, task.ends_batch = WATCH, 0
-    _refresh_table(fit)
-    while True:
-        goes_on = status == RUNNING and _plan_round(fit, until)
-        is_aside = goes_on and has_help and task.kind == WATCH and len(fit.snapshot) > 0
-        # An earlier epoch's verdict comes before anything that has happened since.
-        verdict = _collect_aside(fit, board) if is_aside or not goes_on else RUNNING
-        if verdict != RUNNING or not goes_on:
-            return status if verdict == RUNNING else verdict
-        if is_aside:
-            _set_aside(fit, board)
+    task.kind, task.ends_batch = WATCH, False
+    for shard in range(1 + len(fit.replicas)):
+        replicate(fit, shard)
+    while status == RUNNING and _plan_round(fit, until):
+        if task.kind == WATCH and len(fit.replicas) == shards:
+            status = _collect_aside(fit, board)
+            if status == RUNNING:
+                _set_aside(fit, board)
             continue
-        if has_help and shards > 1 and (task.kind != STEP or len(fit.state.parameters) >= _FEWEST_SHARED_PARAMETERS):
+        if shards == 1:
+            do_shard(fit, 0)
+        else:
             crew.announce(board)
             _join_in(fit, board, 0, shards)
-        else:
-            for shard in range(shards):
-                do_shard(fit, shard)
         status = _close_round(fit)
+    for shard in range(shards):
+        catch_up(fit, shard)
+    # An earlier epoch's verdict comes before anything that has happened since.
+    verdict = _collect_aside(fit, board)
+    return status if verdict == RUNNING else verdict
 
 
 @inlined
@@ -88,9 +89,7 @@ def _join_in(fit: Fit, board: Array, first: int, stop: int) -> None:
 
 @inlined
 def _set_aside(fit: Fit, board: Array) -> None:
-    parameters, table = fit.state.parameters, fit.inputs.table
-    _copy(address(fit.snapshot), address(parameters), len(parameters))
-    _copy(address(fit.snapshot) + len(parameters), address(table), len(table))
+    replicate(fit, ASIDE)
     fit.round[ASIDE] = fit.round[0]
     fit.state.progress[0].visits += fit.round[0].size
     crew.announce(board)
@@ -103,11 +102,11 @@ def _collect_aside(fit: Fit, board: Array) -> int:
     if task.size == 0:
         return RUNNING
     _join_in(fit, board, ASIDE, ASIDE + 1)
-    status = _record(fit, task, fit.sums[ASIDE:], address(fit.snapshot))
+    status = _record(fit, task, fit.shards[ASIDE:], address(fit.replicas))
     if status != RUNNING:
         epochs_done = task.epoch + (status != DIVERGED)
         state.progress[0].visits = epochs_done * (len(state.order) + task.size)
-        _copy(address(state.parameters), address(fit.snapshot), len(state.parameters))
+        copy(address(state.parameters), address(fit.replicas), len(state.parameters))
     task.size = 0
     return status
 
@@ -126,7 +125,8 @@ def _plan_round(fit: Fit, until: int) -> bool:
     if position < rows:
         task.kind, examples, batch = LEARN, fit.train, position // plan.batch
         start, stop = batch * plan.batch, min((batch + 1) * plan.batch, rows)
-        task.step, task.counter = epoch * -(-rows // plan.batch) + batch, plan.seed + epoch * rows + position
+        task.rate, task.decay = rate_and_decay(plan.rule, epoch * -(-rows // plan.batch) + batch)
+        task.counter = plan.seed + epoch * rows + position
     else:
         task.kind, examples, position = WATCH, fit.validation, position - rows
         start, stop = 0, plan.validation_rows
@@ -140,9 +140,10 @@ def _plan_round(fit: Fit, until: int) -> bool:
 def _close_round(fit: Fit) -> int:
     plan, state, task, progress = fit.plan, fit.state, fit.round[0], fit.state.progress[0]
     if task.kind == STEP:
-        _refresh_table(fit)
+        if len(fit.replicas) == 0:
+            catch_up(fit, 0)
         return RUNNING
-    status = _record(fit, task, fit.sums[: len(state.gradients)], address(state.parameters))
+    status = _record(fit, task, fit.shards[: len(state.gradients)], address(state.parameters))
     if status == DIVERGED:
         return status
     if progress.visits == 0:
@@ -154,31 +155,18 @@ def _close_round(fit: Fit) -> int:
 
 
 @inlined
-def _record(fit: Fit, task: Any, sums: Array, parameters: Pointer) -> int:
-    """Add a round to the history. After an epoch, keep its parameters if they are the best, and say whether to go on."""
+def _record(fit: Fit, task: Any, shards: Array, parameters: Pointer) -> int:
+    """Add a round to the history. After an epoch, keep its parameters if best, and say whether to go on."""
     history, progress, epoch = fit.state.history, fit.state.progress[0], task.epoch
     column = LOSS if task.kind == LEARN else VALIDATION_LOSS
-    for shard in range(len(sums)):
-        history[epoch, column] += sums[shard, 0]
-        history[epoch, column + 1] += sums[shard, 1]
+    for shard in shards:
+        history[epoch, column] += shard.loss
+        history[epoch, column + 1] += shard.hits
     if not math.isfinite(history[epoch, column]):
         return DIVERGED
     if task.kind == LEARN or not task.ends_batch:
         return RUNNING
     if epoch == 0 or history[epoch, column] < history[progress.best_epoch, column]:
         progress.best_epoch = epoch
-        _copy(address(fit.state.best), parameters, len(fit.state.best))
+        copy(address(fit.state.best), parameters, len(fit.state.best))
     return OUT_OF_PATIENCE if 0 < fit.plan.patience <= epoch - progress.best_epoch else RUNNING
-
-
-@inlined
-def _refresh_table(fit: Fit) -> None:
-    if len(fit.inputs.table) > 0:
-        bottom = fit.network.layers[0]
-        build_table(fit.inputs, address(fit.state.parameters), bottom.stride, bottom.units)
-
-
-@inlined
-def _copy(out: Pointer, source: Pointer, size: int) -> None:
-    for at in range(0, size, LANES):
-        store(out + at, load(source + at))

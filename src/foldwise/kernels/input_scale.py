@@ -29,9 +29,9 @@ class InputScale(NamedTuple):
 
 
 @subroutine
-def build_table(inputs: InputScale, parameters: Pointer, stride: int, units: int) -> None:
+def build_table(inputs: InputScale, parameters: Pointer, table: Pointer, stride: int, units: int) -> None:
     keep_loops_rolled()
-    table, scales, means = address(inputs.table), parameters + inputs.scales, address(inputs.means)
+    scales, means = parameters + inputs.scales, address(inputs.means)
     gain = splat(inputs.gain, table)
     for run in range(len(inputs.runs) - 1):
         first, last = inputs.runs[run], inputs.runs[run + 1]

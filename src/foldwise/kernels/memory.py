@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from foldwise.kernels.compilation import intrinsic
+from foldwise.kernels.processor import VECTOR_BYTES
 from foldwise.kernels.vector import VectorType, broadcast, call_llvm, llvm_suffix
 
 Pointer: TypeAlias = Any
@@ -65,6 +66,12 @@ def lanes(typing: Any, pointer: Any) -> Any:
 
 def emit_load(builder: Any, pointer: Any, vector: Any) -> Any:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+
+def emit_load_vector(builder: Any, pointer: Any) -> Any:
+    """A whole register of the numbers behind `pointer`."""
+    number = pointer.type.pointee
+    return emit_load(builder, pointer, ir.VectorType(number, VECTOR_BYTES // (8 if number == ir.DoubleType() else 4)))
 
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:

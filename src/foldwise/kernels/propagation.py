@@ -12,6 +12,7 @@ from foldwise.kernels.memory import Pointer, address, load, load_where, pointer_
 from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.tiles import Matrix, Strided, multiply, multiply_by_transposed, transpose
+from foldwise.kernels.update import Step, step_from
 from foldwise.kernels.vector import first_lanes, fma, splat
 
 # So many units of a chunk's logits stay in the first cache while they are copied out row by row.
@@ -31,6 +32,14 @@ class Design(NamedTuple):
     starts: Array
     indices: Array
     values: Array
+
+
+class EarlyStep(NamedTuple):
+    """When a chunk is a whole batch, dense weights take their step as their gradient is made, and it is never stored."""
+
+    first_layer: int
+    """This and the later hidden layers do so."""
+    step: Step
 
 
 class Chunk(NamedTuple):
@@ -147,7 +156,9 @@ def _forward_without_hidden(
 
 
 @subroutine
-def backward(network: Network, parameters: Pointer, gradient: Pointer, design: Design, chunk: Chunk) -> None:
+def backward(
+    network: Network, parameters: Pointer, gradient: Pointer, design: Design, chunk: Chunk, early: EarlyStep
+) -> None:
     """Add the chunk's part to `gradient`, once its logits have been replaced by their own gradient."""
     keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
@@ -158,14 +169,15 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
     for index in range(last - 1, -1, -1):
         layer, under = network.layers[index], network.layers[max(0, index - 1)]
         errors, slopes = Matrix(scratch + layer.errors, layer.stride), Matrix(gradient + layer.weights, layer.stride)
+        weights, zeros = Matrix(parameters + layer.weights, layer.stride), Matrix(scratch + network.zeros, 0)
         if index > 0:
             inputs, below = layer.inputs, Strided(scratch + under.values, 1, under.stride)
             passed, shape = Matrix(scratch + under.errors, under.stride), (rows, inputs, layer.units)
             finish = _back_into(network, index - 1, gradient, chunk)
             if layer.transposed == NOT_TRANSPOSED:
-                multiply_by_transposed(passed, errors, Matrix(parameters + layer.weights, layer.stride), shape, finish)
+                multiply_by_transposed(passed, errors, weights, shape, finish)
             else:
-                zeros, turned = Matrix(scratch + network.zeros, 0), Matrix(scratch + layer.transposed, under.stride)
+                turned = Matrix(scratch + layer.transposed, under.stride)
                 multiply(passed, zeros, Strided(errors.start, errors.stride, 1), turned, shape, finish)
         else:
             inputs = design.dense.shape[1]
@@ -173,7 +185,10 @@ def backward(network: Network, parameters: Pointer, gradient: Pointer, design: D
             if len(design.indices) > 0:
                 table = Matrix(slopes.start + inputs * layer.stride, layer.stride)
                 _scatter_lookups(design, chunk, table, errors.start, layer.units)
-        multiply(slopes, slopes, below, errors, (inputs, layer.units, rows))
+        if index >= early.first_layer:
+            multiply(weights, zeros, below, errors, (inputs, layer.units, rows), step_from(early.step, layer.weights))
+        else:
+            multiply(slopes, slopes, below, errors, (inputs, layer.units, rows))
 
 
 @inlined
@@ -195,7 +210,8 @@ def _backward_without_hidden(network: Network, gradient: Pointer, design: Design
         biases, following = Matrix(gradient + (layer.biases + edge), 0), min(_BAND, layer.units - edge - units)
         fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
         transpose(errors, logits_from(network, chunk.scratch, edge), units, rows)
-        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (np.intp(1), units, rows))
+        # A literal 1 in the shape would have `multiply` compiled once more.
+        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (min(1, rows), units, rows))
         if len(design.indices) > 0:
             _scatter_lookups(
                 design, chunk, Matrix(slopes.start + depth * layer.stride, layer.stride), errors.start, units

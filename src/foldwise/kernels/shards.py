@@ -1,4 +1,4 @@
-"""What a fit is made of, and the work of one shard in one round.
+"""The work of one shard in one round.
 
 A batch is cut into a number of shards that follows from its shape alone. Each has its own working memory and
 gradient, and the gradients are added in order, so the bits do not depend on which threads do the shards.
@@ -6,83 +6,78 @@ gradient, and the gradients are added in order, so the bits do not depend on whi
 A fit whose batches are too light to cut has one more shard, which validates an epoch *aside* while the next is trained.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
-from foldwise.kernels.input_scale import InputScale, pull_back
+from foldwise.kernels.fit import ASIDE, LEARN, STEP, Examples, Fit
+from foldwise.kernels.input_scale import pull_back
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import address, pointer_as
 from foldwise.kernels.objective import replace_logits_by_gradient
-from foldwise.kernels.processor import LANES
-from foldwise.kernels.propagation import Chunk, Design, backward, forward, transpose_inner_weights
+from foldwise.kernels.propagation import Chunk, EarlyStep, backward, forward, transpose_inner_weights
 from foldwise.kernels.randomness import draw_keys
+from foldwise.kernels.replicas import catch_up, parameters_and_table, share, take_step
 from foldwise.kernels.tiles import Matrix
-from foldwise.kernels.update import Rule, update
-
-LEARN, WATCH, STEP = range(3)
-ASIDE = 1
-_ROUND_FIELDS = ("kind", "epoch", "position", "offset", "size", "counter", "batch", "ends_batch", "step")
-# Its size keeps two records off each other's cache lines.
-ROUND = np.dtype({"names": _ROUND_FIELDS, "formats": [np.int64] * len(_ROUND_FIELDS), "itemsize": 128}, align=True)
-"""A round passes `size` rows from `offset` of the training or the validation examples, or takes a `step`."""
-PROGRESS = np.dtype([("visits", np.int64), ("best_epoch", np.int64), ("first_loss", np.float64)], align=True)
+from foldwise.kernels.update import step_of
 
 
-class Examples(NamedTuple):
-    """Rows of a design, which are those of an epoch from its position `first` on: all of them, or a window."""
-
-    design: Design
-    targets: Array
-    weights: Array
-    """They average 1 over the epoch. Like the targets, they are indexed by the design's rows."""
-    rows: Array
-    first: int
-
-
-class Plan(NamedTuple):
-    loss: int
-    batch: int
-    round_rows: int
-    """A larger batch is passed in several rounds, so that Ctrl-C can be heard between them."""
-    validation_rows: int
-    dropout: float
-    patience: int
-    """How many epochs may pass without a better validation loss, or 0 for any number."""
-    seed: int
-    rule: Rule
+@subroutine
+def do_shard(fit: Fit, shard: int) -> None:
+    keep_loops_rolled()
+    task = fit.round[ASIDE if shard == len(fit.state.gradients) else 0]
+    if task.kind == STEP:
+        _step_the_rest(fit, shard, task)
+    else:
+        catch_up(fit, shard)
+        _pass_rows(fit, shard, task)
 
 
-class State(NamedTuple):
-    parameters: Array
-    gradients: Array
-    """A row for each shard."""
-    moments: Array
-    best: Array
-    """The parameters after the epoch with the lowest validation loss."""
-    order: Array
-    """The training rows, as this epoch visits them."""
-    history: Array
-    """Weighted sums over the rows of each epoch."""
-    progress: Array
-    """One `PROGRESS` record."""
+@inlined
+def _early_step(fit: Fit, task: Any) -> EarlyStep:
+    is_one_chunk = len(fit.state.gradients) == 1 and task.size == task.batch <= fit.network.chunk
+    # The gradient of a table must be pulled back to the first layer's weights before they can step.
+    first_layer = int(len(fit.inputs.table) > 0) if is_one_chunk else len(fit.network.layers)
+    moments = address(fit.state.moments)
+    return EarlyStep(first_layer, step_of(fit.plan.rule, task.rate, task.decay, moments, moments + len(fit.state.best)))
 
 
-class Fit(NamedTuple):
-    network: Network
-    inputs: InputScale
-    plan: Plan
-    state: State
-    train: Examples
-    validation: Examples
-    round: Array
-    """Two `ROUND` records: the present round, and the validation that is done aside."""
-    sums: Array
-    """For each shard, the round's weighted loss and right answers."""
-    snapshot: Array
-    """The parameters and then the table, as an epoch left them. It is empty if nothing is done aside."""
+@inlined
+def _step_the_rest(fit: Fit, shard: int, task: Any) -> None:
+    """Step on the shard's part of the parameters, less those that `backward` has stepped."""
+    layers, (first_layer, step) = fit.network.layers, _early_step(fit, task)
+    start, stop = share(len(fit.state.parameters), shard, len(fit.state.gradients))
+    for index in range(first_layer, len(layers) - 1):
+        layer = layers[index]
+        take_step(fit, shard, step, start, layer.weights)
+        start = layer.weights + layer.stride * (layer.inputs if index > 0 else fit.train.design.dense.shape[1])
+    take_step(fit, shard, step, start, stop)
+
+
+@inlined
+def _pass_rows(fit: Fit, shard: int, task: Any) -> None:
+    network, learns, is_scaled = fit.network, task.kind == LEARN, len(fit.inputs.table) > 0
+    examples, dropout = (fit.train, fit.plan.dropout) if learns else (fit.validation, 0.0)
+    parameters, table = parameters_and_table(fit, shard)
+    gradient = address(fit.state.gradients) + shard * len(fit.state.parameters)
+    scratch = address(network.scratch) + shard * network.scratch.shape[1]
+    if learns:
+        transpose_inner_weights(network, scratch, parameters)
+    start, stop = share(task.size, shard, len(fit.state.gradients))
+    losses = hits = 0.0
+    for at in range(start, stop, network.chunk):
+        chunk = Chunk(address(examples.rows) + (task.offset + at), min(network.chunk, stop - at), scratch, dropout)
+        if dropout > 0:
+            draw_keys(pointer_as(scratch + network.keys, np.int32), task.counter + at, chunk.size)
+        forward(network, table if is_scaled else parameters, parameters, examples.design, chunk)
+        loss, hit = _score(network, fit.plan.loss, examples, chunk, 1 / task.batch)
+        losses, hits = losses + loss, hits + hit
+        if learns:
+            backward(network, parameters, gradient, examples.design, chunk, _early_step(fit, task))
+    if learns and task.ends_batch and is_scaled:
+        pull_back(fit.inputs, parameters, gradient, network.layers[0].stride, network.layers[0].units)
+    fit.shards[shard].loss, fit.shards[shard].hits = losses, hits
 
 
 @inlined
@@ -97,44 +92,3 @@ def _score(network: Network, loss: int, examples: Examples, chunk: Chunk, scale:
             targets[column * network.logit_stride + row] = given_targets[chunk.rows[row] * columns + column]
     logits = Matrix(chunk.scratch + network.logits, network.logit_stride)
     return replace_logits_by_gradient(loss, logits, targets, weights, scale, network.layers[-1].units, chunk.size)
-
-
-@inlined
-def _share(count: int, shard: int, shards: int) -> tuple[int, int]:
-    """Where a shard's part of `count` things starts and stops, in whole vectors."""
-    each = -(-count // (shards * LANES)) * LANES
-    return min(count, shard * each), min(count, (shard + 1) * each)
-
-
-@subroutine
-def do_shard(fit: Fit, shard: int) -> None:
-    keep_loops_rolled()
-    network, state, shards = fit.network, fit.state, len(fit.state.gradients)
-    task = fit.round[ASIDE if shard == shards else 0]
-    if task.kind == STEP:
-        span = _share(len(state.parameters), shard, shards)
-        update(fit.plan.rule, task.step, state.parameters, state.gradients, state.moments, span)
-        return
-    learns, is_scaled = task.kind == LEARN, len(fit.inputs.table) > 0
-    examples, dropout = (fit.train, fit.plan.dropout) if learns else (fit.validation, 0.0)
-    parameters, table = address(state.parameters), address(fit.inputs.table)
-    if shard == shards:
-        parameters, table = address(fit.snapshot), address(fit.snapshot) + len(state.parameters)
-    gradient = address(state.gradients) + shard * len(state.parameters)
-    scratch = address(network.scratch) + shard * network.scratch.shape[1]
-    if learns:
-        transpose_inner_weights(network, scratch, parameters)
-    start, stop = _share(task.size, shard % shards, shards)
-    losses = hits = 0.0
-    for at in range(start, stop, network.chunk):
-        chunk = Chunk(address(examples.rows) + (task.offset + at), min(network.chunk, stop - at), scratch, dropout)
-        if dropout > 0:
-            draw_keys(pointer_as(scratch + network.keys, np.int32), task.counter + at, chunk.size)
-        forward(network, table if is_scaled else parameters, parameters, examples.design, chunk)
-        loss, hit = _score(network, fit.plan.loss, examples, chunk, 1 / task.batch)
-        losses, hits = losses + loss, hits + hit
-        if learns:
-            backward(network, parameters, gradient, examples.design, chunk)
-    if learns and task.ends_batch and is_scaled:
-        pull_back(fit.inputs, parameters, gradient, network.layers[0].stride, network.layers[0].units)
-    fit.sums[shard, 0], fit.sums[shard, 1] = losses, hits

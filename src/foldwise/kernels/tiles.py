@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from foldwise.kernels.compilation import intrinsic, keep_loops_rolled, subroutine
-from foldwise.kernels.memory import Pointer, emit_load, emit_store, lanes
+from foldwise.kernels.memory import Pointer, emit_load, emit_load_vector, emit_store, lanes
 from foldwise.kernels.processor import REGISTERS
 from foldwise.kernels.vector import VectorType, emit_fma, emit_shuffle, emit_splat
 
@@ -43,40 +42,35 @@ class Tile:
     """
 
     def __init__(self, builder: Any, vector: Any, out: Any, corner: Any, shape: tuple[int, int]) -> None:
-        self._builder, self._vector, self._out = builder, vector, out
-        self._top, self._edge = cgutils.unpack_tuple(builder, corner)
-        self.rows = [builder.add(self._top, self._top.type(row)) for row in range(shape[0])]
-        self._offsets = [self._edge.type(column * vector.count) for column in range(shape[1])]
-        self.sums = [[cgutils.alloca_once(builder, vector) for _ in self._offsets] for _ in self.rows]
+        self._builder, self._lanes = builder, vector.count
+        self.out, self._stride = cgutils.unpack_tuple(builder, out)
+        top, self._edge = cgutils.unpack_tuple(builder, corner)
+        self.rows = [builder.add(top, top.type(row)) for row in range(shape[0])]
+        self.sums = [[cgutils.alloca_once(builder, vector) for _ in range(shape[1])] for _ in self.rows]
 
-    def places(self, start: Any, stride: Any = None, row: Any = None) -> list[Any]:
-        """The addresses of the tile's columns in a row of a matrix, or in a vector."""
+    def places(self, start: Any, row: Any = None, stride: Any = None) -> list[Any]:
+        """The addresses of the tile's columns in a vector, or in a row of a matrix that by default lies as `out`."""
         first = self._builder.gep(start, [self._edge])
         if row is not None:
-            first = self._builder.gep(first, [self._builder.mul(row, stride)])
-        return [self._builder.gep(first, [offset]) for offset in self._offsets]
+            first = self._builder.gep(first, [self._builder.mul(row, stride or self._stride)])
+        return [self._builder.gep(first, [cgutils.intp_t(n * self._lanes)]) for n in range(len(self.sums[0]))]
 
-    def read(self, start: Any, stride: Any = None, row: Any = None) -> list[Any]:
-        vector = ir.VectorType(start.type.pointee, self._vector.count)
-        return [emit_load(self._builder, place, vector) for place in self.places(start, stride, row)]
-
-    @property
-    def stride(self) -> Any:
-        return self._builder.extract_value(self._out, 1)
+    def read(self, start: Any, row: Any = None, stride: Any = None) -> list[Any]:
+        return [emit_load_vector(self._builder, place) for place in self.places(start, row, stride)]
 
     def start_from(self, addend: Any) -> None:
+        start, stride = cgutils.unpack_tuple(self._builder, addend)
         for row, slots in zip(self.rows, self.sums, strict=True):
-            for slot, values in zip(slots, self.read(*cgutils.unpack_tuple(self._builder, addend), row), strict=True):
+            for slot, values in zip(slots, self.read(start, row, stride), strict=True):
                 self._builder.store(values, slot)
 
     def add_product(self, left: Any, right: Any, depth: Any) -> None:
         builder = self._builder
-        (start, down, across), panel = cgutils.unpack_tuple(builder, left), cgutils.unpack_tuple(builder, right)
+        (start, down, across), (panel, stride) = (cgutils.unpack_tuple(builder, matrix) for matrix in (left, right))
         with cgutils.for_range(builder, depth) as step:
-            loaded, factors = self.read(*panel, step.index), builder.gep(start, [builder.mul(step.index, across)])
+            loaded, factors = self.read(panel, step.index, stride), builder.gep(start, [builder.mul(step.index, across)])
             for row, slots in zip(self.rows, self.sums, strict=True):
-                factor = builder.load(builder.gep(factors, [builder.mul(row, down)]))
-                factor = emit_splat(builder, factor, self._vector.count)
+                factor = emit_splat(builder, builder.load(builder.gep(factors, [builder.mul(row, down)])), self._lanes)
                 for slot, values in zip(slots, loaded, strict=True):
                     builder.store(emit_fma(builder, factor, values, builder.load(slot)), slot)
 
@@ -85,9 +79,7 @@ class Tile:
 
     def store(self) -> None:
         for row, slots in zip(self.rows, self.sums, strict=True):
-            for slot, place in zip(
-                slots, self.places(*cgutils.unpack_tuple(self._builder, self._out), row), strict=True
-            ):
+            for slot, place in zip(slots, self.places(self.out, row), strict=True):
                 emit_store(self._builder, place, self._builder.load(slot))
 
 
@@ -151,7 +143,9 @@ def multiply(
 
 
 @intrinsic
-def _finish_vector(typing: Any, out: Any, corner: Any, sums: Any, finish: Any) -> Any:
+def finish_vector(typing: Any, out: Any, corner: Any, sums: Any, finish: Any) -> Any:
+    """Store one vector of `out`, as `multiply` would."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         tile = Tile(builder, arguments[2].type, arguments[0], arguments[1], (1, 1))
         builder.store(arguments[2], tile.sums[0][0])
@@ -168,7 +162,7 @@ def multiply_by_transposed(out: Matrix, left: Matrix, right: Matrix, shape: tupl
     rows, columns, depth = shape
     for column in range(0, columns, lanes(out.start)):
         for row in range(rows):
-            _finish_vector(out, (row, column), dot_rows(right, column, left.start + row * left.stride, depth), finish)
+            finish_vector(out, (row, column), dot_rows(right, column, left.start + row * left.stride, depth), finish)
 
 
 def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:

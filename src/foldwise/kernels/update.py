@@ -1,13 +1,16 @@
-"""One optimiser step over the flat parameter vector, by Keras's rules."""
+"""One optimiser step, by Keras's rules."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from foldwise.arrays import Array
-from foldwise.kernels.compilation import inlined, subroutine
-from foldwise.kernels.memory import address, load, store
+from numba import types
+from numba.core import cgutils
+
+from foldwise.kernels.compilation import inlined
+from foldwise.kernels.memory import Pointer, emit_load_vector, emit_store
 from foldwise.kernels.processor import LANES
-from foldwise.kernels.vector import fma, sqrt
+from foldwise.kernels.tiles import Tile
+from foldwise.kernels.vector import emit_fma, emit_splat, emit_sqrt
 
 MOMENTUM, NESTEROV, ADAM = range(3)
 _ADAM_EPSILON = 1e-7
@@ -28,38 +31,69 @@ class Rule(NamedTuple):
 
 
 @inlined
-def _scheduled_rate(rule: Rule, step: int) -> float:
+def rate_and_decay(rule: Rule, step: int) -> tuple[float, float]:
+    """For step number `step`, from 0. Adam's rate includes its correction for moments that start at zero."""
+    rate = rule.rate
     if step < rule.warmup_steps:
-        return rule.rate * (step + 1) / rule.warmup_steps
-    if rule.cosine_steps == 0:
-        return rule.rate
-    return rule.rate * 0.5 * (1 + math.cos(math.pi * (step - rule.warmup_steps) / rule.cosine_steps))
-
-
-@subroutine
-def update(rule: Rule, step: int, parameters: Array, gradients: Array, moments: Array, span: tuple[int, int]) -> None:
-    """Take step number `step`, from 0, on a `span` of the parameters. The rows of `gradients` are added and cleared."""
-    rate = _scheduled_rate(rule, step)
-    decay = -rate * rule.weight_decay
+        rate *= (step + 1) / rule.warmup_steps
+    elif rule.cosine_steps > 0:
+        rate *= 0.5 * (1 + math.cos(math.pi * (step - rule.warmup_steps) / rule.cosine_steps))
+    decay = rate * rule.weight_decay
     if rule.method == ADAM:
         count = rule.earlier_steps + step + 1.0
         rate *= math.sqrt(1 - rule.beta2**count) / (1 - rule.momentum**count)
-    values, slopes, means = address(parameters), address(gradients), address(moments)
-    squares = means + len(parameters)
-    for at in range(span[0], span[1], LANES):
-        value, slope, mean = load(values + at), load(slopes + at), load(means + at)
-        for other in range(at + len(parameters), gradients.size, len(parameters)):
-            slope += load(slopes + other)
-            store(slopes + other, 0)
-        if rule.method == ADAM:
-            mean = fma(slope - mean, 1 - rule.momentum, mean)
-            square = load(squares + at)
-            square = fma(fma(slope, slope, -square), 1 - rule.beta2, square)
-            store(squares + at, square)
-            change = mean * -rate / (sqrt(square) + _ADAM_EPSILON)
-        else:
-            mean = fma(mean, rule.momentum, slope * -rate)
-            change = fma(mean, rule.momentum, slope * -rate) if rule.method == NESTEROV else mean
-        store(means + at, mean)
-        store(values + at, fma(value, decay, value) + change)
-        store(slopes + at, 0)
+    return rate, decay
+
+
+class Step(NamedTuple):
+    """The finish that takes sums for the gradient of the parameters in `out`, and makes them the new parameters.
+
+    `means` and `squares` are the optimiser's moments, which lie as `out` does.
+    """
+
+    method: int
+    factors: tuple[float, float, float, float]
+    """The rate and the decay, both negated; then SGD's momentum, or Adam's 1 − β₁ and 1 − β₂."""
+    means: Pointer
+    squares: Pointer
+
+    def emit(self, builder: Any, tile: Tile) -> None:
+        factors = [emit_splat(builder, factor, LANES) for factor in cgutils.unpack_tuple(builder, self.factors)]
+        with builder.if_else(builder.icmp_signed("==", self.method, self.method.type(ADAM))) as branches:
+            for branch, emit_change in zip(branches, (self._emit_adam, self._emit_momentum), strict=True):
+                with branch:
+                    for row, slots in zip(tile.rows, tile.sums, strict=True):
+                        places = (tile.places(start, row) for start in (tile.out, self.means, self.squares))
+                        for slot, place, *moments in zip(slots, *places, strict=True):
+                            change, value = emit_change(builder, factors, builder.load(slot), moments), emit_load_vector(builder, place)
+                            builder.store(builder.fadd(emit_fma(builder, value, factors[1], value), change), slot)
+
+    def _emit_adam(self, builder: Any, factors: list[Any], slope: Any, moments: list[Any]) -> Any:
+        rate, _, first_pull, second_pull = factors
+        mean, square = (emit_load_vector(builder, place) for place in moments)
+        mean = emit_fma(builder, builder.fsub(slope, mean), first_pull, mean)
+        square = emit_fma(builder, emit_fma(builder, slope, slope, builder.fneg(square)), second_pull, square)
+        emit_store(builder, moments[0], mean)
+        emit_store(builder, moments[1], square)
+        spread = builder.fadd(emit_sqrt(builder, square), slope.type(_ADAM_EPSILON))
+        return builder.fdiv(builder.fmul(mean, rate), spread)
+
+    def _emit_momentum(self, builder: Any, factors: list[Any], slope: Any, moments: list[Any]) -> Any:
+        push, momentum = builder.fmul(slope, factors[0]), factors[2]
+        velocity = emit_fma(builder, emit_load_vector(builder, moments[0]), momentum, push)
+        emit_store(builder, moments[0], velocity)
+        looks_ahead = builder.icmp_signed("==", self.method, self.method.type(NESTEROV))
+        is_ahead = emit_splat(builder, looks_ahead, LANES)
+        return builder.select(is_ahead, emit_fma(builder, velocity, momentum, push), velocity)
+
+
+@inlined
+def step_of(rule: Rule, rate: float, decay: float, means: Pointer, squares: Pointer) -> Step:
+    single, first = types.float32, 1 - rule.momentum if rule.method == ADAM else rule.momentum
+    return Step(rule.method, (single(-rate), single(-decay), single(first), single(1 - rule.beta2)), means, squares)
+
+
+@inlined
+def step_from(step: Step, offset: int) -> Step:
+    """The same step, for parameters that start `offset` further on."""
+    return Step(step.method, step.factors, step.means + offset, step.squares + offset)

@@ -125,6 +125,7 @@ _define_unary(abs, _llvm_function("fabs"))
 
 # `llvm.fma` would call a slow exact routine on a processor without the instruction.
 emit_fma = _llvm_function("fmuladd")
+emit_sqrt = _llvm_function("sqrt")
 
 
 @intrinsic
@@ -135,7 +136,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def sqrt(typing: Any, vector: Any) -> Any:
-    return vector(vector), _on_vectors(_llvm_function("sqrt"))
+    return vector(vector), _on_vectors(emit_sqrt)
 
 
 def emit_at_least(builder: Any, value: Any, lowest: Any) -> Any:

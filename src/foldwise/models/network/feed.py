@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
-from foldwise.kernels.shards import Examples
+from foldwise.kernels.fit import Examples
 
 # A table whose encoding would be larger than this is encoded a window at a time, in every epoch.
 _WHOLE_BYTES, _WINDOW_BYTES = 48 * 2**20, 4 * 2**20

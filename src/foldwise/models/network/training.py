@@ -12,14 +12,14 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
-from foldwise.kernels import crew, descent, shards
+from foldwise.kernels import crew, descent
 from foldwise.kernels.activation import ACTIVATIONS
 from foldwise.kernels.descent import descend
+from foldwise.kernels.fit import PROGRESS, ROUND, SHARD, Fit, Plan, State
 from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.objective import LOSSES
 from foldwise.kernels.processor import aligned_zeros, whole_vectors
-from foldwise.kernels.shards import Fit, Plan, State
 from foldwise.models.model import Member
 from foldwise.models.network.feed import Feed, Sample, TargetScaling
 from foldwise.models.network.initial import initialise
@@ -29,9 +29,10 @@ from foldwise.models.network.ramps import ramp_means, ramp_runs
 from foldwise.threads import thread_count
 
 # Work is counted in multiply-adds. A call of the kernel takes some hundredths of a second, and then Ctrl-C is heard.
-_WORK_A_CALL = 2e9
+_WORK_A_CALL = 4e9
 # Less than these does not repay a shard of a batch, or starting a thread.
-_WORK_A_SHARD, _ROWS_A_SHARD, _WORK_A_THREAD = 2e6, 32, 3e7
+_WORK_A_SHARD, _ROWS_A_SHARD, _WORK_A_THREAD = float(os.environ.get('WS',3.5e5)), 16, 3e7
+_MOST_REPLICATED = int(os.environ.get('MR',2**18))
 _MOST_SHARDS = min(8, os.cpu_count() or 1)
 # The parameters, two moments, the best so far and the model that is kept; each shard adds two more.
 _COPIES_OF_PARAMETERS = 5
@@ -120,7 +121,7 @@ class Training:
         self._status = descent.RUNNING
 
         work = self._work_a_row(train)
-        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(work * setup.batch / _WORK_A_SHARD))
+        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(sqrt(work * setup.batch / _WORK_A_SHARD)))
         self._shards = max(1, most) if setup.is_shared else 1
         self._work = work + 30 * self._layout.size / setup.batch
 
@@ -179,7 +180,7 @@ class Training:
             best=aligned_zeros(size),
             order=random.permutation(train.rows) if setup.batch < len(train.rows) else train.rows.copy(),
             history=np.zeros((setup.epochs, 4)),
-            progress=aligned_zeros(1, shards.PROGRESS),
+            progress=aligned_zeros(1, PROGRESS),
         )
 
     @property
@@ -205,7 +206,8 @@ class Training:
         places, rows = self._shards + has_aside, -(-setup.batch // self._shards)
         network = layout.network(ACTIVATIONS[setup.activation], rows, self.encoder.dense_width, self._salts, places)
         table = aligned_zeros(layout.first_size if setup.learns_scale else 0)
-        examples = self._feeds[0].examples(0)
+        examples, size = self._feeds[0].examples(0), len(self._state.parameters) + len(table)
+        replicas = (places - 1) * (size <= _MOST_REPLICATED)
         self._fit = Fit(
             network,
             InputScale(ramp_runs(self.encoder), self._ramp_means, _SCALE_GAIN, layout.size, table),
@@ -213,9 +215,9 @@ class Training:
             self._state,
             train=examples,
             validation=examples if validation is None else self._feeds[1].examples(0),
-            round=aligned_zeros(2, shards.ROUND),
-            sums=aligned_zeros(16 * places, np.float64).reshape(places, 16),
-            snapshot=aligned_zeros(has_aside * (len(self._state.parameters) + len(table))),
+            round=aligned_zeros(2, ROUND),
+            shards=aligned_zeros(places, SHARD),
+            replicas=aligned_zeros(replicas * size).reshape(replicas, size),
         )
         self._loss_of_zeros = self._loss_at_zero_outputs(train)
 
@@ -224,7 +226,7 @@ class Training:
 
     def advance(self, epochs: int, n_jobs: int | None = 1) -> Iterator[float]:
         """Train until `epochs` are done or patience runs out, yielding the share of the whole fit often."""
-        until, threads = epochs * self._epoch_length, min(len(self._fit.sums), thread_count(n_jobs))
+        until, threads = epochs * self._epoch_length, min(len(self._fit.shards), thread_count(n_jobs))
         while self._status == descent.RUNNING and self._visits < until:
             stop = min(until, self._visits + max(1, int(threads * _WORK_A_CALL / self._work)), self._slide_window())
             is_long = (stop - self._visits) * self._work > _WORK_A_THREAD
@@ -293,11 +295,11 @@ class Training:
 
 
 def _descend_on_threads(fit: Fit, until: int, threads: int) -> int:
-    board = crew.new_board(len(fit.sums))
-    helpers = [Thread(target=descend, args=(fit, board, number, threads, 0)) for number in range(1, threads)]
+    board = crew.new_board(len(fit.shards))
+    helpers = [Thread(target=descend, args=(fit, board, number, 0)) for number in range(1, threads)]
     try:
         for helper in helpers:
             helper.start()
-        return descend(fit, board, 0, threads, until)
+        return descend(fit if helpers else fit._replace(replicas=fit.replicas[:0]), board, 0, until)
     finally:
         crew.dismiss(board)
