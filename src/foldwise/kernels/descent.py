@@ -16,6 +16,7 @@ from foldwise.kernels.processor import FLUSH_DENORMALS, swap_float_mode
 from foldwise.kernels.randomness import shuffle
 from foldwise.kernels.replicas import catch_up, copy, replicate
 from foldwise.kernels.shards import do_shard
+from foldwise.kernels.streaming import prefetch
 from foldwise.kernels.update import rate_and_decay
 
 RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
@@ -39,6 +40,7 @@ def descend(fit: Fit, board: Array, thread: int, until: int) -> int:
 def _help(fit: Fit, board: Array, thread: int) -> int:
     number, others = crew.await_round(board, 0), len(fit.shards) - 1
     while number != crew.DISMISSED:
+        prefetch(address(fit.round))
         # Each thread starts at a shard of its own, whose memory its core already holds.
         for turn in range(others):
             _do_unless_claimed(fit, board, 1 + (thread - 1 + turn) % others, number)

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from foldwise.kernels.compilation import inlined, intrinsic
-from foldwise.kernels.vector import Vector, emit_fma, fma, splat, where
+from foldwise.kernels.vector import Vector, at_least, emit_fma, fma, splat, where
 
 # ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375
@@ -25,12 +25,13 @@ def _polynomial(single: Sequence[float], double: Sequence[float]) -> Callable[..
     @intrinsic
     def evaluate(typing: Any, x: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = arguments[0].type
-            *lower, highest = single if x.dtype == types.float32 else double
-            value = vector(highest)
-            for coefficient in reversed(lower):
-                value = emit_fma(builder, value, arguments[0], vector(coefficient))
-            return value
+            power = arguments[0]
+            terms = [power.type(coefficient) for coefficient in (single if x.dtype == types.float32 else double)]
+            # Estrin's scheme joins terms in pairs. In Horner's, each step would wait for the one before.
+            while len(terms) > 1:
+                pairs = [emit_fma(builder, high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+                terms, power = pairs + terms[2 * len(pairs) :], builder.fmul(power, power)
+            return terms[0]
 
         return x(x), emit
 
@@ -45,7 +46,7 @@ def _by_precision(value: Callable[[Any], float]) -> Callable[..., Any]:
 # Each series is cut where its next term falls below the precision, on the reduced range.
 _expm1_series = _polynomial(*([1 / math.factorial(k + 1) for k in range(terms)] for terms in (7, 13)))
 _atanh_series = _polynomial(*([2 / (2 * k + 1) for k in range(terms)] for terms in (5, 11)))
-_lowest_exponent = _by_precision(lambda limits: limits.minexp * math.log(2))
+_lowest_exponent = _by_precision(lambda limits: (limits.minexp - 1) * math.log(2))
 # Adding this pushes the fraction out of a float, and leaves the biased exponent in its last bits.
 _rounder = _by_precision(lambda limits: 1.5 * 2.0**limits.nmant + limits.maxexp - 1)
 
@@ -83,12 +84,12 @@ def _split_exponent(typing: Any, x: Any) -> Any:
 
 @inlined
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """(p, q) such that eˣ = p·(1 + q), where p is a power of two, or 0 if eˣ would be denormal."""
+    """(p, q) such that eˣ = p·(1 + q), where p is a power of two, or 0 if it would be denormal."""
+    x = at_least(x, _lowest_exponent(x))
     rounded = fma(x, _LOG2_E, _rounder(x))
     exponent = rounded - _rounder(x)
     rest = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
-    vanishes = x < _lowest_exponent(x)
-    return where(vanishes, 0, _last_bits_as_exponent(rounded)), where(vanishes, 0, rest * _expm1_series(rest))
+    return _last_bits_as_exponent(rounded), rest * _expm1_series(rest)
 
 
 @inlined

@@ -13,8 +13,6 @@ from foldwise.kernels.streaming import prefetch
 from foldwise.kernels.tiles import WIDE_TILE_HEIGHT, Matrix, Strided, dot_rows, multiply, transpose
 from foldwise.kernels.vector import first_lanes, splat, total
 
-# For more outputs than this, transposing the last hidden layer costs less than summing across lanes.
-_MOST_OUTPUTS_BY_DOT_PRODUCTS = 4
 # A panel's weights and logits stay in the cache. A layer that is no wider is not cut into strips.
 _STRIP = WIDE_TILE_HEIGHT
 _PANEL, _UNITS_AHEAD = 32 * _STRIP, 3 * _STRIP
@@ -42,9 +40,15 @@ def _weights_from(network: Network, parameters: Pointer, unit: int) -> Matrix:
 
 
 @inlined
+def _is_narrow(network: Network) -> bool:
+    """Whether summing across lanes for each output costs less than transposing the last hidden layer."""
+    return bool(network.layers[-1].units <= 4 + network.layers[-2].units // LANES)
+
+
+@inlined
 def compute_logits(network: Network, parameters: Pointer, scratch: Pointer, rows: int) -> None:
     units, top = network.layers[-1].units, network.layers[-2]
-    if units > _MOST_OUTPUTS_BY_DOT_PRODUCTS:
+    if not _is_narrow(network):
         flipped = Matrix(scratch + network.flipped, network.logit_stride)
         transpose(flipped, Matrix(scratch + top.values, top.stride), rows, top.units)
     strip = _STRIP if units > _PANEL else units
@@ -59,7 +63,7 @@ def compute_logits(network: Network, parameters: Pointer, scratch: Pointer, rows
 def _compute_some(network: Network, parameters: Pointer, scratch: Pointer, rows: int, first: int, units: int) -> None:
     layer, top = network.layers[-1], network.layers[-2]
     weights, logits = _weights_from(network, parameters, first), logits_from(network, scratch, first)
-    hidden, is_narrow = Matrix(scratch + top.values, top.stride), layer.units <= _MOST_OUTPUTS_BY_DOT_PRODUCTS
+    hidden, is_narrow = Matrix(scratch + top.values, top.stride), _is_narrow(network)
     for unit in range(units):
         for row in range(0, rows, LANES):
             sums = splat(parameters[layer.biases + first + unit], parameters)

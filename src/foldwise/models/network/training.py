@@ -121,7 +121,7 @@ class Training:
         self._status = descent.RUNNING
 
         work = self._work_a_row(train)
-        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(sqrt(work * setup.batch / _WORK_A_SHARD)))
+        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(sqrt(work * max(0, setup.batch - 24) / _WORK_A_SHARD)))
         self._shards = max(1, most) if setup.is_shared else 1
         self._work = work + 30 * self._layout.size / setup.batch
 
