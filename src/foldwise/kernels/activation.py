@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from foldwise.kernels.compilation import inlined, intrinsic, keep_loops_rolled, subroutine
-from foldwise.kernels.elementary import sigmoid, tanh
+from foldwise.kernels.elementary import exp, expm1, sigmoid_from, tanh_from
 from foldwise.kernels.memory import Pointer, emit_store, load, store
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.tiles import Matrix, Tile
@@ -70,11 +70,11 @@ class Rectify(NamedTuple):
 
 
 @inlined
-def _value_and_slope(activation: int, x: Vector) -> tuple[Vector, Vector]:
+def _value_and_slope(activation: int, x: Vector, exponential: Vector) -> tuple[Vector, Vector]:
     if activation == TANH:
-        value = tanh(x)
+        value = tanh_from(x, exponential)
         return value, fma(value, -value, 1)
-    gate = sigmoid(x)[0]
+    gate = sigmoid_from(x, exponential)
     value = x * gate
     return value, fma(value, 1 - gate, gate)
 
@@ -85,11 +85,15 @@ def activate_smoothly(
 ) -> None:
     """Apply tanh or SiLU and dropout in place, and leave the slopes of both together for `PassBack`."""
     keep_loops_rolled()
+    # The processor overlaps more turns of two short loops than of one long one.
+    for at in range(0, rows * values.stride, LANES):
+        below = -abs(load(values.start + at))
+        store(slopes + at, expm1(below + below) if activation == TANH else exp(below))
     for unit in range(0, units, LANES):
         salts = load(dropout.salts + unit)
         for row in range(rows):
             at = row * values.stride + unit
-            value, slope = _value_and_slope(activation, load(values.start + at))
+            value, slope = _value_and_slope(activation, load(values.start + at), load(slopes + at))
             if dropout.threshold != _NEVER:
                 value, slope = _drop(dropout, value, salts, row), _drop(dropout, slope, salts, row)
             store(values.start + at, value)

@@ -25,13 +25,12 @@ def _polynomial(single: Sequence[float], double: Sequence[float]) -> Callable[..
     @intrinsic
     def evaluate(typing: Any, x: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            power = arguments[0]
-            terms = [power.type(coefficient) for coefficient in (single if x.dtype == types.float32 else double)]
-            # Estrin's scheme joins terms in pairs. In Horner's, each step would wait for the one before.
-            while len(terms) > 1:
-                pairs = [emit_fma(builder, high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-                terms, power = pairs + terms[2 * len(pairs) :], builder.fmul(power, power)
-            return terms[0]
+            vector = arguments[0].type
+            *lower, highest = single if x.dtype == types.float32 else double
+            value = vector(highest)
+            for coefficient in reversed(lower):
+                value = emit_fma(builder, value, arguments[0], vector(coefficient))
+            return value
 
         return x(x), emit
 
@@ -100,6 +99,13 @@ def exp(x: Vector) -> Vector:
 
 
 @inlined
+def expm1(x: Vector) -> Vector:
+    """eˣ − 1 for x ≤ 0."""
+    power, rest = _exp_parts(x)
+    return fma(power, rest, power - 1)
+
+
+@inlined
 def _log_of_parts(exponent: Vector, excess: Vector) -> Vector:
     """ln(2ⁿ·(1 + excess)), where n is `exponent` and √½ ≤ 1 + excess < √2."""
     ratio = excess / (excess + 2)
@@ -125,11 +131,15 @@ def log1p(x: Vector) -> Vector:
 def sigmoid(x: Vector) -> tuple[Vector, Vector]:
     """1/(1 + e⁻ˣ), and the e^−|x| that it is made from."""
     decay = exp(-abs(x))
-    return where(x < 0, decay, splat(1, x)) / (decay + 1), decay
+    return sigmoid_from(x, decay), decay
 
 
 @inlined
-def tanh(x: Vector) -> Vector:
-    power, rest = _exp_parts(abs(x) * -2)
-    expm1 = fma(power, rest, power - 1)
-    return where(x < 0, expm1, -expm1) / (expm1 + 2)
+def sigmoid_from(x: Vector, decay: Vector) -> Vector:
+    return where(x < 0, decay, splat(1, x)) / (decay + 1)
+
+
+@inlined
+def tanh_from(x: Vector, fall: Vector) -> Vector:
+    """tanh x, where `fall` is `expm1` of −2|x|."""
+    return where(x < 0, fall, -fall) / (fall + 2)
