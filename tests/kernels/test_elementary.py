@@ -21,7 +21,7 @@ def _fill(out, values):
             elementary.log(x),
             elementary.log1p(x),
             elementary.sigmoid(x)[0],
-            elementary.tanh(x),
+            elementary.tanh_from(x, elementary.expm1(abs(x) * -2)),
         )
         for which, result in enumerate(results):
             store_some(address(out) + (which * values.size + at), values.size - at, result)

@@ -13,7 +13,9 @@ from foldwise.kernels.update import Rule
 LEARN, WATCH, STEP = range(3)
 ASIDE = 1
 _COUNTS = ("kind", "offset", "size", "counter", "batch", "ends_batch", "epoch", "position")
-ROUND = np.dtype([*((name, np.int64) for name in _COUNTS), ("rate", float), ("decay", float), ("padding", np.int64, 6)], align=True)
+ROUND = np.dtype(
+    [*((name, np.int64) for name in _COUNTS), ("rate", float), ("decay", float), ("padding", np.int64, 6)], align=True
+)
 """A round passes `size` rows from `offset` of the training or the validation examples, or takes a step."""
 SHARD = np.dtype([("loss", float), ("hits", float), ("is_behind", np.int64), ("padding", np.int64, 13)], align=True)
 """A shard's weighted sums from the last round. Both kinds of record are padded to cache lines of their own."""

@@ -35,7 +35,7 @@ class Design(NamedTuple):
 
 
 class EarlyStep(NamedTuple):
-    """When a chunk is a whole batch, dense weights take their step as their gradient is made, and it is never stored."""
+    """When a chunk is a whole batch, dense weights step as their gradient is made, which is then never stored."""
 
     first_layer: int
     """This and the later hidden layers do so."""

@@ -68,7 +68,10 @@ class Tile:
         builder = self._builder
         (start, down, across), (panel, stride) = (cgutils.unpack_tuple(builder, matrix) for matrix in (left, right))
         with cgutils.for_range(builder, depth) as step:
-            loaded, factors = self.read(panel, step.index, stride), builder.gep(start, [builder.mul(step.index, across)])
+            loaded, factors = (
+                self.read(panel, step.index, stride),
+                builder.gep(start, [builder.mul(step.index, across)]),
+            )
             for row, slots in zip(self.rows, self.sums, strict=True):
                 factor = emit_splat(builder, builder.load(builder.gep(factors, [builder.mul(row, down)])), self._lanes)
                 for slot, values in zip(slots, loaded, strict=True):

@@ -59,13 +59,16 @@ class Step(NamedTuple):
 
     def emit(self, builder: Any, tile: Tile) -> None:
         factors = [emit_splat(builder, factor, LANES) for factor in cgutils.unpack_tuple(builder, self.factors)]
-        with builder.if_else(builder.icmp_signed("==", self.method, self.method.type(ADAM))) as branches:
+        with builder.if_else(self._emit_is(builder, ADAM)) as branches:
             for branch, emit_change in zip(branches, (self._emit_adam, self._emit_momentum), strict=True):
                 with branch:
                     for row, slots in zip(tile.rows, tile.sums, strict=True):
                         places = (tile.places(start, row) for start in (tile.out, self.means, self.squares))
                         for slot, place, *moments in zip(slots, *places, strict=True):
-                            change, value = emit_change(builder, factors, builder.load(slot), moments), emit_load_vector(builder, place)
+                            change, value = (
+                                emit_change(builder, factors, builder.load(slot), moments),
+                                emit_load_vector(builder, place),
+                            )
                             builder.store(builder.fadd(emit_fma(builder, value, factors[1], value), change), slot)
 
     def _emit_adam(self, builder: Any, factors: list[Any], slope: Any, moments: list[Any]) -> Any:
@@ -82,9 +85,11 @@ class Step(NamedTuple):
         push, momentum = builder.fmul(slope, factors[0]), factors[2]
         velocity = emit_fma(builder, emit_load_vector(builder, moments[0]), momentum, push)
         emit_store(builder, moments[0], velocity)
-        looks_ahead = builder.icmp_signed("==", self.method, self.method.type(NESTEROV))
-        is_ahead = emit_splat(builder, looks_ahead, LANES)
-        return builder.select(is_ahead, emit_fma(builder, velocity, momentum, push), velocity)
+        looks_ahead = emit_splat(builder, self._emit_is(builder, NESTEROV), LANES)
+        return builder.select(looks_ahead, emit_fma(builder, velocity, momentum, push), velocity)
+
+    def _emit_is(self, builder: Any, method: int) -> Any:
+        return builder.icmp_signed("==", self.method, cgutils.intp_t(method))
 
 
 @inlined

@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 
 import foldwise as fw
 from foldwise.data.dataset import Dataset
-from foldwise.models.network import feed
-from foldwise.models.network import training as training_module
+from foldwise.models.network import feed, workload
 from foldwise.models.network.defaults import settle
 from foldwise.models.network.training import Training
 from tests.models.network import oracle
@@ -32,6 +31,8 @@ SHAPES = [
     (3, 65, (3, 65, 17), 3, 65),
     (67, 3, (), 65, 65),
     (200, 17, (128, 130), 3, 150),
+    (40, 6, (80, 200, 70), 3, 9),
+    (150, 530, (40, 520), 9, 130),
     (403, 5, (), 401, 150),
     (403, 5, (19,), 401, 150),
 ]
@@ -176,7 +177,7 @@ def test_look_ups_and_the_input_scale_equal_dense_ramps(hidden):
 def test_a_fit_cut_into_pieces_and_pickled_between_them_has_the_same_bits(monkeypatch):
     random = np.random.default_rng(3)
     X, y = random.normal(size=(1200, 4)), random.integers(3, size=1200)
-    monkeypatch.setattr(training_module, "_WORK_A_CALL", 1)
+    monkeypatch.setattr(workload, "_WORK_A_CALL", 1)
     network, training, samples = start("sparse", X, y, hidden=(20, 20), epochs=3, batch_size=600, patience=9)
     expected = network.fit(X, y).weights_
     pieces = 0
@@ -193,9 +194,9 @@ def test_a_fit_cut_into_pieces_and_pickled_between_them_has_the_same_bits(monkey
 def test_threads_change_no_bit_and_windows_only_rounding(monkeypatch, preprocess, batch_size):
     random = np.random.default_rng(4)
     X, y = random.normal(size=(1500, 9)), random.integers(3, size=1500)
-    monkeypatch.setattr(training_module, "_MOST_SHARDS", 3)
-    monkeypatch.setattr(training_module, "_WORK_A_SHARD", 1)
-    monkeypatch.setattr(training_module, "_WORK_A_THREAD", 0)
+    monkeypatch.setattr(workload, "_MOST_SHARDS", 3)
+    monkeypatch.setattr(workload, "_WORK_A_MEETING", 1)
+    monkeypatch.setattr(workload, "_WORK_A_THREAD", 0)
     network = fw.MLPClassifier((70, 40), epochs=6, batch_size=batch_size, preprocess=preprocess, keep="last")
 
     def fitted(n_jobs):
@@ -204,12 +205,47 @@ def test_threads_change_no_bit_and_windows_only_rounding(monkeypatch, preprocess
 
     alone = fitted(1)
     np.testing.assert_equal([fitted(2), fitted(5)], [alone, alone])
+    with monkeypatch.context() as patch:
+        patch.setattr(workload, "_MOST_REPLICATED", 0)
+        np.testing.assert_equal(fitted(3), alone)
     monkeypatch.setattr(feed, "_WHOLE_BYTES", 0)
     monkeypatch.setattr(feed, "_WINDOW_BYTES", 300 * 36 if preprocess is None else 300 * 180)
     windowed = fitted(1)
     np.testing.assert_equal(fitted(3), windowed)
     np.testing.assert_allclose(windowed[0], alone[0], atol=1e-5 if batch_size is None else 0)
     np.testing.assert_allclose(windowed[1], alone[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("preprocess", ["auto", None])
+@pytest.mark.parametrize("keep", ["best", "last"])
+@pytest.mark.parametrize("patience", [None, 2])
+@pytest.mark.parametrize("work_a_call", [1e6, 1e12])
+def test_validating_on_a_second_core_changes_no_bit(monkeypatch, preprocess, keep, patience, work_a_call):
+    """That core is an epoch behind, so a fit that runs out of patience has an epoch to take back."""
+    random = np.random.default_rng(6)
+    X, y = random.normal(size=(300, 3)), random.integers(3, size=300)
+    monkeypatch.setattr(workload, "_WORK_A_THREAD", 0)
+    monkeypatch.setattr(workload, "_WORK_A_CALL", work_a_call)
+    assert start("sparse", X, y, hidden=(20,), patience=2, validation_size=0.3)[1]._fit.replicas.shape[0] == 1
+    network = fw.MLPClassifier((20,), optimizer=fw.Adam(0.02), epochs=40, preprocess=preprocess, keep=keep)
+
+    def fitted(n_jobs):
+        network.set_params(n_jobs=n_jobs, patience=patience).fit(X[:200], y[:200], validation_data=(X[200:], y[200:]))
+        return network.weights_, network.biases_, network.history_, network.kept_epoch_
+
+    alone = fitted(1)
+    np.testing.assert_equal(fitted(2), alone)
+    best = np.argmin(network.history_["val_loss"]) + 1
+    assert len(network.history_["loss"]) == (best + patience if patience else 40) > best
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_validation_loss_that_overflows_names_its_own_epoch(monkeypatch, n_jobs):
+    monkeypatch.setattr(workload, "_WORK_A_THREAD", 0)
+    X = np.random.default_rng(7).normal(size=(80, 2))
+    network = fw.MLPRegressor((8,), init="he_uniform", epochs=5, preprocess=None, n_jobs=n_jobs)
+    with pytest.raises(fw.FitError, match="in epoch 1 "):
+        network.fit(X, X[:, 0], validation_data=(X * 1e30, X[:, 0]))
 
 
 def test_dropout_has_its_rate_and_units_fall_independently():

@@ -11,7 +11,7 @@ from foldwise.models.arguments import choice, number, seed_from, whole_number
 from foldwise.models.network.feed import Sample
 from foldwise.models.network.initial import INITS
 from foldwise.models.network.optimizers import Adam, Optimizer
-from foldwise.models.network.training import Setup
+from foldwise.models.network.setup import Setup
 
 # Recipes are stated for a table of up to this many training rows, and scaled from there.
 _ORDINARY_ROWS = 4000

@@ -17,11 +17,12 @@ from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
 from foldwise.models.network.defaults import default_optimizer, settle
 from foldwise.models.network.feed import Sample
+from foldwise.models.network.footing import Footing
 from foldwise.models.network.job import CHECKPOINTS, NetworkJob
 from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.network.resuming import Reach, chunk_setup, coding_of, made_ready, with_history
-from foldwise.models.network.training import Footing, Training
+from foldwise.models.network.training import Training
 from foldwise.models.unusual.profile import quick_profile
 from foldwise.progress import progress_bar
 

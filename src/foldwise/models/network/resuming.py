@@ -17,9 +17,10 @@ from foldwise.models.chunks import Seen
 from foldwise.models.model import Member
 from foldwise.models.network.defaults import shrinkage
 from foldwise.models.network.feed import Sample
+from foldwise.models.network.footing import Footing
 from foldwise.models.network.optimizers import Adam
 from foldwise.models.network.predictor import NetworkPredictor
-from foldwise.models.network.training import Footing, Setup
+from foldwise.models.network.setup import Setup
 from foldwise.models.unusual.profile import shown
 
 # With no end in sight there can be no cosine, so the default rate falls as 1/√steps once these have been taken.

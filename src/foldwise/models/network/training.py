@@ -1,110 +1,35 @@
 """One fit of a network, which can be advanced a little at a time."""
 
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from math import log, sqrt
-from threading import Thread
+from math import log
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats
-from foldwise.data.encoder import Encoder, Recipe
+from foldwise.arrays import Floats
+from foldwise.data.encoder import Encoder
 from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
-from foldwise.kernels import crew, descent
+from foldwise.kernels import descent
 from foldwise.kernels.activation import ACTIVATIONS
-from foldwise.kernels.descent import descend
 from foldwise.kernels.fit import PROGRESS, ROUND, SHARD, Fit, Plan, State
 from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.objective import LOSSES
-from foldwise.kernels.processor import aligned_zeros, whole_vectors
+from foldwise.kernels.processor import aligned_zeros
 from foldwise.models.model import Member
 from foldwise.models.network.feed import Feed, Sample, TargetScaling
+from foldwise.models.network.footing import Footing
 from foldwise.models.network.initial import initialise
-from foldwise.models.network.optimizers import Optimizer
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.network.ramps import ramp_means, ramp_runs
+from foldwise.models.network.setup import SCALE_GAIN, Setup, first_scale
+from foldwise.models.network.workload import Workload, descend_on_threads, replica_count
 from foldwise.threads import thread_count
 
-# Work is counted in multiply-adds. A call of the kernel takes some hundredths of a second, and then Ctrl-C is heard.
-_WORK_A_CALL = 4e9
-# Less than these does not repay a shard of a batch, or starting a thread.
-_WORK_A_SHARD, _ROWS_A_SHARD, _WORK_A_THREAD = float(os.environ.get('WS',3.5e5)), 16, 3e7
-_MOST_REPLICATED = int(os.environ.get('MR',2**18))
-_MOST_SHARDS = min(8, os.cpu_count() or 1)
 # The parameters, two moments, the best so far and the model that is kept; each shard adds two more.
 _COPIES_OF_PARAMETERS = 5
 # A fit that ends this many times worse than it began has diverged, even if its numbers are still finite.
 _BLOW_UP = 100
-# The input scales learn this many times faster than the weights.
-_SCALE_GAIN = 30.0
-# The first layer learns as fast as a layer with this many inputs would, however many it has.
-_REFERENCE_FAN_IN = 16
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A network's settings, checked, and with every "auto" settled for the table at hand."""
-
-    recipe: Recipe
-    hidden: tuple[int, ...]
-    activation: str
-    init: str
-    dropout: float
-    optimizer: Optimizer
-    epochs: int
-    batch: int
-    patience: int
-    keeps_best: bool
-    seed: int
-    is_shared: bool = True
-    """Whether its batches are cut into shards, so that several threads could work on it."""
-
-    @property
-    def learns_scale(self) -> bool:
-        return self.recipe.scaling == "robust"
-
-
-@dataclass(frozen=True, eq=False)
-class Footing:
-    """Where a training stood, for another to go on from."""
-
-    setup: Setup
-    encoder: Encoder
-    scaling: TargetScaling
-    ramp_means: Floats
-    vectors: Floats
-    """As rows: the parameters, and then the optimiser's two moments if they were kept."""
-    steps: int
-    moment_steps: int
-    """Fewer than `steps` if the moments were started again on the way."""
-
-    def widened(self, encoder: Encoder, places: Array) -> "Footing":
-        """For an encoder with more inputs, among which the old ones have `places`. A new one starts with no effect."""
-        inputs, widths = encoder.dense_width + encoder.sparse_width, (*self.setup.hidden, len(self.scaling.scales))
-        if inputs == len(places):
-            return replace(self, encoder=encoder)
-        old, new, means = Layout(len(places), widths), Layout(inputs, widths), np.zeros(inputs, np.float32)
-        means[places] = self.ramp_means
-        vectors = np.zeros((len(self.vectors), _parameter_count(self.setup, new, inputs)), np.float32)
-        vectors[0, new.size :][:inputs] = _first_scale(inputs) / _SCALE_GAIN
-        for before, after in zip(self.vectors, vectors, strict=True):
-            sources, targets = ([*form.weights(v), *form.biases(v)] for form, v in ((old, before), (new, after)))
-            for layer, (source, target) in enumerate(zip(sources, targets, strict=True)):
-                target[places if layer == 0 else ...] = source
-            if self.setup.learns_scale:
-                after[new.size + places] = before[old.size :][: len(places)]
-        return replace(self, encoder=encoder, ramp_means=means, vectors=vectors)
-
-
-def _parameter_count(setup: Setup, layout: Layout, inputs: int) -> int:
-    return layout.size + (whole_vectors(inputs) if setup.learns_scale else 0)
-
-
-def _first_scale(inputs: int) -> float:
-    return sqrt(_REFERENCE_FAN_IN / max(1, inputs))
 
 
 class Training:
@@ -119,11 +44,8 @@ class Training:
         self._scaling = TargetScaling.standardising(train) if is_scaled else TargetScaling.none(self.coding.outputs)
         self._ramp_means = ramp_means(self.encoder, train)
         self._status = descent.RUNNING
-
-        work = self._work_a_row(train)
-        most = min(_MOST_SHARDS, setup.batch // _ROWS_A_SHARD, int(sqrt(work * max(0, setup.batch - 24) / _WORK_A_SHARD)))
-        self._shards = max(1, most) if setup.is_shared else 1
-        self._work = work + 30 * self._layout.size / setup.batch
+        pairs = self.encoder.pairs_a_row(train.dataset.features)
+        self._workload = Workload(setup, self._layout, pairs, self.encoder.sparse_width)
 
         random = np.random.default_rng(setup.seed)
         self._state = self._first_state(train, random)
@@ -131,7 +53,7 @@ class Training:
         self._plan = Plan(
             loss=LOSSES[self.coding.loss],
             batch=setup.batch,
-            round_rows=max(256, 2 ** int(np.log2(_WORK_A_CALL / work))),
+            round_rows=self._workload.round_rows,
             validation_rows=0 if validation is None else len(validation.rows),
             dropout=setup.dropout,
             patience=setup.patience,
@@ -156,26 +78,21 @@ class Training:
         counts = self._earlier_steps + steps, self._plan.rule.earlier_steps + steps
         return Footing(self.setup, self.encoder, self._scaling, self._ramp_means, vectors, *counts)
 
-    def _work_a_row(self, train: Sample) -> float:
-        units = whole_vectors(self._layout.widths[0])
-        looked_up = 4 * self.encoder.pairs_a_row(train.dataset.features) - self.encoder.sparse_width
-        return max(0, 3 * (self._layout.size + looked_up * units)) + 100 * self.coding.outputs + 1000
-
     def _first_state(self, train: Sample, random: np.random.Generator) -> State:
-        setup, layout = self.setup, self._layout
-        size = _parameter_count(setup, layout, self._inputs)
-        needed = 4 * (_COPIES_OF_PARAMETERS + 2 * self._shards) * size + 32 * setup.epochs
+        setup, layout, shards = self.setup, self._layout, self._workload.shards
+        size = setup.parameter_count(layout, self._inputs)
+        needed = 4 * (_COPIES_OF_PARAMETERS + 2 * shards) * size + 32 * setup.epochs
         require_memory(needed, "This network", "Use fewer units or fewer epochs.")
         parameters = aligned_zeros(size)
         weights = layout.weights(parameters)
         initialise(weights, setup.init, random)
         if setup.learns_scale:
-            scale = _first_scale(self._inputs)
+            scale = first_scale(self._inputs)
             weights[0] /= scale
-            parameters[layout.size :][: self._inputs] = scale / _SCALE_GAIN
+            parameters[layout.size :][: self._inputs] = scale / SCALE_GAIN
         return State(
             parameters,
-            gradients=aligned_zeros(self._shards * size).reshape(self._shards, size),
+            gradients=aligned_zeros(shards * size).reshape(shards, size),
             moments=aligned_zeros(2 * size),
             best=aligned_zeros(size),
             order=random.permutation(train.rows) if setup.batch < len(train.rows) else train.rows.copy(),
@@ -201,16 +118,16 @@ class Training:
         self._feeds = [Feed(train, self._state.order, *encoding)]
         if validation is not None:
             self._feeds.append(Feed(validation, validation.rows.copy(), *encoding))
-        is_one_round = self._feeds[-1].is_whole and 0 < self._plan.validation_rows <= self._plan.round_rows
-        has_aside = is_one_round and self._shards == 1 and setup.is_shared
-        places, rows = self._shards + has_aside, -(-setup.batch // self._shards)
+        watched_rows = self._plan.validation_rows if self._feeds[-1].is_whole else 0
+        places = self._workload.shards + self._workload.has_aside(len(train.rows), watched_rows)
+        rows = -(-setup.batch // self._workload.shards)
         network = layout.network(ACTIVATIONS[setup.activation], rows, self.encoder.dense_width, self._salts, places)
         table = aligned_zeros(layout.first_size if setup.learns_scale else 0)
         examples, size = self._feeds[0].examples(0), len(self._state.parameters) + len(table)
-        replicas = (places - 1) * (size <= _MOST_REPLICATED)
+        replicas = replica_count(places, size)
         self._fit = Fit(
             network,
-            InputScale(ramp_runs(self.encoder), self._ramp_means, _SCALE_GAIN, layout.size, table),
+            InputScale(ramp_runs(self.encoder), self._ramp_means, SCALE_GAIN, layout.size, table),
             self._plan,
             self._state,
             train=examples,
@@ -228,9 +145,9 @@ class Training:
         """Train until `epochs` are done or patience runs out, yielding the share of the whole fit often."""
         until, threads = epochs * self._epoch_length, min(len(self._fit.shards), thread_count(n_jobs))
         while self._status == descent.RUNNING and self._visits < until:
-            stop = min(until, self._visits + max(1, int(threads * _WORK_A_CALL / self._work)), self._slide_window())
-            is_long = (stop - self._visits) * self._work > _WORK_A_THREAD
-            self._status = _descend_on_threads(self._fit, stop, threads if is_long else 1)
+            stop = min(until, self._visits + self._workload.visits_a_call(threads), self._slide_window())
+            is_long = self._workload.repays_threads(stop - self._visits)
+            self._status = descend_on_threads(self._fit, stop, threads if is_long else 1)
             yield self._visits / (self.setup.epochs * self._epoch_length)
         if self._status == descent.DIVERGED:
             raise self._diverged(self.epochs_done + 1)
@@ -258,7 +175,7 @@ class Training:
         weights = layout.weights(state.parameters)
         if self.setup.learns_scale:
             # With no visits to make, the kernel only brings the first layer's table up to date.
-            _descend_on_threads(self._fit._replace(state=state), 0, 1)
+            descend_on_threads(self._fit._replace(state=state), 0, 1)
             weights[0] = self._fit.inputs.table.reshape(self._inputs, -1)[:, : layout.widths[0]]
         copies, biases = tuple(map(np.copy, weights)), tuple(map(np.copy, layout.biases(state.parameters)))
         offsets, scales = self._scaling.offsets, self._scaling.scales
@@ -292,14 +209,3 @@ class Training:
             f"Training diverged in epoch {epoch} at a learning rate of {self._plan.rule.rate:g}. "
             f"Try a rate ten times lower{plain}."
         )
-
-
-def _descend_on_threads(fit: Fit, until: int, threads: int) -> int:
-    board = crew.new_board(len(fit.shards))
-    helpers = [Thread(target=descend, args=(fit, board, number, 0)) for number in range(1, threads)]
-    try:
-        for helper in helpers:
-            helper.start()
-        return descend(fit if helpers else fit._replace(replicas=fit.replicas[:0]), board, 0, until)
-    finally:
-        crew.dismiss(board)
