@@ -14,6 +14,7 @@ from foldwise.kernels.fit import ASIDE, LEARN, STEP, WATCH, Fit
 from foldwise.kernels.memory import Pointer, address
 from foldwise.kernels.processor import FLUSH_DENORMALS, swap_float_mode
 from foldwise.kernels.randomness import shuffle
+from foldwise.kernels.reference import reference
 from foldwise.kernels.replicas import catch_up, copy, replicate
 from foldwise.kernels.shards import do_shard
 from foldwise.kernels.streaming import prefetch
@@ -30,8 +31,8 @@ _SHUFFLE_STREAM = 2**62
 @kernel
 def descend(fit: Fit, board: Array, thread: int, until: int) -> int:
     """On thread 0, train until a round reaches `until` visits, and return a status. Others help until dismissed."""
-    callers_mode = swap_float_mode(FLUSH_DENORMALS)
-    status = _lead(fit, board, until) if thread == 0 else _help(fit, board, thread)
+    callers_mode, shared = swap_float_mode(FLUSH_DENORMALS), reference(fit)
+    status = _lead(shared, board, until) if thread == 0 else _help(shared, board, thread)
     swap_float_mode(callers_mode)
     return status
 
