@@ -1,12 +1,14 @@
 """Spreading fixed blocks of work over threads, with the same bits for any number of them."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import count
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -18,6 +20,7 @@ Outcome = TypeVar("Outcome")
 
 _cores_are_busy = ContextVar("cores_are_busy", default=False)
 _cores = cache(cpu_count)
+_MOST_HELPERS = 1024
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -39,21 +42,55 @@ def as_worker() -> Iterator[None]:
         _cores_are_busy.reset(token)
 
 
+class _Team(Generic[Block, Outcome]):
+    """Blocks that threads claim in order, until they are done or one has failed."""
+
+    def __init__(self, work: Callable[[Block], Outcome], blocks: Sequence[Block]) -> None:
+        self._work, self._blocks, self._claims = work, blocks, count()
+        self.outcomes: dict[int, Outcome] = {}
+        self.errors: dict[int, BaseException] = {}
+
+    def take_part(self) -> None:
+        place = -1
+        try:
+            with as_worker():
+                while not self.errors and (place := next(self._claims)) < len(self._blocks):
+                    self.outcomes[place] = self._work(self._blocks[place])
+        except BaseException as error:
+            self.errors[place if isinstance(error, Exception) else -1] = error
+
+
 def map_blocks(work: Callable[[Block], Outcome], blocks: Sequence[Block], n_jobs: int | None) -> list[Outcome]:
     """`work` on every block, in order. Cut the blocks without regard to `n_jobs`, and keep each brief."""
     threads = min(thread_count(n_jobs), len(blocks))
     if threads <= 1:
         return [work(block) for block in blocks]
-    # A pool that outlived the call would be left without its threads in a forked child.
-    with ThreadPoolExecutor(threads, initializer=_cores_are_busy.set, initargs=(True,)) as pool:
-        return list(pool.map(work, blocks))
+    team = _Team(work, blocks)
+    helping = [helpers().submit(team.take_part) for _ in range(threads - 1)]
+    team.take_part()
+    for helper in helping:
+        if not helper.cancel():
+            helper.result()
+    if team.errors:
+        raise team.errors[min(team.errors)]
+    return [team.outcomes[place] for place in range(len(blocks))]
 
 
 @cache
-def _blas() -> Any:
+def helpers() -> ThreadPoolExecutor:
+    """Threads that wait between calls, since starting one takes longer than many a call. They start as needed."""
+    return ThreadPoolExecutor(_MOST_HELPERS, "foldwise")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=helpers.cache_clear)  # A forked child has none of the threads.
+
+
+@cache
+def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  The controller sees only the libraries that are already loaded.
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _OneBlasThread:
@@ -69,14 +106,17 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
+                self._counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
+                for library, _ in self._counts:
+                    library.set_num_threads(1)
             self._holders += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                self._limit.restore_original_limits()
+                for library, threads in self._counts:
+                    library.set_num_threads(threads)
 
 
 one_blas_thread = _OneBlasThread()

@@ -1,7 +1,6 @@
 """What foldwise's estimators share: scikit-learn's conventions around one fitted `Model`."""
 
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from typing import Any, Self
 
@@ -19,7 +18,7 @@ from foldwise.models.chunks import Seen, cannot_continue
 from foldwise.models.jobs import Assignment, Job, Settings
 from foldwise.models.model import Member, Model
 from foldwise.models.unusual.profile import quick_profile
-from foldwise.threads import one_blas_thread, thread_count
+from foldwise.threads import helpers, one_blas_thread, thread_count
 
 _CELLS_FOR_A_THREAD = 2**21
 
@@ -55,13 +54,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self.fit_dataset(dataset, dataset.rows)
 
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
-        is_large = dataset.features.numbers.size > _CELLS_FOR_A_THREAD
         with one_blas_thread:
-            if is_large and thread_count(self._threads) > 1:
+            if dataset.features.numbers.size > _CELLS_FOR_A_THREAD and thread_count(self._threads) > 1:
                 # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
-                with ThreadPoolExecutor(1) as pool:
-                    pending = pool.submit(quick_profile, dataset, rows)
-                    member, profile = self._fit_to_keep(dataset, rows), pending.result()
+                pending = helpers().submit(quick_profile, dataset, rows)
+                member, profile = self._fit_to_keep(dataset, rows), pending.result()
             else:
                 member, profile = self._fit_to_keep(dataset, rows), quick_profile(dataset, rows)
         self.model_, self._seen = Model.of_one(member, dataset, profile), Seen.of(dataset, rows, profile)
