@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ from foldwise.storage.records import build, describe
 FORMAT_VERSION = 1
 # safetensors writes several metadata keys in no fixed order, so everything goes under one.
 _KEY = "foldwise"
-# The arrays, and their bytes while the checksum is taken.
+# The file's pages, and the arrays that are made of them.
 _COPIES = 2
+_type_name = cache(lambda dtype: dtype.name)  # NumPy works it out anew each time.
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -103,6 +105,6 @@ def _check_coding(coding: TargetCoding) -> None:
 def _checksum(contents: dict[str, Any], arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(json.dumps(contents).encode())
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
-        digest.update(array.tobytes())
+        digest.update(f"{name} {_type_name(array.dtype)} {list(array.shape)}".encode())
+        digest.update(array.data)
     return digest.hexdigest()

@@ -1,6 +1,7 @@
 """A model as JSON and named arrays, and back. Only the types listed here can be built, so loading runs no code."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import cache
 from inspect import signature
 from types import UnionType
@@ -62,15 +63,21 @@ _TYPES: dict[str, type] = {
     "SGD": SGD,
     "Adam": Adam,
 }
+_PLAIN = frozenset({type(None), bool, int, float, str})
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
 def describe(value: Any, arrays: dict[str, Array]) -> Any:
     """`value` as JSON. Its numeric arrays are added to `arrays` and referred to by name."""
     match value:
+        case _ if type(value) in _PLAIN:
+            return value
+        case _ if (name := _NAMES.get(type(value))) is not None:
+            fields = {field: describe(getattr(value, field), arrays) for field in _field_tests(name)}
+            return {"type": name, "fields": fields}
         case np.generic() if value.dtype.kind in "biufU":
             return value.item()
-        case None | bool() | int() | float() | str():
+        case int() | float() | str():
             return value
         case tuple():
             return [describe(item, arrays) for item in value]
@@ -86,23 +93,21 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
             return {"labels": describe(tuple(value), arrays), "as_objects": value.dtype.kind == "O"}
         case np.random.RandomState() | np.random.Generator():
             return None
-    if type(value) not in _NAMES:
-        raise InputError(
-            f"A model that holds a {type(getattr(value, 'estimator', value)).__name__} cannot be saved, because the "
-            "file holds no code. Only foldwise's own estimators and blends, with text or numbers as labels, can be."
-        )
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    else:
-        fields = value.get_params(deep=False)
-    return {"type": _NAMES[type(value)], "fields": {name: describe(item, arrays) for name, item in fields.items()}}
+    raise InputError(
+        f"A model that holds a {type(getattr(value, 'estimator', value)).__name__} cannot be saved, because the "
+        "file holds no code. Only foldwise's own estimators and blends, with text or numbers as labels, can be."
+    )
 
 
 def build(description: Any, arrays: dict[str, Array]) -> Any:
     """The inverse of `describe`."""
     match description:
+        case _ if type(description) in _PLAIN:
+            return description
         case list():
-            return tuple(build(item, arrays) for item in description)
+            return tuple([build(item, arrays) for item in description])
+        case {"type": name, "fields": fields}:
+            return _record(name, {field: build(item, arrays) for field, item in fields.items()})
         case {"list": items}:
             return list(build(items, arrays))
         case {"dict": items}:
@@ -111,36 +116,39 @@ def build(description: Any, arrays: dict[str, Array]) -> Any:
             return arrays[name]
         case {"labels": labels, "as_objects": as_objects}:
             return np.array(labels, object if as_objects else str)
-        case {"type": name, "fields": fields}:
-            return _record(name, {field: build(item, arrays) for field, item in fields.items()})
     return description
 
 
 def _record(name: str, fields: dict[str, Any]) -> Any:
-    if name not in _TYPES or not fields.keys() <= signature(_TYPES[name]).parameters.keys():
+    if name not in _TYPES or not fields.keys() <= (tests := _field_tests(name)).keys():
         raise InputError(f'It holds a "{name}" of a kind that this foldwise does not know. Upgrade to open it.')
+    for field, value in fields.items():
+        if not tests[field](value):
+            raise InputError(f'The "{field}" of its {name} is not what foldwise writes.')
+    return _TYPES[name](**fields)
+
+
+@cache
+def _field_tests(name: str) -> dict[str, Callable[[Any], bool]]:
+    """What a type is built from. An estimator checks its own arguments when it is fitted."""
     kind = _TYPES[name]
-    if dataclasses.is_dataclass(kind):
-        for field, value in fields.items():
-            if not _suits(value, _annotations(kind)[field]):
-                raise InputError(f'The "{field}" of its {name} is not what foldwise writes.')
-    return kind(**fields)
+    annotations = get_type_hints(kind) if dataclasses.is_dataclass(kind) else {}
+    return {field: _test_for(annotations.get(field, Any)) for field in signature(kind).parameters}
 
 
-_annotations = cache(get_type_hints)
-
-
-def _suits(value: Any, annotation: Any) -> bool:
+def _test_for(annotation: Any) -> Callable[[Any], bool]:
     """Whether a field has the type that its record declares. A protocol is left to the model's own check."""
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin in (Union, UnionType):
-        return any(_suits(value, choice) for choice in arguments)
+        choices = list(map(_test_for, arguments))
+        return lambda value: any(suits(value) for suits in choices)
     if origin is Literal:
-        return isinstance(value, str) and value in arguments
+        return lambda value: isinstance(value, str) and value in arguments
     if origin is tuple and arguments[1:] == (...,):
-        return isinstance(value, tuple) and all(_suits(item, arguments[0]) for item in value)
+        suits = _test_for(arguments[0])
+        return lambda value: isinstance(value, tuple) and all(map(suits, value))
     if origin is np.ndarray and annotation == Floats:
-        return isinstance(value, np.ndarray) and value.dtype.char in "fd"
-    if origin is float:
-        return isinstance(value, int | float)
-    return origin is Any or getattr(origin, "_is_protocol", False) or isinstance(value, origin)
+        return lambda value: isinstance(value, np.ndarray) and value.dtype.char in "fd"
+    is_open = origin is Any or getattr(origin, "_is_protocol", False)
+    kinds = object if is_open else (int, float) if origin is float else origin
+    return lambda value: isinstance(value, kinds)
