@@ -28,17 +28,6 @@ X = RANDOM.normal(size=(600, 4))
 Y = X[:, 0] * X[:, 1] + X[:, 2] + RANDOM.normal(size=600)
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    settings = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **settings) as cluster:
-        yield cluster
-
-
 @pytest.fixture
 def client(cluster):
     with distributed.Client(cluster) as client:

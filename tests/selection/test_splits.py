@@ -6,7 +6,7 @@ from sklearn import model_selection as sk
 
 import foldwise as fw
 from foldwise.data.dataset import Dataset
-from foldwise.data.target import code_classes
+from foldwise.data.target import code_classes, code_numbers
 from foldwise.selection.splits import make_folds
 
 ROWS = 120
@@ -113,3 +113,15 @@ def test_under_time_order_a_model_is_scored_only_on_later_rows(cv, groups):
 def test_folds_that_would_mislead_are_refused(cv, roles, message):
     with pytest.raises(fw.InputError, match=message):
         folds_of(cv, **roles)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_numbered_folds_are_those_of_scikit_learn(seed):
+    random = np.random.default_rng(seed)
+    count, sizes = int(random.integers(2, 8)), random.integers(7, 40, random.integers(2, 6))
+    labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    inputs = random.normal(size=(len(labels), 1))
+    for coding, splitter in ((code_classes(labels), sk.StratifiedKFold), (code_numbers(labels), sk.KFold)):
+        expected = splitter(count, shuffle=True, random_state=seed).split(inputs, labels)
+        for fold, (_, test) in zip(make_folds(count, Dataset.of(inputs, labels, coding), seed), expected, strict=True):
+            np.testing.assert_array_equal(fold.test, test)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,11 @@ class Dataset:
     def facts(self) -> RowFacts:
         return RowFacts(self.coding.class_numbers(self.targets), self.groups, self.times)
 
-    def encoder(self, recipe: Recipe, rows: Rows) -> Encoder:
+    def encoder(self, recipe: Recipe, rows: Rows, n_jobs: int | None = None) -> Encoder:
         """The encoder that `recipe` learns from `rows` alone, shared by every candidate that asks for it."""
-        key = (recipe, b"" if rows is self.rows else blake2b(rows.tobytes()).digest())
+        key = (recipe, b"" if rows is self.rows else sha256(rows.astype(np.min_scalar_type(len(self))).data).digest())
         if (encoder := self._encoders.get(key)) is None:
-            encoder = fit_encoder(recipe, self.schema, self.features, rows, self.weights)
+            encoder = fit_encoder(recipe, self.schema, self.features, rows, self.weights, n_jobs)
             if len(self._encoders) >= _ENCODERS_KEPT:
                 self._encoders.clear()
             self._encoders[key] = encoder

@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, as_slice
+from foldwise.arrays import Array, Floats, Rows, as_slice, read_only, take_rows
 from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
 from foldwise.data.sparse import SparseRows
 from foldwise.errors import InputError
 from foldwise.kernels.pairs import Slots, encode_rows
 from foldwise.kernels.propagation import Design
+from foldwise.kernels.standardising import fill_gaps
 
 MAX_LEVELS = 256
 """The cap on a category's levels wherever foldwise chooses the recipe."""
@@ -68,20 +69,19 @@ class Encoder:
         """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
         if features.sparse is not None:
             return self._pass_through(features.sparse, rows, dtype)
-        numbers = features.numbers[rows] if isinstance(rows, slice) else features.numbers.take(rows, axis=0)
-        is_scaled = self.recipe.scaling != "none"
+        numbers, is_scaled = take_rows(features.numbers, rows), self.recipe.scaling != "none"
         if is_scaled:
             dense = np.empty(numbers.shape, np.float32)
+        elif features.is_complete:
+            dense = _for_kernel(numbers, dtype)
         else:
-            dense = _for_kernel(
-                numbers if features.is_complete else np.where(numbers == numbers, numbers, self.centres), dtype
-            )
+            fill_gaps(read_only(numbers), self._slots.centres, dense := np.empty(numbers.shape, dtype))
         starts = np.zeros(len(numbers) + 1, np.int64)
         if not (is_scaled or self.sparse_width):
             return Design(dense, starts, _NO_INDICES, _NO_VALUES)
         room = len(numbers) * self._most_pairs
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        codes = _for_kernel(with_calendar(features.codes[rows], numbers, self.dates), np.int32)
+        codes = _for_kernel(with_calendar(take_rows(features.codes, rows), numbers, self.dates), np.int32)
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
         below = np.empty(self.dense_width, np.int64)
         count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, below)

@@ -1,43 +1,45 @@
 """Learning an encoder from a fold's training rows, and from nothing else."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, as_slice
 from foldwise.data.encoder import Encoder, Recipe, calendar_dates, count_codes, with_calendar
+from foldwise.data.moments import measure, unscaled
 from foldwise.data.schema import Features, Schema
 from foldwise.data.sparse import column_moments, column_peaks
+from foldwise.kernels.standardising import Standardised
 
 # Quantiles of more rows than this would hardly differ, and would need a sorted copy of them all.
 _ROWS_FOR_QUANTILES = 30_000
-_BLOCK_CELLS = 2**18
 
 
-def fit_encoder(recipe: Recipe, schema: Schema, features: Features, rows: Rows, weights: Floats) -> Encoder:
+def fit_encoder(
+    recipe: Recipe, schema: Schema, features: Features, rows: Rows, weights: Floats, n_jobs: int | None = None
+) -> Encoder:
     """A row with no weight teaches nothing."""
-    rows = rows[weights[rows] > 0]
+    rows = rows if weights.all() else rows[weights[rows] > 0]
+    table, width = unscaled(features.numbers, rows), features.numbers.shape[1]
+    moments = measure(table, weights, n_jobs)
     is_ranked = recipe.bins or recipe.scaling == "robust"
     ordered = _sorted_columns(features.numbers[scattered(rows, _ROWS_FOR_QUANTILES)]) if is_ranked else []
     if recipe.scaling == "robust":
         centres, scales = np.array([_median_and_spread(column) for column in ordered]).reshape(-1, 2).T.copy()
     else:
-        centres = _means(features, rows, weights)
-        scales = _spreads(features, rows, weights, centres) if recipe.scaling == "standard" else np.ones(len(centres))
+        centres = (moments.distances / np.where(moments.present > 0, moments.present, 1))[:width]
+        scales = _spreads(table, weights, centres, n_jobs) if recipe.scaling == "standard" else np.ones(len(centres))
 
     knots = [_knots(column, recipe.bins) for column in ordered] if recipe.bins else []
     knot_counts = np.array([len(column) for column in knots], np.int64) if knots else np.zeros(len(centres), np.int64)
-    has_gaps = np.zeros(len(centres), bool)
-    for numbers, _ in () if features.is_complete else _blocks(features, rows, weights):
-        has_gaps |= np.isnan(numbers).any(axis=0)
+    has_gaps = moments.absent[:width] > 0
     missing_slots = np.where(has_gaps, knot_counts.sum() + np.cumsum(has_gaps) - 1, -1)
 
     taken, level_slots = int(knot_counts.sum() + has_gaps.sum()), [np.empty(0, np.int64)]
     dates = calendar_dates(recipe, schema)
     code_counts = count_codes(schema, dates)
     every_code = with_calendar(features.codes, features.numbers, dates)
+    place = as_slice(rows)
     for codes, size in zip(every_code.T, code_counts, strict=True):
-        slots = _level_slots(np.bincount(codes[rows], minlength=size), recipe.max_levels)
+        slots = _level_slots(np.bincount(codes[place], minlength=size), recipe.max_levels)
         level_slots.append(np.where(slots < 0, -1, taken + slots))
         taken += slots.max() + 1
     all_knots, all_levels = np.concatenate([np.empty(0), *knots]), np.concatenate(level_slots)
@@ -66,34 +68,10 @@ def scattered(rows: Rows, most: int) -> Rows:
     return rows[np.sort((np.arange(most) * 0.6180339887498949 % 1 * len(rows)).astype(np.intp))]
 
 
-def _blocks(features: Features, rows: Rows, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """The rows' numbers and weights, a cacheful at a time."""
-    is_whole = len(rows) == len(features) and bool((rows == np.arange(len(rows))).all())
-    step = max(1, _BLOCK_CELLS // max(1, features.numbers.shape[1]))
-    for start in range(0, len(rows), step):
-        chosen = slice(start, start + step) if is_whole else rows[start : start + step]
-        yield features.numbers[chosen], weights[chosen]
-
-
-def _means(features: Features, rows: Rows, weights: Floats) -> Floats:
-    sums, present = np.zeros((2, features.numbers.shape[1]))
-    for numbers, shares in _blocks(features, rows, weights):
-        if features.is_complete:
-            present += shares.sum()
-        else:
-            present += np.einsum("r,rc->c", shares, numbers == numbers)
-            numbers = np.nan_to_num(numbers)
-        sums += np.einsum("r,rc->c", shares, numbers)
-    means: Floats = sums / np.where(present > 0, present, 1)
-    return means
-
-
-def _spreads(features: Features, rows: Rows, weights: Floats, means: Floats) -> Floats:
-    squares = np.zeros(len(means))
-    for numbers, shares in _blocks(features, rows, weights):
-        deviations = np.nan_to_num(numbers - means, copy=False)
-        squares += np.einsum("r,rc,rc->c", shares, deviations, deviations)
-    spreads = np.sqrt(squares / weights[rows].sum())
+def _spreads(table: Standardised, weights: Floats, means: Floats, n_jobs: int | None) -> Floats:
+    table.centres[: len(means)] = means
+    moments = measure(table, weights, n_jobs)
+    spreads = np.sqrt(moments.squares[: len(means)] / (moments.present[:1] + moments.absent[:1]))
     # A constant column's spread is only the rounding of its mean.
     return np.where(spreads > 1e-13 * abs(means), spreads, np.inf)
 

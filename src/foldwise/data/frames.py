@@ -1,22 +1,37 @@
 """Whatever table the user holds in memory, as a Polars frame or a plain array."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
-from narwhals import Series
-from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_dataframe
+from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_dataframe, is_pandas_series
 from narwhals.exceptions import DuplicateError
 
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
 
+_KINDS: dict[type, str | None] = {}
+# Up to this many cells of text are quicker to go through than to number.
+_FEW_CELLS = 1000
+_PLAIN_NUMBERS = frozenset(
+    {pl.Float64, pl.Float32, *(getattr(pl, f"{kind}{8 << size}") for kind in ("Int", "UInt") for size in range(4))}
+)
+
 
 def is_frame(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and is_into_dataframe(data)
+    return _kind_of(data) == "frame"
+
+
+def _kind_of(data: Any) -> str | None:
+    """Asking Narwhals takes longer than predicting a row, so it is asked once for each type."""
+    if (kind := type(data)) not in _KINDS:
+        is_column = not isinstance(data, np.ndarray) and is_into_series(data)
+        is_table = not isinstance(data, np.ndarray) and is_into_dataframe(data)
+        _KINDS[kind] = "frame" if is_table else "series" if is_column else None
+    return _KINDS[kind]
 
 
 def is_sparse(data: Any) -> bool:
@@ -27,7 +42,13 @@ def has_names(data: Any) -> bool:
     """Whether `data` is records, or a frame whose columns have names and not just numbers."""
     if isinstance(data, pl.DataFrame) or _records(data) is not None:
         return True
-    return is_frame(data) and any(isinstance(name, str) for name in _wrapped(data).columns)
+    return is_frame(data) and any(isinstance(name, str) for name in _names(data))
+
+
+def _names(frame: Any) -> list[Any]:
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns
+    return frame.columns.tolist() if is_pandas_dataframe(frame) else _wrapped(frame).columns
 
 
 def _records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
@@ -54,6 +75,8 @@ def declared_categories(data: Any) -> list[str]:
     """The columns that the user has given a categorical type, which are labels whatever they look like."""
     if not is_frame(data):
         return []
+    if is_pandas_dataframe(data):
+        return [str(name) for name, dtype in data.dtypes.items() if dtype.type.__name__ == "CategoricalDtypeType"]
     return [str(name) for name, dtype in _wrapped(data).schema.items() if dtype in (nw.Categorical, nw.Enum)]
 
 
@@ -64,7 +87,39 @@ def as_frame(data: Any) -> pl.DataFrame:
     if records := _records(data):
         names = dict.fromkeys(name for record in records for name in record)
         return pl.DataFrame([_from_objects(str(name), [record.get(name) for record in records]) for name in names])
+    if is_pandas_dataframe(data) and data.columns.is_unique:
+        return pl.DataFrame([_as_series(column) for _, column in data.items()])
     return pl.DataFrame([_as_series(column) for column in _wrapped(data).iter_columns()])
+
+
+def number_columns(data: Any) -> tuple[list[str], Array | list[Array]] | None:
+    """The names and the columns of a frame that holds nothing but plain numbers, which need no reading."""
+    if isinstance(data, pl.DataFrame) and data.width and all(map(is_plain_number, data.dtypes)):
+        return data.columns, [series.to_numpy() for series in data.get_columns()]
+    if (
+        is_pandas_dataframe(data)
+        and data.size
+        and data.columns.is_unique
+        and all(map(_is_numpy_number, data.dtypes.tolist()))
+    ):
+        return list(map(str, data.columns.tolist())), data.to_numpy().T
+    return None
+
+
+def float_columns(data: Any) -> Iterator[Array]:
+    """Those of a pandas or Polars frame, with NaN where they are missing."""
+    if isinstance(data, pl.DataFrame):
+        yield from (series.to_numpy() for series in data.get_columns() if series.dtype.is_float())
+    elif is_pandas_dataframe(data):
+        yield from (c.to_numpy() for _, c in data.items() if _is_numpy_number(c.dtype) and c.dtype.kind == "f")
+
+
+def is_plain_number(dtype: pl.DataType) -> bool:
+    return type(dtype) in _PLAIN_NUMBERS
+
+
+def _is_numpy_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def _wrapped(data: Any) -> nw.DataFrame[Any]:
@@ -75,17 +130,52 @@ def _wrapped(data: Any) -> nw.DataFrame[Any]:
     return frame
 
 
-def _as_series(column: Series[Any]) -> pl.Series:
+def _as_series(given: Any) -> pl.Series:
     """Column by column, because Polars' own conversion from pandas needs PyArrow."""
-    name = str(column.name)
+    if isinstance(given, pl.Series):
+        return given
+    if is_pandas_series(given) and _is_numpy_number(given.dtype):
+        return pl.Series(str(given.name), given.to_numpy(), nan_to_null=given.dtype.kind == "f")
+    if is_pandas_series(given) and (numbered := _numbered_by_pandas(given)):
+        return pl.Series(str(given.name), [*numbered[0], None], pl.String).gather(numbered[1])
+    column = nw.from_native(given, series_only=True)
     if isinstance(native := column.to_native(), pl.Series):
         return native
+    name = str(column.name)
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         values = column.to_numpy()
         if values.dtype.kind in "iuf" or (values.dtype.kind in "mM" and column.dtype == nw.Date):
             return pl.Series(name, values, nan_to_null=values.dtype.kind == "f")
     missing = column.is_null().to_list()
     return _from_objects(name, [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)])
+
+
+def _numbered_by_pandas(column: Any) -> tuple[list[str], Array] | None:
+    """If it holds only text: its distinct labels, and each row's place among them, or −1 where it is missing."""
+    if column.dtype.kind != "O":
+        return None
+    try:
+        places, distinct = column.array.factorize()
+    except (TypeError, NotImplementedError):  # It holds lists or other things that have no hash.
+        return None
+    labels = distinct.tolist()
+    return (labels, places) if set(map(type, labels)) == {str} else None
+
+
+def numbered_labels(values: Any) -> tuple[Array, Array] | None:
+    """For a long series of text with no gaps: its sorted labels and each row's place among them.
+
+    This makes no Python string for each row.
+    """
+    if isinstance(values, pl.Series) and len(values) > _FEW_CELLS and not values.has_nulls():
+        if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return None
+        labels = sorted(values.unique().to_list())
+        return np.array(labels, object), values.cast(pl.Enum(labels)).to_physical().to_numpy()
+    if is_pandas_series(values) and (numbered := _numbered_by_pandas(values)) and numbered[1].min() >= 0:
+        distinct, ranks = np.unique(np.array(numbered[0], object), return_inverse=True)
+        return distinct, ranks[numbered[1]]
+    return None
 
 
 def _from_objects(name: str, cells: list[Any]) -> pl.Series:
@@ -138,14 +228,15 @@ def as_array(values: Any) -> Array:
     """A column, or several, as an array. A missing value becomes NaN or None."""
     if is_frame(values):
         return as_frame(values).to_numpy()
-    if not isinstance(values, np.ndarray) and is_into_series(values):
-        return _as_series(nw.from_native(values, series_only=True)).to_numpy()
-    return np.asarray(values)
+    if _kind_of(values) != "series" or (is_pandas_series(values) and _is_numpy_number(values.dtype)):
+        return np.asarray(values)
+    numbered = numbered_labels(values)
+    return _as_series(values).to_numpy() if numbered is None else np.asarray(numbered[0][numbered[1]])
 
 
 def column_names(values: Any) -> tuple[str, ...]:
     """The names of a frame's columns or of a series, if it has any."""
     if has_names(values):
-        return tuple(str(name) for name in _wrapped(values).columns)
+        return tuple(map(str, _names(values)))
     name = getattr(values, "name", None)
     return (name,) if isinstance(name, str) and name else ()

@@ -5,6 +5,7 @@ agree far more often than their columns would by chance, and only in sets that a
 """
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,13 +14,14 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
-from foldwise.data.frames import as_frame, is_frame, is_sparse
+from foldwise.data.frames import as_frame, float_columns, is_frame, is_sparse
 from foldwise.data.row_hashes import RowValues, pair_count, set_sizes
 from foldwise.data.sparse import band_sums, sound_rows
 
 # Correlated columns alone make rows agree two or three times as often as independent ones.
 _TIMES_CHANCE = 4
 _LARGEST_SHARE = 0.04
+_PROBED_COLUMNS = 3
 # Specimens are worth a note when this share of the distinct rows belongs to one, and there are this many.
 _SPECIMEN_SHARE, _FEWEST_SPECIMENS = 0.3, 10
 
@@ -43,6 +45,8 @@ def find_copies(inputs: RowValues, targets: Floats) -> Array | None:
 
 def copies_as_given(X: Any, targets: Array) -> Array | None:
     """`find_copies` for inputs that have no schema. Those that are not a plain table are not looked into."""
+    if _differ_plainly(X):
+        return None
     if is_frame(X):
         frame = as_frame(X)
         if not frame.width or any(series.dtype.is_nested() or series.dtype == pl.Object for series in frame):
@@ -53,6 +57,22 @@ def copies_as_given(X: Any, targets: Array) -> Array | None:
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         return None
     return find_copies(RowValues((np.asarray(X),)), targets)
+
+
+def _differ_plainly(X: Any) -> bool:
+    """Whether a few of the columns are measurements that tell every row apart, so the rest need no look."""
+    if isinstance(X, np.ndarray):
+        columns = list(X.T[:_PROBED_COLUMNS]) if X.ndim == 2 and X.dtype.kind == "f" else []
+    else:
+        columns = list(islice(float_columns(X), _PROBED_COLUMNS))
+    if not columns:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        mixture = sum(
+            np.where(column == column, column, 0) * np.sqrt(place + 2) for place, column in enumerate(columns)
+        )
+    ordered = np.sort(mixture)
+    return bool((ordered[1:] > ordered[:-1]).all())
 
 
 def with_copies_together(dataset: Dataset, cv: Any) -> Dataset:

@@ -9,17 +9,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Floats, Rows
 from foldwise.data.column import Column as Column
 from foldwise.data.features import FIRST_LEVEL as FIRST_LEVEL
 from foldwise.data.features import MISSING as MISSING
 from foldwise.data.features import UNSEEN as UNSEEN
 from foldwise.data.features import Features as Features
-from foldwise.data.frames import as_column, as_table, declared_categories, has_names, is_sparse, only_record
+from foldwise.data.frame_features import frame_features, side_by_side
+from foldwise.data.frames import (
+    as_column,
+    as_table,
+    declared_categories,
+    has_names,
+    is_frame,
+    is_plain_number,
+    is_sparse,
+    number_columns,
+    only_record,
+)
 from foldwise.data.limits import require_columns, require_memory, require_sparse_columns
 from foldwise.data.reading.cells import Cells, listed, quoted
-from foldwise.data.reading.conform import conform_columns
-from foldwise.data.reading.labels import as_text, positions
+from foldwise.data.reading.labels import as_text
 from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
@@ -70,6 +80,8 @@ class Schema:
             return self.features_by_blocks(map(data.frame, row_blocks(data.shape)), np.arange(len(data)))
         if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
             return plain
+        if self._takes_plain_numbers and (numbers := self._plain_numbers(data)) is not None:
+            return self._of_numbers(numbers)
         data = as_column(data) if self.width == 1 else data
         table = as_sparse_rows(data) if self.sparse_width else as_table(made_dense(data) if is_sparse(data) else data)
         by_name = self.named and has_names(data)
@@ -81,15 +93,24 @@ class Schema:
             return Features(np.empty((table.shape[0], 0)), np.empty((table.shape[0], 0), np.int32), True, table)
         if isinstance(table, np.ndarray) and self._takes_arrays:
             numbers = table if len(self.numbers) == len(self.columns) else table[:, self._number_positions]
-            return Features(
-                np.ascontiguousarray(numbers), np.empty((len(table), 0), np.int32), self._check_finite(numbers)
-            )
-        frame = self.named_frame(table, by_name)
-        require_memory(8 * len(frame) * len(self.inputs), "Holding these rows as numbers")
-        values = conform_columns(Cells.in_memory(frame), (*self.numbers, *self.categories), _AS_TRAINED)
-        numbers = _stack([_numbers(series) for series in values[: len(self.numbers)]], len(frame), np.float64)
-        codes = _stack(list(map(_codes, values[len(self.numbers) :], self.categories)), len(frame), np.int32)
+            return self._of_numbers(np.ascontiguousarray(numbers))
+        numbers, codes = frame_features(self.named_frame(table, by_name), self.numbers, self.categories)
         return Features(numbers, codes, self._check_finite(numbers))
+
+    def _of_numbers(self, numbers: Floats) -> Features:
+        return Features(numbers, np.empty((len(numbers), 0), np.int32), self._check_finite(numbers))
+
+    def _plain_numbers(self, data: Any) -> Floats | None:
+        """From a frame of nothing but numbers under the trained names, which needs no reading at all."""
+        if not (is_frame(data) and has_names(data)) or (found := number_columns(data)) is None:
+            return None
+        (names, columns), wanted = found, [column.name for column in self.numbers]
+        if names != wanted:
+            places = {name: place for place, name in enumerate(names)}
+            if not places.keys() >= set(wanted):
+                return None
+            columns = [columns[places[name]] for name in wanted]
+        return side_by_side(columns, len(data), np.float64)
 
     def features_by_blocks(self, blocks: Iterable[pl.DataFrame], places: Rows) -> Features:
         """The features of rows that are already typed, put at `places`, with no other copy of them all."""
@@ -169,6 +190,10 @@ class Schema:
         return not self.categories and not any(column.spelling.missing for column in self.numbers)
 
     @cached_property
+    def _takes_plain_numbers(self) -> bool:
+        return self.named and self._takes_arrays and all(column.kind == "number" for column in self.numbers)
+
+    @cached_property
     def _number_positions(self) -> list[int]:
         return [position for position, column in enumerate(self.columns) if column.kind != "ignored"]
 
@@ -176,7 +201,8 @@ class Schema:
         """Refuse infinities, and say whether every number is there."""
         if np.isfinite(numbers).all():
             return True
-        for row, column in np.argwhere(np.isinf(numbers))[:1]:
+        if (infinite := np.isinf(numbers)).any():
+            row, column = np.argwhere(infinite)[0]
             raise RowError(
                 f'Column "{self.numbers[column].name}" holds an infinite value in row ',
                 row + 1,
@@ -189,20 +215,31 @@ def infer_schema(data: Any) -> Schema:
     """The schema of a frame, an array or a sparse matrix, with no column ignored."""
     if is_sparse(data):
         return Schema((), named=False, sparse_width=require_sparse_columns(data.shape))
+    if found := number_columns(data):
+        require_columns(len(found[0]))
+        return Schema(tuple(Column(name, "number") for name in found[0]), has_names(data))
     table = as_table(data)
     require_columns(table.shape[1])
     if isinstance(table, np.ndarray):
         return _numbered_schema(table.shape[1])
+    # Columns of plain numbers all settle alike, so the first stands for the others.
+    forced = dict.fromkeys(declared_categories(data), "category")
+    plain = [s.name for s in table.get_columns() if is_plain_number(s.dtype) and s.name not in forced]
+    alike = set(plain[1:])
+    others = pl.DataFrame([series for series in table.get_columns() if series.name not in alike])
     try:
-        forced = dict.fromkeys(declared_categories(data), "category")
-        settled, notes = settle_columns(Cells.in_memory(table), _AS_TRAINED, forced)
+        settled, notes = settle_columns(Cells.in_memory(others), _AS_TRAINED, forced)
     except InputError as error:
         raise InputError(f"{error} An estimator has no such options, so give the column a type first.") from None
     if nested := [quoted(one.column.name) for one in settled if one.column.kind == "ignored"]:
         raise InputError(f"A cell must hold one value, but {listed(nested)} holds lists or objects.")
     for note in (*notes, *(note for one in settled for note in one.notes)):
         logging.getLogger("foldwise").warning("%s", printable(note))
-    return Schema(tuple(described(one.values, one.column) for one in settled), has_names(data))
+    known = {one.column.name: described(one.values, one.column) for one in settled}
+    return Schema(
+        tuple(replace(known[plain[0]], name=name) if name in alike else known[name] for name in table.columns),
+        has_names(data),
+    )
 
 
 def described(values: pl.Series, column: Column) -> Column:
@@ -219,19 +256,3 @@ def _numbered_schema(columns: int) -> Schema:
 
 def _renamed(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame([series.alias(name) for series, name in zip(frame.iter_columns(), names, strict=True)])
-
-
-def _stack(columns: list[Array], rows: int, dtype: type) -> Array:
-    return np.stack(columns, axis=1, dtype=dtype) if columns else np.empty((rows, 0), dtype)
-
-
-def _numbers(values: pl.Series) -> Array:
-    if values.dtype.is_temporal():
-        values = values.cast(pl.Datetime("us")).cast(pl.Int64) / 86_400e6
-    return values.cast(pl.Float64).to_numpy()
-
-
-def _codes(labels: pl.Series, column: Column) -> Array:
-    known = positions(labels, column.levels).cast(pl.Float64).to_numpy()
-    codes = np.where(np.isnan(known), UNSEEN, known + FIRST_LEVEL).astype(np.int32)
-    return np.where(labels.is_null().to_numpy(), MISSING, codes) if labels.has_nulls() else codes

@@ -51,7 +51,7 @@ def made_dense(matrix: Any) -> Floats:
     return dense
 
 
-class Moments(NamedTuple):
+class SparseMoments(NamedTuple):
     centres: Floats
     """The mean of a column that is stored in every row, and 0 for the others, which centring would fill in.
 
@@ -61,7 +61,7 @@ class Moments(NamedTuple):
     """The standard deviation, zeros included, or exactly 0 for a constant column."""
 
 
-def column_moments(rows: SparseRows, weights: Floats) -> Moments:
+def column_moments(rows: SparseRows, weights: Floats) -> SparseMoments:
     count, width = rows.shape
     shares, columns = np.repeat(weights / weights.sum(), np.diff(rows.indptr)), rows.indices.astype(np.intp)
     means, is_full = np.bincount(columns, shares * rows.data, width), np.bincount(columns, minlength=width) == count
@@ -73,7 +73,7 @@ def column_moments(rows: SparseRows, weights: Floats) -> Moments:
         rounding = np.bincount(columns, weighted, width) ** 2
         squares = np.bincount(columns, weighted * deviations, width) + np.where(is_full, -rounding, of_zeros)
     spreads = np.sqrt(np.maximum(squares, 0))
-    return Moments(np.where(is_full, means, 0), np.where(spreads <= 1e-15 * abs(means), 0, spreads))
+    return SparseMoments(np.where(is_full, means, 0), np.where(spreads <= 1e-15 * abs(means), 0, spreads))
 
 
 def column_peaks(rows: SparseRows) -> Floats:

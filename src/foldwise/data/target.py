@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from foldwise.arrays import Array, Floats
-from foldwise.data.frames import as_array, column_names
+from foldwise.arrays import Array, Floats, distinct_values, read_only
+from foldwise.data.frames import as_array, column_names, numbered_labels
 from foldwise.data.limits import require_classes
 from foldwise.errors import InputError, RowError
+from foldwise.kernels.extremes import find_greatest
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
@@ -18,6 +19,7 @@ Task = Literal["binary", "multiclass", "multilabel", "regression"]
 _SUM_TOLERANCE = 0.011
 # A pass over the logits for each place is quicker than a sort, up to about this many.
 _MOST_PICKED_IN_TURN = 200
+_SHORT_ROW, _MANY_LOGITS = 24, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +50,9 @@ class TargetCoding:
 
     def encode(self, y: Any) -> Floats:
         """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
-        values = target_array(y)
         if self.has_labels:
-            return self._number_labels(values).astype(np.float64).reshape(-1, 1)
+            return self._number_labels(*(numbered_labels(y) or _distinct(target_array(y))))[:, np.newaxis]
+        values = target_array(y)
         matrix = _as_numbers(values).reshape(len(values), -1)
         if matrix.shape[1] != self.outputs:
             raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.outputs} in training.")
@@ -60,15 +62,12 @@ class TargetCoding:
             raise InputError("The target must hold only 0 and 1, as in training.")
         return matrix / matrix.sum(axis=1, keepdims=True) if self.task == "multiclass" else matrix
 
-    def _number_labels(self, values: Array) -> Array:
-        if values.size != len(values):
-            raise InputError(f"The target has {values.shape[1]} columns here, but 1 in training.")
-        labels, positions = _distinct(values.ravel())
+    def _number_labels(self, labels: Array, positions: Array) -> Floats:
         numbers = {label: number for number, label in enumerate(self.classes.tolist())}
         for label in labels.tolist():
             if label not in numbers:
                 raise InputError(f"The target holds the label {label!r}, which was not there in training.")
-        return np.array([numbers[label] for label in labels.tolist()])[positions]
+        return np.array([numbers[label] for label in labels.tolist()], np.float64).take(positions)
 
     def class_numbers(self, targets: Floats) -> Array | None:
         """Each encoded row's class, or its likeliest, where a row has just one."""
@@ -105,7 +104,13 @@ class TargetCoding:
 
 def likeliest_class(logits: Floats) -> Array:
     """Its number, from logits along the last axis. A lone logit is that of the second of two classes."""
-    return np.asarray(logits[..., 0] > 0 if logits.shape[-1] == 1 else logits.argmax(axis=-1), np.intp)
+    if logits.shape[-1] == 1:
+        return np.asarray(logits[..., 0] > 0, np.intp)
+    if logits.shape[-1] > _SHORT_ROW or logits.size < _MANY_LOGITS:
+        return np.asarray(logits.argmax(axis=-1))
+    places = np.empty(logits.shape[:-1], np.intp)
+    find_greatest(read_only(np.asarray(logits, np.float64, order="C").reshape(places.size, -1)), places.reshape(-1))
+    return places
 
 
 def code_numbers(y: Any) -> TargetCoding:
@@ -116,27 +121,29 @@ def code_numbers(y: Any) -> TargetCoding:
 
 def code_classes(y: Any) -> TargetCoding:
     """The coding of a target that is labels, rows of probabilities or several 0/1 columns."""
-    values, names = target_array(y), column_names(y)
-    if values.size != len(values):
-        matrix = _as_numbers(values)
-        classes = np.array(names) if names else np.arange(matrix.shape[1])
-        if not is_class_matrix(matrix):
-            raise InputError(
-                "A class target of several columns must hold only 0 and 1, or probabilities that sum to 1 in "
-                "each row. For quantities, use a regressor."
-            )
-        task: Task = "multiclass" if _are_distributions(matrix) else "multilabel"
-        if task == "multiclass" and np.count_nonzero(matrix.any(axis=0)) < 2:
-            raise InputError("The target has one class only, so there is nothing to tell apart.")
-        return TargetCoding(task, classes, matrix.shape[1], names)
-    classes = _distinct(values.ravel())[0]
+    numbered, names = numbered_labels(y), column_names(y)
+    if numbered is None and (values := target_array(y)).size != len(values):
+        return _code_columns(_as_numbers(values), names)
+    classes, positions = numbered or _distinct(values)
     require_classes(len(classes))
     if len(classes) < 2:
         raise InputError(f"The target has one class only, {classes.tolist()[0]!r}, so there is nothing to tell apart.")
     # Grades such as 0.5, 1 and 1.5 are labels. Fractions that hardly repeat are measurements.
-    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(values):
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(positions):
         raise InputError("The target is continuous numbers, not classes. Use a regressor, or task='regression'.")
     return TargetCoding("binary" if len(classes) == 2 else "multiclass", classes, 0, names)
+
+
+def _code_columns(matrix: Floats, names: tuple[str, ...]) -> TargetCoding:
+    if not is_class_matrix(matrix):
+        raise InputError(
+            "A class target of several columns must hold only 0 and 1, or probabilities that sum to 1 in "
+            "each row. For quantities, use a regressor."
+        )
+    task: Task = "multiclass" if _are_distributions(matrix) else "multilabel"
+    if task == "multiclass" and np.count_nonzero(matrix.any(axis=0)) < 2:
+        raise InputError("The target has one class only, so there is nothing to tell apart.")
+    return TargetCoding(task, np.array(names) if names else np.arange(matrix.shape[1]), matrix.shape[1], names)
 
 
 def is_class_matrix(matrix: Floats) -> bool:
@@ -157,7 +164,10 @@ def target_array(y: Any) -> Array:
     values = as_array(y.toarray() if sparse.issparse(y) else y)
     if values.ndim not in (1, 2) or values.size == 0:
         raise InputError(f"The target must be one or more columns with rows in them, not of shape {values.shape}.")
-    if values.dtype.kind == "O" and set(map(type, values.flat)) <= {bool, int, float}:
+    kinds = set(map(type, values.ravel().tolist())) if values.dtype.kind == "O" else None
+    if kinds == {str}:
+        return values
+    if kinds and kinds <= {bool, int, float}:
         values = np.array(values.tolist())  # Dropping the rows with gaps leaves booleans as objects.
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported: the target must be labels or real numbers.")
@@ -177,13 +187,16 @@ def _as_numbers(values: Array) -> Floats:
 
 
 def _distinct(labels: Array) -> tuple[Array, Array]:
-    """The sorted labels, and each row's position among them."""
+    """The sorted labels of one column, and each row's position among them."""
+    if labels.size != len(labels):
+        raise InputError(f"The target has {labels.shape[1]} columns here, but 1 in training.")
+    labels = labels.ravel()
     if labels.dtype.kind != "O":
-        return np.unique(labels, return_inverse=True)
+        return distinct_values(labels)
     # Hashing Python objects is far quicker than sorting them all.
     try:
         positions = {label: position for position, label in enumerate(sorted(set(labels)))}
     except TypeError:
         raise InputError("The target mixes labels of different types, such as text and numbers.") from None
     distinct = np.array(list(positions), object if isinstance(labels[0], str) else None)
-    return distinct, np.array([positions[label] for label in labels])
+    return distinct, np.fromiter(map(positions.__getitem__, labels), np.intp, len(labels))

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array
+from foldwise.arrays import Array, distinct_values
+from foldwise.data.frames import numbered_labels
 from foldwise.data.target import TargetCoding, code_classes, code_numbers, is_class_matrix, target_array
 from foldwise.errors import InputError, unknown_name
 
@@ -18,7 +19,12 @@ class Guess(NamedTuple):
     is_sure: bool = True
 
 
+_OF_LABELS = Guess(True, "it holds labels, not numbers")
+
+
 def guess_task(y: Any) -> Guess:
+    if numbered_labels(y) is not None:
+        return _OF_LABELS
     values = target_array(y)
     if values.size != len(values):
         if values.dtype.kind in "biuf" and is_class_matrix(values.astype(np.float64)):
@@ -30,8 +36,11 @@ def guess_task(y: Any) -> Guess:
     if values.dtype.kind in "mM":
         raise InputError("The target holds dates. Turn them into a number, such as the days since some start.")
     if values.dtype.kind not in "iuf":
-        return Guess(True, "it holds labels, not numbers")
-    return _guess_from_numbers(*np.unique(values, return_counts=True))
+        return _OF_LABELS
+    if values.dtype.kind == "f":
+        return _guess_from_numbers(*np.unique(values, return_counts=True))
+    distinct, places = distinct_values(values.ravel())
+    return _guess_from_numbers(distinct, np.bincount(places))
 
 
 def _guess_from_numbers(values: Array, counts: Array) -> Guess:

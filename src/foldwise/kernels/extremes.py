@@ -1,4 +1,4 @@
-"""Each column's least and greatest value, in one pass."""
+"""Least and greatest values, in one pass."""
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import kernel
@@ -13,3 +13,14 @@ def widen_extremes(cells: Array, lows: Array, highs: Array) -> None:
             value, low, high = line[place], lows[place], highs[place]
             lows[place] = value if value < low else low
             highs[place] = value if value > high else high
+
+
+@kernel
+def find_greatest(values: Array, places: Array) -> None:
+    """The place of each row's first greatest value. NumPy's `argmax` is slow to start on each short row."""
+    for row in range(len(values)):
+        greatest, place = values[row, 0], 0
+        for column in range(1, values.shape[1]):
+            place += (column - place) * (values[row, column] > greatest)
+            greatest = max(greatest, values[row, column])
+        places[row] = place

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel
 from foldwise.kernels.memory import Pointer, address, lanes, load
-from foldwise.kernels.streaming import store_some
+from foldwise.kernels.streaming import load_some, store_some
 from foldwise.kernels.tiles import Matrix, Strided, multiply
 from foldwise.kernels.vector import fma, splat
 
@@ -46,14 +46,16 @@ def choose_nodes(values: Array, nodes: Array, products: Array) -> float:
 @kernel
 def expand_terms(recurrence: Recurrence, numbers: Array, extra: Array, roots: Array, out: Array) -> None:
     """Each row of `out` becomes its root times the constant, its other terms and its row of `extra`."""
+    keep_loops_rolled()
     parents, inputs, nodes, scales = recurrence
     count = numbers.shape[1]
     for row in range(len(numbers)):
         x, terms, root = address(numbers) + row * count, address(out) + row * out.shape[1] + 1, roots[row]
         terms[-1] = root
         # The first degree needs no look-ups, so this loop runs on vectors.
-        for term in range(count):
-            terms[term] = (x[term] - nodes[term]) * scales[term] * root
+        for at in range(0, count, lanes(terms)):
+            offsets = load_some(x + at, count - at, terms) - load_some(address(nodes) + at, count - at, terms)
+            store_some(terms + at, count - at, offsets * load_some(address(scales) + at, count - at, terms) * root)
         for term in range(count, len(parents)):
             terms[term] = (x[inputs[term]] - nodes[term]) * scales[term] * terms[parents[term] - 1]
         for column in range(extra.shape[1]):

@@ -8,7 +8,10 @@ from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, sub
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.streaming import load_some, store_some
 from foldwise.kernels.tiles import Matrix
-from foldwise.kernels.vector import Vector, at_least, fma, where
+from foldwise.kernels.vector import Vector, at_least, fma, splat, where
+
+# Rows whose sums stay in registers.
+_RUN = 8
 
 
 class Standardised(NamedTuple):
@@ -25,19 +28,6 @@ class Standardised(NamedTuple):
 @inlined
 def row_start(table: Standardised, position: int) -> Pointer:
     return address(table.numbers) + table.rows[position] * table.numbers.shape[1]
-
-
-@inlined
-def _centred(table: Standardised, row: Pointer, at: int) -> Vector:
-    centres = address(table.centres)
-    values = load_some(row + at, table.numbers.shape[1] - at, centres)
-    return where(values == values, values - load(centres + at), 0)
-
-
-@inlined
-def standardised(table: Standardised, row: Pointer, at: int) -> Vector:
-    """The row's values from column `at` on, with zeros past the last."""
-    return _centred(table, row, at) * load(address(table.scales) + at)
 
 
 @subroutine
@@ -63,16 +53,16 @@ def read_rows(table: Standardised, start: int, count: int, out: Matrix) -> None:
 @inlined
 def _read_four(table: Standardised, rows: tuple[Pointer, ...], at: int, left: int, out: Matrix) -> None:
     centre, scale = load(address(table.centres) + at), load(address(table.scales) + at)
-    _read(rows[0] + at, left, centre, scale, out.start + at)
-    _read(rows[1] + at, left, centre, scale, out.start + (out.stride + at))
-    _read(rows[2] + at, left, centre, scale, out.start + (2 * out.stride + at))
-    _read(rows[3] + at, left, centre, scale, out.start + (3 * out.stride + at))
+    store(out.start + at, _standardised(rows[0] + at, left, centre, scale, out.start))
+    store(out.start + (out.stride + at), _standardised(rows[1] + at, left, centre, scale, out.start))
+    store(out.start + (2 * out.stride + at), _standardised(rows[2] + at, left, centre, scale, out.start))
+    store(out.start + (3 * out.stride + at), _standardised(rows[3] + at, left, centre, scale, out.start))
 
 
 @inlined
-def _read(source: Pointer, left: int, centre: Vector, scale: Vector, out: Pointer) -> None:
-    values = load_some(source, left, out)
-    store(out, where(values == values, (values - centre) * scale, 0))
+def _standardised(source: Pointer, left: int, centre: Vector, scale: Vector, like: Pointer) -> Vector:
+    values = load_some(source, left, like)
+    return where(values == values, (values - centre) * scale, 0)
 
 
 @kernel
@@ -83,31 +73,74 @@ def weigh_rows(table: Standardised, positions: Array, roots: Array, out: Array) 
         row, target = row_start(table, positions[place]), address(out) + place * (count + 1)
         target[0] = root = roots[place]
         for at in range(0, count, lanes(target)):
-            store_some(target + (1 + at), count - at, standardised(table, row, at) * root)
+            centre, scale = load(address(table.centres) + at), load(address(table.scales) + at)
+            store_some(target + (1 + at), count - at, _standardised(row + at, count - at, centre, scale, target) * root)
 
 
 @kernel
-def measure_scales(table: Standardised, weights: Array, reaches: Array) -> bool:
-    """Fill the table's scales with what makes each variance 1, or 0 for a constant column.
+def fill_gaps(numbers: Array, fills: Array, out: Array) -> None:
+    """out = numbers, in its own precision, with `fills` for the missing ones."""
+    count, like = numbers.shape[1], address(out)
+    for position in range(len(numbers)):
+        row = address(numbers) + position * count
+        for at in range(0, count, lanes(like)):
+            values, fill = load_some(row + at, count - at, like), load_some(address(fills) + at, count - at, like)
+            store_some(like + (position * count + at), count - at, where(values == values, values, fill))
 
-    `reaches` get each column's greatest distance from its centre. Both come as zeros, and `weights` are those of
-    all the numbers' rows. Returns whether every variance is within the range of float64.
+
+class Moments(NamedTuple):
+    """For each column, padded to whole vectors. Distances are from the centres, and sums are weighted."""
+
+    distances: Array
+    squares: Array
+    present: Array
+    """The weight of the rows that have a number."""
+    absent: Array
+    furthest: Array
+
+
+@kernel
+def add_moments(table: Standardised, weights: Array, moments: Moments) -> None:
+    count, like = table.numbers.shape[1], address(table.centres)
+    for first in range(0, len(table.rows), _RUN):
+        for at in range(0, count, lanes(like)):
+            distances = squares = present = absent = splat(0, like)
+            centre, furthest = load(like + at), load(address(moments.furthest) + at)
+            for position in range(first, min(first + _RUN, len(table.rows))):
+                values, weight = (
+                    load_some(row_start(table, position) + at, count - at, like),
+                    weights[table.rows[position]],
+                )
+                distance = where(values == values, values - centre, 0)
+                distances, squares = fma(distance, weight, distances), fma(distance * distance, weight, squares)
+                present += where(values == values, weight, 0)
+                absent += where(values == values, 0, weight)
+                furthest = at_least(furthest, abs(distance))
+            _add(address(moments.distances) + at, distances)
+            _add(address(moments.squares) + at, squares)
+            _add(address(moments.present) + at, present)
+            _add(address(moments.absent) + at, absent)
+            store(address(moments.furthest) + at, furthest)
+
+
+@inlined
+def _add(sums: Pointer, more: Vector) -> None:
+    store(sums, load(sums) + more)
+
+
+@kernel
+def fill_scales(table: Standardised, moments: Moments) -> bool:
+    """Set the table's scales to what makes each variance 1, or to 0 for a constant column.
+
+    Returns whether every variance is within the range of float64.
     """
-    total, squares, furthest = 0.0, address(table.scales), address(reaches)
-    for position in range(len(table.rows)):
-        row, weight = row_start(table, position), weights[table.rows[position]]
-        total += weight
-        for at in range(0, table.numbers.shape[1], lanes(squares)):
-            distance = _centred(table, row, at)
-            store(squares + at, fma(distance * distance, weight, load(squares + at)))
-            store(furthest + at, at_least(load(furthest + at), abs(distance)))
     for column in range(table.numbers.shape[1]):
-        spread = math.sqrt(squares[column] / total)
+        spread = math.sqrt(moments.squares[column] / (moments.present[column] + moments.absent[column]))
         # The mean of a constant is rounded, so a small spread sends us back to the values themselves.
         is_constant = spread <= 1e-9 * abs(table.centres[column]) and _is_constant(table, column)
         if not (is_constant or 0 < spread < math.inf):
             return False
-        squares[column] = 0.0 if is_constant else 1 / spread
+        table.scales[column] = 0.0 if is_constant else 1 / spread
     return True
 
 

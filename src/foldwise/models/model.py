@@ -19,6 +19,7 @@ from foldwise.data.schema import Features, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, RowError
 from foldwise.kernels.propagation import Design
+from foldwise.losses.transforms import softmax
 from foldwise.models.arguments import choice, number, whole_number
 from foldwise.models.decision import Decision, Wishes, decided, default_decision
 from foldwise.models.linear.predictor import LinearPredictor
@@ -133,13 +134,17 @@ class Model:
         if top is None:
             size = 8 * len(features) * coding.outputs
             require_memory(size, "A probability for each row and class", "Ask for the likeliest few, as with top=5.")
-            return self.by_blocks(features, lambda _, logits: coding.probabilities(logits), n_jobs)
+            return self.by_blocks(features, lambda _, logits: self._chances(logits), n_jobs)
         count = self.checked_top(top)
 
         def of_likeliest(rows: slice, logits: Floats) -> Floats:
-            return np.take_along_axis(coding.probabilities(logits), coding.ranking(logits, count), axis=1)
+            return np.take_along_axis(self._chances(logits), coding.ranking(logits, count), axis=1)
 
         return self.by_blocks(features, of_likeliest, n_jobs)
+
+    def _chances(self, logits: Floats) -> Floats:
+        """Logits that are known to be finite can take the quicker, compiled softmax."""
+        return softmax(logits, n_jobs=1) if self.coding.task == "multiclass" else self.coding.probabilities(logits)
 
     def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> "Model":
         """A copy whose `predict` decides in another way. Its probabilities are the same."""
@@ -220,20 +225,24 @@ class Model:
         """What `keep` makes of each block of rows and their outputs, which are never held all at once."""
         size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.coding.outputs))
 
-        def kept(start: int, count: int) -> Array:
-            rows = slice(start, min(start + count, len(features)))
+        def kept(start: int) -> Array:
+            rows = slice(start, min(start + size, len(features)))
             return keep(rows, self._block_outputs(features, rows))
 
         def fill(start: int) -> None:
-            whole[start : start + size] = kept(start, size)
+            part = kept(start)
+            # Whichever block is done first shows the type and the shape of them all.
+            whole = made.get("whole")
+            if whole is None:
+                whole = made.setdefault("whole", np.empty((len(features), *part.shape[1:]), part.dtype))
+            whole[start : start + size] = part
 
         with one_blas_thread:
             if len(features) <= size:
-                return kept(0, size)
-            example = kept(0, 1)
-            whole = np.empty((len(features), *example.shape[1:]), example.dtype)
+                return kept(0)
+            made: dict[str, Array] = {}
             map_blocks(fill, range(0, len(features), size), n_jobs)
-        return whole
+        return made["whole"]
 
     def _block_outputs(self, features: Features, rows: slice) -> Floats:
         shares = (np.float64(m.weight / self.temperature) * m.outputs(features, rows) for m in self.members)

@@ -134,6 +134,6 @@ class Marking:
 
     def by_row(self, values: Floats) -> Floats:
         """The mean of each row's answers, or NaN for a row that no fold held out."""
-        sums = np.zeros((len(self.dataset), values.shape[1]))
-        np.add.at(sums, self.answer_rows, values)
-        return sums / np.where(self.times_held_out > 0, self.times_held_out, np.nan)[:, np.newaxis]
+        sums = np.array([np.bincount(self.answer_rows, column, len(self.dataset)) for column in values.T], np.float64)
+        sums /= np.where(self.times_held_out > 0, self.times_held_out, np.nan)
+        return sums.T

@@ -11,7 +11,7 @@ from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset import Dataset, rank_values
-from foldwise.data.holdout import Fold, RowFacts, groups_span_time, hold_out, purge_groups
+from foldwise.data.holdout import Fold, RowFacts, fold_of, groups_span_time, hold_out, purge_groups
 from foldwise.data.reading.cells import listed, quoted
 from foldwise.data.repeats import copies_as_given
 from foldwise.data.target import code_classes
@@ -106,31 +106,34 @@ def _shuffled_folds(count: int, dataset: Dataset, seed: int) -> list[Fold]:
             f"{count} folds need {count} {kind}, not {available} (a test set's {kind} do not count). "
             "Use fewer folds, or no test set."
         )
-    numbers = np.empty(available, np.intp)
-    if dataset.facts.strata is None:
-        for number, (_, test) in enumerate(
-            model_selection.KFold(count, shuffle=True, random_state=seed).split(numbers)
-        ):
-            numbers[test] = number
-    else:
-        strata = _per_unit(dataset.facts.strata, units)
-        if np.bincount(strata)[strata].min() >= count:
-            splitter = model_selection.StratifiedKFold(count, shuffle=True, random_state=seed)
-            for number, (_, test) in enumerate(splitter.split(numbers, strata)):
-                numbers[test] = number
-        else:  # scikit-learn warns of, or refuses, a class with fewer rows than folds.
-            order = np.lexsort((np.random.default_rng(seed).random(available), strata))
-            numbers[order] = np.arange(available) % count
-    return [_fold_of(numbers[units] == number) for number in range(count)]
+    strata = dataset.facts.strata
+    if strata is not None and dataset.groups is not None:
+        strata = _per_unit(strata, units)
+    numbers = _fold_numbers(count, available, strata, seed).astype(np.min_scalar_type(count))[units]
+    return [fold_of(numbers == number) for number in range(count)]
+
+
+def _fold_numbers(count: int, units: int, strata: Array | None, seed: int) -> Array:
+    """Each unit's fold. They are those of scikit-learn's shuffled `KFold` and `StratifiedKFold`, found sooner."""
+    numbers, random, folds = np.empty(units, np.intp), np.random.RandomState(seed), np.arange(count)
+    if strata is None:
+        numbers[random.permutation(units)] = np.repeat(folds, (units - folds + count - 1) // count)
+        return numbers
+    sizes = np.bincount(strata)
+    if sizes[sizes > 0].min() < count:  # scikit-learn warns of, or refuses, a class with fewer rows than folds.
+        numbers[np.lexsort((np.random.default_rng(seed).random(units), strata))] = np.arange(units) % count
+        return numbers
+    by_class = np.split(np.argsort(strata.astype(np.min_scalar_type(len(sizes))), kind="stable"), np.cumsum(sizes))
+    dealt = 0
+    for members in sorted(filter(len, by_class), key=lambda members: members[0]):
+        shares = (len(members) - (folds - dealt) % count + count - 1) // count
+        numbers[members], dealt = random.permutation(np.repeat(folds, shares)), dealt + len(members)
+    return numbers
 
 
 def _per_unit(values: Array, units: Array) -> Array:
     """One of each unit's values."""
     return values[np.unique(units, return_index=True)[1]]
-
-
-def _fold_of(held_out: Array) -> Fold:
-    return Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out))
 
 
 def _later_folds(count: int, times: Array, groups: Array | None) -> list[Fold]:
@@ -153,7 +156,7 @@ def _leave_one_out(dataset: Dataset) -> Sequence[Fold]:
         raise InputError("Leave-one-out needs at least two rows, and two groups if there are groups.")
     if dataset.groups is None or dataset.groups.max() + 1 == len(dataset):
         return LeaveOneOut(len(dataset))
-    return [_fold_of(dataset.groups == group) for group in range(dataset.groups.max() + 1)]
+    return [fold_of(dataset.groups == group) for group in range(dataset.groups.max() + 1)]
 
 
 def _splitter_folds(splitter: Any, dataset: Dataset) -> list[Fold]:

@@ -168,7 +168,7 @@ class PolynomialRegressor(Linear, Regressor):
             raise InputError(f"The earlier rows were fitted at degree {first}, so it cannot become {degree}.")
         with one_blas_thread:
             running = RunningFactor.after_fit(factor, before) if isinstance(factor, Factored) else factor
-            self._factor = running = running.with_rows(dataset, rows, before, after)
+            self._factor = running = running.with_rows(dataset, rows, before, after, self.n_jobs)
             self._seen, self._shortfall = after, None
             try:
                 self.model_ = after.model(running.member(alpha))

@@ -69,6 +69,12 @@ class Factors:
         # Indicators depend on each other exactly or not at all, so their zeros need no second look.
         return np.asarray(((self.shares[:, first:end] > _SAFE_SHARE) & (inflations < 1 / _SAFE_SHARE)).all(axis=1))
 
+    def triangle(self) -> Floats:
+        """The first fold's square factor of the columns and then the targets."""
+        corner = np.zeros((self.leftovers.shape[1], self.matrices.shape[2]))
+        np.fill_diagonal(corner[:, self.width :], np.sqrt(self.leftovers[0]))
+        return np.vstack([self.matrices[0], corner])
+
     def take(self, folds: Array) -> "Factors":
         return Factors(self.matrices[folds], self.leftovers[folds])
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Floats, Rows
+from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.limits import MAX_POLYNOMIAL_DEGREE, MAX_POLYNOMIAL_TERMS, require_memory
 from foldwise.errors import FitError, InputError
-from foldwise.models.linear.factor import solved
+from foldwise.models.linear.basis import Basis
+from foldwise.models.linear.factor import Factors, solved
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
 from foldwise.models.linear.refinement import Refined, add_exactly, refine
 from foldwise.models.linear.ridge import Ridge, too_few_rows
@@ -81,7 +82,7 @@ def fit_polynomial(
 ) -> tuple[Member, Factored | None]:
     """The model, and the factor that it came from unless it has more columns than rows."""
     rows = counted_rows(rows, dataset.weights)
-    encoder = dataset.encoder(recipe, rows)
+    encoder = dataset.encoder(recipe, rows, n_jobs)
     check_size(encoder.dense_width, encoder.sparse_width, degree, len(rows))
     if alpha == 0:
         check_rows(encoder, degree, len(rows))
@@ -106,6 +107,13 @@ def _member(columns: Columns, weights: Floats) -> Member:
     return Member(columns.encoder, LinearPredictor(columns.basis, weights))
 
 
+def are_cramped(factors: Factors, basis: Basis, inverse: Floats) -> Array:
+    """For each target, whether a factor that came from a Gram matrix may lack some of the last digits."""
+    inflations = np.square(inverse * factors.norms[0, : basis.width, None]).sum(axis=1)[1 + basis.indicators :]
+    is_close = factors.leftovers[0] < _CRAMPED_SHARE * factors.norms[0, basis.width :] ** 2
+    return np.asarray(is_close | (basis.degree > 1 or inflations.max(initial=0) * _CRAMPED_SHARE > 1))
+
+
 def _least_squares(factored: Factored, refiner: Callable[..., Refined] | None) -> LinearPredictor:
     columns, ridge, counts = factored
     basis, factors = ridge.basis, ridge.factors
@@ -115,10 +123,7 @@ def _least_squares(factored: Factored, refiner: Callable[..., Refined] | None) -
     weights, squared_errors = inverse @ factors.matrices[0, :, basis.width :], factors.leftovers[0].copy()
     weights[0] += columns.origins
     wide_weights: Floats = np.stack([weights, np.zeros_like(weights)], axis=-1)
-    inflations = np.square(inverse * factors.norms[0, : basis.width, None]).sum(axis=1)[1 + basis.indicators :]
-    is_cramped = basis.degree > 1 or inflations.max(initial=0) * _CRAMPED_SHARE > 1
-    is_close = squared_errors < _CRAMPED_SHARE * factors.norms[0, basis.width :] ** 2
-    for target in np.flatnonzero(is_close | is_cramped).tolist():
+    for target in np.flatnonzero(are_cramped(factors, basis, inverse)).tolist():
         if refiner is not None:
             wide_weights[:, target], squared_errors[target] = refiner(target, weights[:, target], inverse)
 

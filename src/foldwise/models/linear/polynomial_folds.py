@@ -56,7 +56,9 @@ class PolynomialFolds:
         """The fits of those of the team's folds that its shared pass serves well."""
         is_trained = np.asarray(team.counts.any(axis=0))
         rows = counted_rows(np.flatnonzero(is_trained[team.parts]), dataset.weights)
-        columns = Columns.suited_to(dataset, rows, dataset.encoder(self.recipe, rows), self.grid.degrees[-1])
+        columns = Columns.suited_to(
+            dataset, rows, dataset.encoder(self.recipe, rows, self.n_jobs), self.grid.degrees[-1]
+        )
         grams, parts = list[Floats](), team.parts[rows]
         for part in np.flatnonzero(is_trained):
             steps = columns.gram(dataset, rows[parts == part], self.n_jobs)
@@ -110,7 +112,7 @@ def _joined(team: _Team, number: int, counts: Array) -> _Team:
 def fit_grid(dataset: Dataset, rows: Rows, recipe: Recipe, grid: Grid, n_jobs: int | None, share: float) -> Fitting:
     """Fit every candidate to these rows alone. `share` is the progress to report meanwhile."""
     rows = counted_rows(rows, dataset.weights)
-    encoder, fits = dataset.encoder(recipe, rows), []
+    encoder, fits = dataset.encoder(recipe, rows, n_jobs), []
     for degree in grid.unpenalised_degrees:
         try:
             check_rows(encoder, degree, len(rows))

@@ -19,7 +19,7 @@ _JOB_WORK = 2**26
 def polynomial_jobs(
     grid: Grid, recipe: Recipe, assignment: Assignment, dataset: Dataset, n_jobs: int | None
 ) -> list[Job]:
-    encoder, jobs = dataset.encoder(recipe, dataset.rows), list[Job]()
+    encoder, jobs = dataset.encoder(recipe, dataset.rows, n_jobs), list[Job]()
     inputs, indicators = encoder.dense_width, encoder.sparse_width
     rows = len(assignment.folds[0].train)
     for degree in grid.degrees:

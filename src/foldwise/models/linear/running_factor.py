@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, take_rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.growth import grown_encoder
+from foldwise.data.moments import measure, unscaled
 from foldwise.data.schema import UNSEEN, Schema
 from foldwise.errors import FitError, InputError
 from foldwise.kernels.propagation import Design
 from foldwise.models.chunks import Seen
 from foldwise.models.linear.basis import Basis, choose_basis, typical_values
-from foldwise.models.linear.factor import absorb_rows, factors_of
-from foldwise.models.linear.polynomial_fit import Factored, RowCounts, check_size, solve
+from foldwise.models.linear.factor import absorb, absorb_rows, factor_grams, factors_of, solved
+from foldwise.models.linear.polynomial_fit import Factored, RowCounts, are_cramped, check_size, solve
 from foldwise.models.linear.ridge import Ridge
 from foldwise.models.linear.sample import Columns
 from foldwise.models.linear.steps import finish
@@ -29,6 +30,7 @@ _RANGE_GROWTH = 1.1
 # A column that is this small beside the parts that it was summed from is zero, but for rounding.
 _CANCELLED = 1e-13
 _PLENTY_OF_ROWS = 2**62
+_LONG_CHUNK = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,28 +51,26 @@ class RunningFactor:
 
     @classmethod
     def after_fit(cls, factored: Factored, seen: Seen) -> "RunningFactor":
-        factors, width = factored.ridge.factors, factored.columns.basis.width
-        corner = np.pad(np.diag(np.sqrt(factors.leftovers[0])), [(0, 0), (width, 0)])
-        return cls(factored.columns, np.vstack([factors.matrices[0], corner]), factored.counts, seen)
+        return cls(factored.columns, factored.ridge.factors.triangle(), factored.counts, seen)
 
     def member(self, alpha: float) -> Member:
         basis = self.columns.basis
         ridge = Ridge(basis, factors_of(np.array(self.triangle, order="F"), basis))
         return solve(Factored(self.columns, ridge, self.counts), alpha)
 
-    def with_rows(self, dataset: Dataset, rows: Rows, before: Seen, after: Seen) -> "RunningFactor":
+    def with_rows(self, dataset: Dataset, rows: Rows, before: Seen, after: Seen, n_jobs: int | None) -> "RunningFactor":
         encoder, places = grown_encoder(self.columns.encoder, before.schema, after.schema, dataset.features, rows)
         _require_exact(encoder, after.schema, self.columns.basis.degree)
         grown = self._with_indicators(encoder, places)
-        encoder = replace(encoder, centres=grown._means(dataset, rows))
-        if grown._is_outgrown(dataset.features.numbers[rows], after):
+        encoder = replace(encoder, centres=grown._means(dataset, rows, n_jobs))
+        if grown._is_outgrown(dataset.features.numbers, rows, after):
             grown = grown._rebased(dataset, rows, encoder.centres, after)
         columns = replace(grown.columns, encoder=encoder)
         triangle = np.array(grown.triangle, order="F")
         _fill_gaps(triangle, grown.columns.encoder, columns.basis, -1)
         _fill_gaps(triangle, encoder, columns.basis, 1)
         with np.errstate(over="ignore", invalid="ignore"):
-            triangle = finish(absorb_rows(triangle, columns, dataset, rows))
+            triangle = _with_chunk(triangle, columns, dataset, rows, n_jobs)
             if not np.isfinite(np.square(triangle).sum()):
                 raise FitError("The squares of these values overflow. Divide the largest columns by a power of ten.")
         return RunningFactor(columns, triangle, self.counts.then(RowCounts.of(dataset.weights[rows])), grown.based_on)
@@ -85,29 +85,31 @@ class RunningFactor:
         columns = Columns(encoder, replace(basis, indicators=encoder.sparse_width), self.columns.origins)
         return replace(self, columns=columns, triangle=triangle)
 
-    def _means(self, dataset: Dataset, rows: Rows) -> Floats:
-        encoder, numbers, weights = self.columns.encoder, dataset.features.numbers[rows], dataset.weights[rows]
+    def _means(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Floats:
+        encoder, table = self.columns.encoder, unscaled(dataset.features.numbers, rows)
+        table.centres[: encoder.dense_width] = encoder.centres
+        moments, columns = measure(table, dataset.weights, n_jobs), slice(encoder.dense_width)
         absent = np.square(self.triangle[:, 1 + encoder.missing_slots]).sum(axis=0) * (encoder.missing_slots >= 0)
-        present = np.maximum(self.counts.weight - absent, 0) + weights @ ~np.isnan(numbers)
-        shifts = weights @ np.nan_to_num(numbers - encoder.centres, copy=False)
-        return encoder.centres + shifts / np.where(present > 0, present, 1)
+        present = np.maximum(self.counts.weight - absent, 0) + moments.present[columns]
+        return encoder.centres + moments.distances[columns] / np.where(present > 0, present, 1)
 
-    def _is_outgrown(self, numbers: Floats, seen: Seen) -> bool:
+    def _is_outgrown(self, numbers: Floats, rows: Rows, seen: Seen) -> bool:
         old, new = (np.nan_to_num(np.diff(each.extremes, axis=0), nan=-1) for each in (self.based_on, seen))
         if seen.rows >= 2 * self.based_on.rows or ((new > _RANGE_GROWTH * old) & (new >= 0)).any():
             return True
         # A column that had fewer values than the degree needs repeats a node, and a new value must become one.
         nodes = self.columns.basis.nodes
         short = np.flatnonzero((np.diff(nodes, axis=0) == 0).any(axis=0))
-        return not all(np.isin(numbers[:, column], nodes[:, column]).all() for column in short)
+        return not all(np.isin(numbers[rows, column], nodes[:, column]).all() for column in short)
 
     def _rebased(self, dataset: Dataset, rows: Rows, fills: Floats, seen: Seen) -> "RunningFactor":
         """The earlier rows are stood for by their nodes and extremes."""
         encoder, old = self.columns.encoder, self.columns.basis
         nodes = np.where(np.isnan(self.based_on.extremes[0]), np.nan, old.nodes)
-        values = np.vstack([dataset.features.numbers[rows], nodes, seen.extremes])
+        values = np.vstack([take_rows(dataset.features.numbers, rows), nodes, seen.extremes])
         # A flag's first node must be 0, or the product of two that exclude each other would not be seen to vanish.
-        values[:-1, np.isin(values, (0, 1)).all(axis=0)] = 0
+        maybe = np.flatnonzero(np.isin(seen.extremes, (0, 1)).all(axis=0))
+        values[:-1, maybe[np.isin(values[:, maybe], (0, 1)).all(axis=0)]] = 0
         basis = choose_basis(values, np.arange(len(values)), fills, old.degree, old.indicators)
         origins = typical_values(dataset.targets, rows)
 
@@ -121,6 +123,17 @@ class RunningFactor:
         triangle[:, np.linalg.norm(triangle, axis=0) <= _CANCELLED * parts] = 0
         emptied = replace(encoder, centres=basis.nodes[0])
         return RunningFactor(Columns(emptied, basis, origins), triangle, self.counts, seen)
+
+
+def _with_chunk(triangle: Floats, columns: Columns, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Floats:
+    """A long chunk goes in as the factor of its Gram matrix, where `fit` too would find no digit lacking in that."""
+    basis = columns.basis
+    if basis.degree == 1 and len(rows) > _LONG_CHUNK + 4 * basis.width:
+        factors = factor_grams(finish(columns.gram(dataset, rows, n_jobs))[None], basis)
+        is_whole = factors.shares[0, 1 + basis.indicators :].all()
+        if is_whole and not are_cramped(factors, basis, solved(factors.matrices[0], np.eye(basis.width))).any():
+            return absorb(triangle, factors.triangle(), are_triangular=True)
+    return finish(absorb_rows(triangle, columns, dataset, rows))
 
 
 def _in_terms_of(old: Basis, new: Basis) -> Floats:

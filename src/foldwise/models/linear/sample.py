@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.arrays import Floats, Rows, as_slice
+from foldwise.arrays import Floats, Rows, as_slice, take_rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.holdout import Fold
@@ -24,6 +24,8 @@ _WAVE_CELLS = 2**24
 
 def counted_rows(rows: Rows, weights: Floats) -> Rows:
     """`rows` without those that have no weight."""
+    if len(rows) and weights.all():
+        return rows
     counts = weights[rows] > 0
     if not counts.any():
         raise FitError("Every training row has a weight of zero.")
@@ -51,7 +53,7 @@ class Columns:
         """The rows' design, and their terms and targets multiplied by the roots of their weights."""
         place = as_slice(rows)
         design, roots = self.encoder.transform(dataset.features, place, np.float64), np.sqrt(dataset.weights[place])
-        return design, self.basis.expand(design, roots, dataset.targets[place] - self.origins)
+        return design, self.basis.expand(design, roots, take_rows(dataset.targets, place) - self.origins)
 
     def gram(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Steps[Floats]:
         """The weighted products of the columns and then the targets."""

@@ -100,7 +100,7 @@ class SoftmaxFold:
     def __init__(self, dataset: Dataset, rows: Rows, weights: Floats, recipe: Recipe, n_jobs: int | None) -> None:
         """`weights` are those of all the dataset's rows in the loss. Scaling follows the dataset's own."""
         rows = counted_rows(rows, dataset.weights)
-        self.encoder = dataset.encoder(recipe, rows)
+        self.encoder = dataset.encoder(recipe, rows, n_jobs)
         self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, n_jobs)
         self.problems: list[Problem] = []
         self._offsets = np.zeros(dataset.coding.outputs)

@@ -7,15 +7,16 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtrs
 
-from foldwise.arrays import Floats, Rows, read_only
+from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
-from foldwise.data.sparse import Moments, column_moments
+from foldwise.data.moments import measure, unscaled
+from foldwise.data.sparse import SparseMoments, column_moments
 from foldwise.errors import FitError
 from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.propagation import Design
-from foldwise.kernels.standardising import Standardised, measure_scales, weigh_rows
-from foldwise.models.linear.basis import Basis, aligned_matrix, blocks
+from foldwise.kernels.standardising import Standardised, fill_scales, weigh_rows
+from foldwise.models.linear.basis import Basis, blocks
 from foldwise.models.linear.gram import Gram
 from foldwise.models.linear.sample import counted_rows
 from foldwise.threads import map_blocks
@@ -80,11 +81,11 @@ class Inputs:
     ) -> tuple["Inputs", Basis]:
         """The standardised rows that have `weights`, and the basis that standardises others in the same way."""
         features, width = dataset.features, encoder.dense_width
-        table, reaches = _unscaled(features.numbers, rows), aligned_matrix(1, width)[0]
+        table = unscaled(features.numbers, rows)
         table.centres[:width] = encoder.centres
-        if not measure_scales(table, dataset.weights, reaches):
+        if not fill_scales(table, moments := measure(table, dataset.weights, n_jobs)):
             raise FitError(_OUT_OF_RANGE)
-        counted, peak = counted_rows(rows, weights), (reaches * table.scales).max(initial=0)
+        counted, peak = counted_rows(rows, weights), (moments.furthest * table.scales).max(initial=0)
         pairs = encoder.pairs(features, counted, np.float64)
         inputs = cls(table._replace(rows=counted), pairs, encoder.sparse_width, weights[counted], n_jobs, peak)
         basis = Basis(encoder.centres[None], table.scales[:width].copy(), encoder.sparse_width)
@@ -93,7 +94,7 @@ class Inputs:
         is_wide = len(counted) < inputs.width - 1 and len(counted) <= _MOST_WIDE_ROWS
         return inputs._in_row_space(basis) if is_wide else inputs, basis
 
-    def _with_pairs_scaled(self, moments: Moments) -> "Inputs":
+    def _with_pairs_scaled(self, moments: SparseMoments) -> "Inputs":
         if not np.isfinite(moments.spreads).all():
             raise FitError(_OUT_OF_RANGE)
         pairs, scales = self.pairs, 1 / np.where(moments.spreads > 0, moments.spreads, np.inf)
@@ -128,7 +129,7 @@ class Inputs:
 
         dense = np.ascontiguousarray(factor[np.argsort(order)] / roots)
         pairs = Design(dense[:0], np.zeros(count + 1, np.int64), self.pairs.indices[:0], self.pairs.values[:0])
-        coordinates = _unscaled(dense, np.arange(count))
+        coordinates = unscaled(dense, np.arange(count))
         coordinates.scales[:rank] = 1
         return Inputs(coordinates, pairs, 0, self.weights, self.n_jobs, _peak(dense), rotate)
 
@@ -205,11 +206,6 @@ class Inputs:
             of_dense = self.weights @ np.square(self.table.numbers)
         means = np.concatenate([sums / total, np.zeros(len(of_dense))])
         return Axes(means, None, np.concatenate([[total], np.maximum(squares - sums**2 / total, 0), of_dense]))
-
-
-def _unscaled(numbers: Floats, rows: Rows) -> Standardised:
-    """A table whose centres and scales are yet to be filled in."""
-    return Standardised(read_only(numbers), rows, *aligned_matrix(2, numbers.shape[1]))
 
 
 def _peak(values: Floats) -> float:

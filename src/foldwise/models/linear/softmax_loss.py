@@ -1,6 +1,6 @@
 """The cross-entropy of a linear model on a fold's rows, with its gradient and its Hessian."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from foldwise.threads import map_blocks
 _SHARE_WORK = 2**25
 # Each share clears and adds a gradient of its own. These are the work that repays a cell of it, and the most cells.
 _WORK_A_CELL, _GRADIENT_CELLS = 400, 6 * 2**20
+# A sample for the Hessian has this many rows of the rarest class for each column, and on each indicator.
+_ROWS_A_WEIGHT, _MOST_UNEVEN = 100, 10
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**20
 
 
@@ -86,6 +88,18 @@ class CrossEntropy:
         losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
         return Evaluation(sum(losses), sum(hits), reduce(np.add, gradients))
 
+    @cached_property
+    def sampling_step(self) -> int:
+        """How far apart the rows of a sample may lie that still shows every column and class well."""
+        inputs = self.inputs
+        if len(inputs.weights) < 2 * _ROWS_A_WEIGHT * inputs.width or inputs.has_outliers:
+            return 1
+        if inputs.weights.max() > _MOST_UNEVEN * inputs.total / len(inputs.weights):
+            return 1
+        rarest = np.bincount(inputs.pairs.indices).min(initial=len(inputs.weights))
+        affordable = min(len(inputs.weights) * self.shares.min() / inputs.width, rarest * self.shares.min())
+        return max(1, int(affordable / _ROWS_A_WEIGHT)) | 1
+
     def sampled_chances(self, weights: Floats) -> tuple[Floats, Floats]:
         """The probabilities of some evenly spaced rows, as classes × rows, and each row's share of their weight."""
         step = 1 + len(self.inputs.weights) // min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.units)
@@ -97,18 +111,19 @@ class CrossEntropy:
         chances: Floats = expit([logits[0], -logits[0]]) if self.units == 1 else softmax(logits, axis=0)
         return chances
 
-    def hessian(self, weights: Floats, neglect: float = 0.0) -> Steps[Floats]:
-        """Units × columns × units × columns, without the rows that have under `neglect` of the mean curvature.
+    def hessian(self, weights: Floats, neglect: float = 0.0, step: int = 1) -> Steps[Floats]:
+        """Units × columns × units × columns, from every `step`th row that has over `neglect` of the mean curvature.
 
         Each pair of classes adds a Gram matrix of its own, to which most rows matter little if classes are many.
         """
         inputs, units = self.inputs, self.units
-        chances = self._chances(weights)
+        chances, row_weights = self._chances(weights, step), inputs.weights[::step]
+        row_weights = row_weights * (inputs.total / row_weights.sum())
         hessian = np.zeros((units, inputs.width) * 2)
         for first, second in combinations(range(len(chances)), 2):
-            curvatures = inputs.weights * chances[first] * chances[second]
+            curvatures = row_weights * chances[first] * chances[second]
             rows = np.flatnonzero(curvatures > neglect * curvatures.mean())
-            block = inputs.gram(rows, curvatures[rows])
+            block = inputs.gram(rows * step, curvatures[rows])
             hessian[first, :, first] += block
             if units > 1:
                 hessian[second, :, second] += block

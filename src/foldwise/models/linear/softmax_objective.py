@@ -84,13 +84,18 @@ class Penalised:
         self.preconditioner: Preconditioner | None = None
         self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
         self.mean_loss = self._spent = self._unpaused = 0.0
-        self._neglect = 0.03
-        size, inputs = loss.inputs.width * loss.units, loss.inputs
-        pairs, rows = max(1, loss.units * (loss.units - 1) // 2), len(inputs.weights)
+        self._neglect, self._sampling_step = 0.03, loss.sampling_step
+        inputs = loss.inputs
         self._step_cost = _STEP_OVERHEAD + loss.work
-        self._axes_cost = _GRAM_OVERHEAD + inputs.gram_work(rows) + 10 * inputs.width**3
-        self._hessian_cost = pairs * (_GRAM_OVERHEAD + inputs.gram_work(rows * min(1, 5 / loss.units)))
-        self._hessian_cost += 2 * loss.work + size**3 / 4 + 100 * size**2 if size <= _MOST_HESSIAN_ROWS else np.inf
+        self._axes_cost = _GRAM_OVERHEAD + inputs.gram_work(len(inputs.weights)) + 10 * inputs.width**3
+        self._hessian_cost = self._cost_of_hessian()
+
+    def _cost_of_hessian(self) -> float:
+        (width, units), inputs, step = self._shape, self.loss.inputs, self._sampling_step
+        if (size := width * units) > _MOST_HESSIAN_ROWS:
+            return np.inf
+        of_pair = _GRAM_OVERHEAD + inputs.gram_work(len(inputs.weights) / step * min(1, 5 / units))
+        return max(1, units * (units - 1) // 2) * of_pair + 2 * self.loss.work / step + size**3 / 4 + 100 * size**2
 
     def at(self, position: Floats) -> Point:
         weights = self._weights = position.reshape(self._shape)
@@ -124,9 +129,10 @@ class Penalised:
         if saving < self._hessian_cost:
             return False
         self._spent = 0
-        hessian = yield from self.loss.hessian(position.reshape(self._shape), self._neglect)
+        hessian = yield from self.loss.hessian(position.reshape(self._shape), self._neglect, self._sampling_step)
         # If this one has to be renewed as well, the rows that it left out may be why.
-        self._neglect /= 10
+        self._neglect, self._sampling_step = self._neglect / 10, self._sampling_step // 4 | 1
+        self._hessian_cost = self._cost_of_hessian()
         try:
             self.preconditioner = Newton(np.linalg.cholesky(self._made_definite(hessian)).T)
         except np.linalg.LinAlgError:
