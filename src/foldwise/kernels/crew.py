@@ -1,7 +1,8 @@
 """Threads that share each step of one fit, meeting inside compiled code because a step takes microseconds.
 
-The leader announces a round, and every shard of it is done by whichever thread claims it first. So the leader
-never waits for a thread that is not running, and alone it simply does them all.
+The leader posts a round, and every shard of it is done by whichever thread claims it first. So the leader never
+waits long for a thread that is not running. A cache line can take a quarter of a microsecond to pass between cores,
+so all that a thread must tell another lies on one line, and its claim on a line that others seldom read.
 """
 
 import ctypes
@@ -14,15 +15,15 @@ from numba import types
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, intrinsic
-from foldwise.kernels.memory import address
-from foldwise.kernels.processor import aligned_zeros
+from foldwise.kernels.fit import POSTED, SHARD
+from foldwise.kernels.memory import Pointer, address, pointer_as
 from foldwise.kernels.vector import call_llvm
 
 DISMISSED = -1
-# The board has a row for the leader's round, and one for each shard. Rows are far enough apart to share no cache line.
-_ROW = 16
-_CLAIMED, _DONE = 0, 1
-# Some tens of microseconds, after which a waiting thread offers its core to others.
+_DONE, _CLAIMED = (SHARD.fields[name][1] // 8 for name in ("done", "claimed"))  # type: ignore[index]
+# A look takes about a nanosecond. After so many, the leader stops counting on a thread to have begun its shard...
+_HOPEFUL_LOOKS = 4_000
+# ...and after so many, a waiting thread offers its core to others.
 _PATIENT_LOOKS = 50_000
 
 if sys.platform == "win32":
@@ -32,12 +33,8 @@ else:
 binding.add_symbol("foldwise_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 
-def new_board(shards: int) -> Array:
-    return aligned_zeros((1 + shards) * _ROW, np.int64).reshape(-1, _ROW)
-
-
-def dismiss(board: Array) -> None:
-    board[0, 0] = DISMISSED
+def dismiss(rounds: Array) -> None:
+    rounds["number"][POSTED] = DISMISSED
 
 
 @intrinsic
@@ -70,7 +67,12 @@ def _offer_core(typing: Any) -> Any:
 
 
 @inlined
-def _next_value(pointer: Any, stale: int) -> int:
+def _word(records: Array, index: int, word: int) -> Pointer:
+    return pointer_as(address(records) + index, np.int64) + word
+
+
+@inlined
+def _next_value(pointer: Pointer, stale: int) -> int:
     looks, value = 0, _read(pointer)
     while value == stale:
         looks, value = looks + 1, _read(pointer)
@@ -80,32 +82,38 @@ def _next_value(pointer: Any, stale: int) -> int:
 
 
 @inlined
-def last_round(board: Array) -> int:
-    return int(board[0, 0])
+def post(rounds: Array) -> None:
+    """Show the other threads the round that the leader has planned."""
+    rounds[POSTED] = rounds[0]
+    rounds[0].number += 1
+    _publish(_word(rounds, POSTED, 0), rounds[0].number)
 
 
 @inlined
-def announce(board: Array) -> None:
-    _publish(address(board), last_round(board) + 1)
-
-
-@inlined
-def await_round(board: Array, last: int) -> int:
+def await_round(rounds: Array, last: int) -> int:
     """The number of a round after `last`, or `DISMISSED`."""
-    return _next_value(address(board), last)
+    return _next_value(_word(rounds, POSTED, 0), last)
 
 
 @inlined
-def claim(board: Array, shard: int, number: int) -> bool:
-    flag = address(board) + ((1 + shard) * _ROW + _CLAIMED)
+def claim(shards: Array, shard: int, number: int) -> bool:
+    flag = _word(shards, shard, _CLAIMED)
     return _read(flag) == number - 1 and _replace(flag, number - 1, number)  # type: ignore[no-any-return]
 
 
 @inlined
-def report_done(board: Array, shard: int, number: int) -> None:
-    _publish(address(board) + ((1 + shard) * _ROW + _DONE), number)
+def report_done(shards: Array, shard: int, number: int) -> None:
+    _publish(_word(shards, shard, _DONE), number)
 
 
 @inlined
-def await_shard(board: Array, shard: int, number: int) -> None:
-    _next_value(address(board) + ((1 + shard) * _ROW + _DONE), number - 1)
+def is_soon_done(shards: Array, shard: int, number: int) -> bool:
+    looks = 0
+    while looks < _HOPEFUL_LOOKS and _read(_word(shards, shard, _DONE)) != number:
+        looks += 1
+    return looks < _HOPEFUL_LOOKS
+
+
+@inlined
+def await_shard(shards: Array, shard: int, number: int) -> None:
+    _next_value(_word(shards, shard, _DONE), number - 1)

@@ -10,14 +10,13 @@ from typing import Any
 from foldwise.arrays import Array
 from foldwise.kernels import crew
 from foldwise.kernels.compilation import inlined, kernel
-from foldwise.kernels.fit import ASIDE, LEARN, STEP, WATCH, Fit
+from foldwise.kernels.fit import ASIDE, LEARN, POSTED, STEP, WATCH, Fit
 from foldwise.kernels.memory import Pointer, address
 from foldwise.kernels.processor import FLUSH_DENORMALS, swap_float_mode
 from foldwise.kernels.randomness import shuffle
 from foldwise.kernels.reference import reference
 from foldwise.kernels.replicas import catch_up, copy, replicate
 from foldwise.kernels.shards import do_shard
-from foldwise.kernels.streaming import prefetch
 from foldwise.kernels.update import rate_and_decay
 
 RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
@@ -29,95 +28,94 @@ _SHUFFLE_STREAM = 2**62
 
 
 @kernel
-def descend(fit: Fit, board: Array, thread: int, until: int) -> int:
+def descend(fit: Fit, thread: int, threads: int, until: int) -> int:
     """On thread 0, train until a round reaches `until` visits, and return a status. Others help until dismissed."""
     callers_mode, shared = swap_float_mode(FLUSH_DENORMALS), reference(fit)
-    status = _lead(shared, board, until) if thread == 0 else _help(shared, board, thread)
+    status = _lead(shared, threads, until) if thread == 0 else _help(shared, thread, threads)
     swap_float_mode(callers_mode)
     return status
 
 
 @inlined
-def _help(fit: Fit, board: Array, thread: int) -> int:
-    number, others = crew.await_round(board, 0), len(fit.shards) - 1
+def _help(fit: Fit, thread: int, threads: int) -> int:
+    number = crew.await_round(fit.rounds, 0)
     while number != crew.DISMISSED:
-        prefetch(address(fit.round))
-        # Each thread starts at a shard of its own, whose memory its core already holds.
-        for turn in range(others):
-            _do_unless_claimed(fit, board, 1 + (thread - 1 + turn) % others, number)
-        number = crew.await_round(board, number)
+        for shard in range(thread, len(fit.shards), threads):
+            _do_unless_claimed(fit, shard, number)
+        number = crew.await_round(fit.rounds, number)
     return RUNNING
 
 
 @inlined
-def _do_unless_claimed(fit: Fit, board: Array, shard: int, number: int) -> None:
-    if crew.claim(board, shard, number):
+def _do_unless_claimed(fit: Fit, shard: int, number: int) -> None:
+    if crew.claim(fit.shards, shard, number):
         do_shard(fit, shard)
-        crew.report_done(board, shard, number)
+        crew.report_done(fit.shards, shard, number)
 
 
 @inlined
-def _lead(fit: Fit, board: Array, until: int) -> int:
-    task, shards, status = fit.round[0], len(fit.state.gradients), RUNNING
-    task.kind, task.ends_batch = WATCH, False
+def _lead(fit: Fit, threads: int, until: int) -> int:
+    task, shards, status = fit.rounds[0], len(fit.state.gradients), RUNNING
+    has_aside = len(fit.replicas) == shards
     for shard in range(1 + len(fit.replicas)):
         replicate(fit, shard)
     while status == RUNNING and _plan_round(fit, until):
-        if task.kind == WATCH and len(fit.replicas) == shards:
-            status = _collect_aside(fit, board)
-            if status == RUNNING:
-                _set_aside(fit, board)
-            continue
-        if shards == 1:
-            do_shard(fit, 0)
+        if task.kind == WATCH and has_aside:
+            verdict = _collect_aside(fit)
+            if verdict != RUNNING:
+                return verdict
+            replicate(fit, ASIDE)
+            crew.post(fit.rounds)
+            fit.state.progress[0].visits += task.size
         else:
-            crew.announce(board)
-            _join_in(fit, board, 0, shards)
-        status = _close_round(fit)
+            _do_round(fit, shards, threads)
+            status = _close_round(fit)
     for shard in range(shards):
         catch_up(fit, shard)
     # An earlier epoch's verdict comes before anything that has happened since.
-    verdict = _collect_aside(fit, board)
+    verdict = _collect_aside(fit) if has_aside else RUNNING
     return status if verdict == RUNNING else verdict
 
 
 @inlined
-def _join_in(fit: Fit, board: Array, first: int, stop: int) -> None:
-    """See the last round's shards done, by doing those that no other thread has begun."""
-    for shard in range(first, stop):
-        _do_unless_claimed(fit, board, shard, crew.last_round(board))
-    for shard in range(first, stop):
-        crew.await_shard(board, shard, crew.last_round(board))
+def _do_round(fit: Fit, shards: int, threads: int) -> None:
+    if shards > 1:
+        crew.post(fit.rounds)
+    for shard in range(0, shards, threads):
+        do_shard(fit, shard)
+    for shard in range(1, shards):
+        if shard % threads:
+            _see_done(fit, shard)
 
 
 @inlined
-def _set_aside(fit: Fit, board: Array) -> None:
-    replicate(fit, ASIDE)
-    fit.round[ASIDE] = fit.round[0]
-    fit.state.progress[0].visits += fit.round[0].size
-    crew.announce(board)
+def _see_done(fit: Fit, shard: int) -> None:
+    """Wait for another thread's shard, or do it if that thread has not begun."""
+    number = fit.rounds[0].number
+    if not crew.is_soon_done(fit.shards, shard, number):
+        _do_unless_claimed(fit, shard, number)
+        crew.await_shard(fit.shards, shard, number)
 
 
 @inlined
-def _collect_aside(fit: Fit, board: Array) -> int:
+def _collect_aside(fit: Fit) -> int:
     """Judge the epoch that was set aside, if there is one. If it ends the fit, all that followed it is taken back."""
-    task, state = fit.round[ASIDE], fit.state
-    if task.size == 0:
+    task, state = fit.rounds[POSTED], fit.state
+    if task.number == 0:
         return RUNNING
-    _join_in(fit, board, ASIDE, ASIDE + 1)
+    _see_done(fit, ASIDE)
     status = _record(fit, task, fit.shards[ASIDE:], address(fit.replicas))
     if status != RUNNING:
         epochs_done = task.epoch + (status != DIVERGED)
         state.progress[0].visits = epochs_done * (len(state.order) + task.size)
         copy(address(state.parameters), address(fit.replicas), len(state.parameters))
-    task.size = 0
     return status
 
 
 @inlined
 def _plan_round(fit: Fit, until: int) -> bool:
     """Say what the next round is, unless it is time to return."""
-    plan, task, visits, rows = fit.plan, fit.round[0], fit.state.progress[0].visits, len(fit.state.order)
+    plan, task, visits, rows = fit.plan, fit.rounds[0], fit.state.progress[0].visits, len(fit.state.order)
     if task.kind == LEARN and task.ends_batch:
         task.kind = STEP
         return True
@@ -141,7 +139,7 @@ def _plan_round(fit: Fit, until: int) -> bool:
 
 @inlined
 def _close_round(fit: Fit) -> int:
-    plan, state, task, progress = fit.plan, fit.state, fit.round[0], fit.state.progress[0]
+    plan, state, task, progress = fit.plan, fit.state, fit.rounds[0], fit.state.progress[0]
     if task.kind == STEP:
         if len(fit.replicas) == 0:
             catch_up(fit, 0)

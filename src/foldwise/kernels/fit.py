@@ -12,13 +12,24 @@ from foldwise.kernels.update import Rule
 
 LEARN, WATCH, STEP = range(3)
 ASIDE = 1
-_COUNTS = ("kind", "offset", "size", "counter", "batch", "ends_batch", "epoch", "position")
-ROUND = np.dtype(
-    [*((name, np.int64) for name in _COUNTS), ("rate", float), ("decay", float), ("padding", np.int64, 6)], align=True
-)
+"""The shard that validates aside."""
+POSTED = 2
+"""Where the leader's round is copied for the other threads, which is far enough from it to share no cache line."""
+
+_COUNTS = [(name, np.int64) for name in ("number", "epoch", "position", "offset", "counter", "batch")]
+_RATES = [("rate", np.float32), ("decay", np.float32)]
+ROUND = np.dtype([*_COUNTS, *_RATES, ("size", np.int32), ("kind", np.int16), ("ends_batch", np.int16)], align=True)
 """A round passes `size` rows from `offset` of the training or the validation examples, or takes a step."""
-SHARD = np.dtype([("loss", float), ("hits", float), ("is_behind", np.int64), ("padding", np.int64, 13)], align=True)
-"""A shard's weighted sums from the last round. Both kinds of record are padded to cache lines of their own."""
+SHARD = np.dtype(
+    {
+        "names": ["done", "loss", "hits", "claimed", "is_behind"],
+        "formats": [np.int64, np.float64, np.float64, np.int64, np.int64],
+        "offsets": [0, 8, 16, 128, 136],
+        "itemsize": 256,
+    },
+    align=True,
+)
+"""The last round that a shard has done and its weighted sums; and apart from them, what the leader seldom reads."""
 PROGRESS = np.dtype([("visits", np.int64), ("best_epoch", np.int64), ("first_loss", np.float64)], align=True)
 
 
@@ -68,9 +79,9 @@ class Fit(NamedTuple):
     state: State
     train: Examples
     validation: Examples
-    round: Array
-    """Two `ROUND` records: the present round, and the validation that is done aside."""
-    shards: Array
-    """A `SHARD` record for each, the one that works aside included."""
     replicas: Array
     """For each shard after the first, a copy of the parameters and then the table. Or none."""
+    rounds: Array
+    """`ROUND` records: the leader's own, and the one at `POSTED`. They and the shards are new in each call."""
+    shards: Array
+    """A `SHARD` record for each, the one that works aside included."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
-from foldwise.kernels.fit import ASIDE, LEARN, STEP, Examples, Fit
+from foldwise.kernels.fit import LEARN, POSTED, STEP, Examples, Fit
 from foldwise.kernels.input_scale import pull_back
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import address, pointer_as
@@ -26,7 +26,7 @@ from foldwise.kernels.update import step_of
 @subroutine
 def do_shard(fit: Fit, shard: int) -> None:
     keep_loops_rolled()
-    task = fit.round[ASIDE if shard == len(fit.state.gradients) else 0]
+    task = fit.rounds[POSTED if shard > 0 else 0]
     if task.kind == STEP:
         _step_the_rest(fit, shard, task)
     else:

@@ -11,7 +11,7 @@ from foldwise.data.limits import require_memory
 from foldwise.errors import FitError
 from foldwise.kernels import descent
 from foldwise.kernels.activation import ACTIVATIONS
-from foldwise.kernels.fit import PROGRESS, ROUND, SHARD, Fit, Plan, State
+from foldwise.kernels.fit import PROGRESS, Fit, Plan, State
 from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.objective import LOSSES
@@ -23,7 +23,7 @@ from foldwise.models.network.initial import initialise
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.network.ramps import ramp_means, ramp_runs
 from foldwise.models.network.setup import SCALE_GAIN, Setup, first_scale
-from foldwise.models.network.workload import Workload, descend_on_threads, replica_count
+from foldwise.models.network.workload import Workload, descend_on_threads, new_records, replica_count
 from foldwise.threads import thread_count
 
 # The parameters, two moments, the best so far and the model that is kept; each shard adds two more.
@@ -130,11 +130,10 @@ class Training:
             InputScale(ramp_runs(self.encoder), self._ramp_means, SCALE_GAIN, layout.size, table),
             self._plan,
             self._state,
-            train=examples,
-            validation=examples if validation is None else self._feeds[1].examples(0),
-            round=aligned_zeros(2, ROUND),
-            shards=aligned_zeros(places, SHARD),
-            replicas=aligned_zeros(replicas * size).reshape(replicas, size),
+            examples,
+            examples if validation is None else self._feeds[1].examples(0),
+            aligned_zeros(replicas * size).reshape(replicas, size),
+            *new_records(places),
         )
         self._loss_of_zeros = self._loss_at_zero_outputs(train)
 

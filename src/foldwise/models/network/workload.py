@@ -4,17 +4,18 @@ import os
 from math import log2, sqrt
 from threading import Thread
 
+from foldwise.arrays import Array
 from foldwise.kernels import crew
 from foldwise.kernels.descent import descend
-from foldwise.kernels.fit import Fit
+from foldwise.kernels.fit import POSTED, ROUND, SHARD, Fit
 from foldwise.kernels.layout import Layout
-from foldwise.kernels.processor import whole_vectors
+from foldwise.kernels.processor import aligned_zeros, whole_vectors
 from foldwise.models.network.setup import Setup
 
 # Work is counted in multiply-adds. A call takes some hundredths of a second, and a short one repays no thread.
 _WORK_A_CALL, _WORK_A_THREAD = 4e9, 3e7
 # n shards divide a step's work by n and add n meetings, so the best n grows as its square root.
-_WORK_A_MEETING = 3.5e5
+_WORK_A_MEETING = 2.2e5
 # Passing the parameters between cores costs as much as so many rows of a batch.
 _ROWS_AN_EXCHANGE = 24
 _ROWS_A_SHARD, _MOST_SHARDS = 16, min(8, os.cpu_count() or 1)
@@ -52,13 +53,18 @@ def replica_count(shards: int, size: int) -> int:
     return shards - 1 if size <= _MOST_REPLICATED else 0
 
 
+def new_records(shards: int) -> tuple[Array, Array]:
+    """A fit's `rounds` and `shards`."""
+    return aligned_zeros(POSTED + 1, ROUND), aligned_zeros(shards, SHARD)
+
+
 def descend_on_threads(fit: Fit, until: int, threads: int) -> int:
-    board = crew.new_board(len(fit.shards))
-    if threads == 1:
-        fit = fit._replace(replicas=fit.replicas[:0])
+    # A thread from the last call may not have seen its dismissal yet, so it keeps that call's records.
+    rounds, shards = new_records(len(fit.shards))
+    fit = fit._replace(rounds=rounds, shards=shards, replicas=fit.replicas[: None if threads > 1 else 0])
     try:
         for number in range(1, threads):
-            Thread(target=descend, args=(fit, board, number, 0)).start()
-        return descend(fit, board, 0, until)
+            Thread(target=descend, args=(fit, number, threads, 0)).start()
+        return descend(fit, 0, threads, until)
     finally:
-        crew.dismiss(board)
+        crew.dismiss(rounds)
