@@ -54,15 +54,19 @@ def _classes(rows, columns, informative, classes):
     return partial(make_classification, rows, columns, **shape, random_state=0)
 
 
+def _blobs(rows, centres, spread):
+    return partial(make_blobs, rows, centers=centres, cluster_std=spread, random_state=2)
+
+
 def _quantity(rows, columns):
     X, y = make_friedman1(rows, columns, noise=1, random_state=0)
     return (X - X.mean()) / X.std(), ((y - y.mean()) / y.std()).astype(np.float32)
 
 
 CASES = {
-    "circles": Case(lambda: make_circles(5000, noise=0.1, random_state=1), 0.4, (60,), 2000, 256),
-    "blobs3": Case(lambda: make_blobs(1000, centers=3, cluster_std=2, random_state=2), 0.5, (60,), 1000, 128, True),
-    "blobs20": Case(lambda: make_blobs(10000, centers=20, cluster_std=0.1, random_state=2), 0.5, (60,), 1000, 128),
+    "circles": Case(partial(make_circles, 5000, noise=0.1, random_state=1), 0.4, (60,), 2000, 256),
+    "blobs3": Case(_blobs(1000, 3, 2), 0.5, (60,), 1000, 128, True),
+    "blobs20": Case(_blobs(10000, 20, 0.1), 0.5, (60,), 1000, 128),
     "small": Case(_classes(5000, 20, 10, 5), 0.2, (64, 64), 100, 128),
     "mid": Case(_classes(25000, 54, 20, 7), 0.2, (256, 256), 10, 256),
 }

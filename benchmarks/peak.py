@@ -25,8 +25,8 @@ def multiply_and_add(values, turns):
     return total(a + b + c + d + e + f + g + h + i + j + k + m)
 
 
-def peak_gigaflops(cores=None):
-    cores, values = cores or os.cpu_count(), np.random.default_rng(0).random(LANES, np.float32) / 1000
+def peak_gigaflops():
+    cores, values = os.cpu_count(), np.random.default_rng(0).random(LANES, np.float32) / 1000
     with ThreadPoolExecutor(cores) as pool:
         timed = best_time(lambda: list(pool.map(multiply_and_add, [values] * cores, [TURNS] * cores)))
     return 2 * CHAINS * LANES * TURNS * cores / timed.seconds / 1e9
