@@ -39,13 +39,18 @@ def for_quantities(x, y):
     errors, penalties = partial(metrics.PredictionErrorDisplay.from_estimator, theirs, x, y), [0.1, 1, 10]
     yield partial(plot.predicted_against_actual, ours, x, y), partial(errors, kind="actual_vs_predicted")
     yield partial(plot.residuals, ours, x, y), errors
+    folds, sizes = model_selection.KFold(5, shuffle=True, random_state=0), [0.1, 0.2, 0.4, 0.7, 1.0]
     curve = partial(model_selection.ValidationCurveDisplay.from_estimator, param_name="alpha", param_range=penalties)
-    yield partial(plot.validation_curve, ours, x, y, "alpha", penalties), partial(curve, theirs, x, y)
-    curve = model_selection.LearningCurveDisplay.from_estimator
-    yield partial(plot.learning_curve, ours, x, y), partial(curve, theirs, x, y)
+    yield partial(plot.validation_curve, ours, x, y, "alpha", penalties), *each_n_jobs(curve, theirs, x, y, cv=folds)
+    curve = partial(model_selection.LearningCurveDisplay.from_estimator, train_sizes=sizes, shuffle=True)
+    yield partial(plot.learning_curve, ours, x, y, sizes), *each_n_jobs(curve, theirs, x, y, cv=folds)
     yield partial(plot.split, x, y, parts), None
     yield partial(plot.polynomial_fits, x, y, split=parts), None
     yield partial(plot.fitted_curve, ours, x, y), None
+
+
+def each_n_jobs(*call, **options):
+    return [partial(*call, n_jobs=n_jobs, **options) for n_jobs in (1, -1)]
 
 
 def for_a_run(X, y):
@@ -56,7 +61,7 @@ def for_a_run(X, y):
 
 
 def cases(rows):
-    """Our call and the peer's, or `None`."""
+    """Our call, and then each way to make the peer's."""
     random = np.random.default_rng(0)
     X = random.normal(size=(rows, 2))
     quantity = np.sin(2 * X[:, 0]) + X[:, 1] + random.normal(size=rows)
@@ -65,9 +70,10 @@ def cases(rows):
     yield from for_a_run(X, quantity)
 
 
-def describe(ours, peer):
+def describe(ours, *peers):
     seconds = best_time(ours, budget=0.2).seconds
-    ratio = f" ({best_time(peer, budget=0.2).seconds / seconds:.1f}×)" if peer else ""
+    theirs = [best_time(peer, budget=0.2).seconds for peer in peers if peer]
+    ratio = f" ({min(theirs) / seconds:.1f}×)" if theirs else ""
     pyplot.close("all")
     return f"{1000 * seconds:.1f}{ratio}"
 

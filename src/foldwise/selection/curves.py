@@ -16,6 +16,10 @@ from foldwise.selection.scheduler import Scheduler
 from foldwise.selection.scoring import Scorecard, score
 from foldwise.selection.search import Search
 from foldwise.selection.splits import make_folds, row_count
+from foldwise.threads import map_blocks
+
+# From here, drawing each size's rows costs as much as fitting a linear model to them.
+_ROWS_FOR_THREADS = 20_000
 
 
 def validation_curve(
@@ -58,10 +62,12 @@ def learning_curve(
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
     dataset, seed = with_copies_together(dataset, cv), seed_from(random_state)
     folds, measure = make_folds(cv, dataset, seed), find_metric(metric, dataset)
-    markings = [
-        Marking(dataset, [_thinned(f, size, dataset.facts, seed) for f in folds], measure, seed) for size in sizes
-    ]
-    cards = [Scorecard(marking, estimator, scores_training=True) for marking in markings]
+
+    def card_for(size: float) -> Scorecard:
+        thinned = [_thinned(fold, size, dataset.facts, seed) for fold in folds]
+        return Scorecard(Marking(dataset, thinned, measure, seed), estimator, scores_training=True)
+
+    cards = map_blocks(card_for, list(sizes), n_jobs if len(dataset) > _ROWS_FOR_THREADS else 1)
     score(cards, Scheduler(n_jobs))
     curve = pl.DataFrame([_point(card) for card in cards], schema_overrides={"note": pl.String}).fill_nan(None)
     if all(card.errors for card in cards):
