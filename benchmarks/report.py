@@ -4,16 +4,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 import foldwise as fw
-from benchmarks.timing import print_header, print_row
-
-PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
+from benchmarks.timing import PENGUINS, once, print_header, print_row
 
 
 def _classes(rows, columns, classes):
@@ -52,17 +49,14 @@ def _measure(case):
     (arguments, options), gather, spent = CASES[case](), selecting.gather_evidence, []
 
     def timed_gather(*parts):
-        start = time.perf_counter()
-        evidence = gather(*parts)
-        spent.append(time.perf_counter() - start)
+        seconds, evidence = once(lambda: gather(*parts))
+        spent.append(seconds)
         return evidence
 
     with patch.object(selecting, "gather_evidence", timed_gather), tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        result = fw.select(*arguments, **options)
-        selected = time.perf_counter()
-        size = result.report(Path(folder, "report.html")).stat().st_size
-        print(json.dumps([selected - start, spent[0], time.perf_counter() - selected, size]))
+        run = once(lambda: fw.select(*arguments, **options))
+        report = once(lambda: run.result.report(Path(folder, "report.html")))
+        print(json.dumps([run.seconds, spent[0], report.seconds, report.result.stat().st_size]))
 
 
 def main():

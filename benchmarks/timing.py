@@ -1,12 +1,21 @@
 """Timing and printing, the same for every suite."""
 
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
+
+PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
 
 class Timed(NamedTuple):
     seconds: float
     result: Any
+
+
+def once(work):
+    start = time.perf_counter()
+    result = work()
+    return Timed(time.perf_counter() - start, result)
 
 
 def best_time(work, repeats=5, budget=3.0, warm_up=True):
@@ -15,9 +24,8 @@ def best_time(work, repeats=5, budget=3.0, warm_up=True):
         work()
     times = []
     while len(times) < repeats and sum(times) < budget:
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
+        seconds, result = once(work)
+        times.append(seconds)
     return Timed(min(times), result)
 
 
