@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
+from foldwise.data.table import load_table, useful_schema
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,61 @@ def test_many_threads_can_share_a_model(served):
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(model.predict_proba, table.to_dicts() * 3))
     np.testing.assert_array_equal(np.vstack(answers), np.tile(expected, (3, 1)))
+
+
+DAYS = [date(2021, 1, 1) + timedelta(11 * row) for row in range(40)]
+TRAINING = pl.DataFrame(
+    {
+        "size": [f"{row}.25" for row in range(40)],
+        "price": [f"{row},5" for row in range(40)],
+        "day": [f"{day:%d/%m/%Y}" for day in DAYS],
+        "moment": [datetime(2020, 1, 1) + timedelta(seconds=99_991 * row) for row in range(40)],
+        "town": ["Bonn", "Köln", "7", "a", "A"] * 8,
+        "paid": [True, False] * 20,
+    }
+)
+NUMBERS = [
+    None,
+    np.nan,
+    3,
+    2.5,
+    np.float32(0.1),
+    -999,
+    "12",
+    " 1.234 ",
+    "1,234",
+    "1e3",
+    "1e999",
+    "NA",
+    "-999.0",
+    "x",
+    True,
+]
+MOMENTS = [
+    *(None, np.nan, "", "soon", 20240131, date(1815, 6, 18), datetime(2024, 2, 29, 7, 1, 3, 17), pd.NaT),
+    *(pd.Timestamp("2024-02-29 07:01:03.000017"), datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=7)))),
+    *("2024-01-31", "2024-02-30", "2567-01-31", "01/02/2024", "31/01/2024", "01/31/2024", "March 4, 2022"),
+    *("2024-01-31T10:11:12.345Z", "2024-01-31 23:59-03:30", "2024-01-31T24:00", "2024-01-31T10:61", "1/2/24 3:04 pm"),
+]
+LABELS = [None, np.nan, "Bonn", " BONN", "Mars", "", "NA", "-999", "a", "7.0", 7, 7.0, 7.5, True, np.False_, "yes", "F"]
+CELLS = dict(zip(TRAINING.columns, [NUMBERS, NUMBERS, MOMENTS, MOMENTS, LABELS, LABELS], strict=True))
+
+
+@pytest.mark.parametrize("marks", [(), (-999,)])
+@pytest.mark.parametrize("name", CELLS)
+def test_a_record_is_read_as_a_table_reads_it(name, marks):
+    table = load_table(TRAINING, fw.ReadOptions(missing=marks, types=dict.fromkeys(["size", "price"], "number")))
+    schema = useful_schema(table.frame, table)
+    assert len(schema.inputs) == TRAINING.width
+
+    def features(records):
+        try:
+            found = schema.features(records)
+        except fw.InputError:
+            return "refused"
+        return found.numbers[0].tolist(), found.codes[0].tolist()
+
+    for cell in CELLS[name]:
+        record = table.frame.row(0, named=True) | {name: cell}
+        in_a_table = record | {name: None} if cell is pd.NaT else record
+        np.testing.assert_equal(features(record), features([in_a_table] * 2), err_msg=repr(cell))

@@ -54,9 +54,15 @@ FILES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def cells_stay_text(monkeypatch):
+    """As a batch's do. test_pieces.py compares the numbers of a whole table."""
+    monkeypatch.setattr("foldwise.data.reading.stacking.plain_type", lambda cells: pl.String())
+
+
 def outcome(path, batch_bytes):
     try:
-        with reading(path, ReadOptions(missing=["none"]), batch_bytes=batch_bytes) as batches:
+        with reading(path, ReadOptions(), batch_bytes=batch_bytes) as batches:
             parts = list(batches())
     except InputError as error:
         return str(error), 2

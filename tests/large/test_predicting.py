@@ -90,3 +90,31 @@ def test_an_infinite_value_is_placed_in_the_whole_file(command, in_batches, tabl
     in_batches()
     table.with_columns(table["x"].clone().scatter(2800, np.inf)).write_parquet(tmp_path / "rows.parquet")
     assert "infinite value in row 2801" in command("predict", model, tmp_path / "rows.parquet")[2]
+
+
+def test_a_kept_number_is_copied_as_it_was_written(command, in_batches, table, model, tmp_path):
+    in_batches()
+    path = with_cells(table, tmp_path / "rows.csv", x={700: "1.50", 2500: "2e0", 2600: "NA"})
+    for column in ("x", "X", "1"):
+        copied = pl.read_csv(command("predict", model, path, "--keep", column)[1].encode(), infer_schema=False)
+        assert copied["x"].gather([700, 2500, 2600]).to_list() == ["1.50", "2e0", "NA"]
+    assert pl.read_csv(command("predict", model, path)[1].encode())["prediction"].equals(
+        copied["prediction"].cast(float)
+    )
+
+
+def test_decimal_points_in_one_column_settle_thousands_in_another(command, in_batches, table, tmp_path):
+    frame = table.select("x", "y", count=pl.int_range(ROWS))
+    fw.save(fw.PolynomialRegressor().fit(frame.drop("y"), frame["y"]), model := tmp_path / "model.foldwise")
+    expected = command("predict", model, with_cells(frame, tmp_path / "plain.csv"))
+    path = with_cells(frame, tmp_path / "rows.csv", count={2500: "2,500"})
+    assert command("predict", model, path) == expected
+    in_batches()
+    assert command("predict", model, path) == expected
+
+
+def test_truths_are_spelt_alike_in_the_header_and_the_cells(command, table, tmp_path):
+    fw.save(fw.SoftmaxClassifier().fit(table[["x"]], table["y"] > 0), model := tmp_path / "model.foldwise")
+    header, first = command("predict", model, with_cells(table, tmp_path / "rows.csv"))[1].split("\n")[:2]
+    assert header.startswith("prediction,probability_false,probability_true")
+    assert first.startswith(("true,", "false,"))

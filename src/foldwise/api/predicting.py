@@ -83,7 +83,7 @@ class Predictions:
     def _batches(self) -> Iterator[_Rows]:
         done = 0
         with progress_bar("Predicting") as report:
-            for table in row_batches(self.source, self.model.schema, self.read):
+            for table in row_batches(self.source, self.model.schema, self.read, kept=self.keep):
                 self._reading_notes, self._place = table.notes, table.place
                 self._kept_names = list(dict.fromkeys(map(table.column, self.keep)))
                 if table.frame.is_empty():

@@ -1,5 +1,6 @@
 """Flags in, text out. Commands import the library only when they run, so that `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -23,6 +24,8 @@ def _describe() -> None:
 
 
 def main() -> None:
+    # Importing and compiling make millions of objects that last, which the collector would walk again and again.
+    gc.set_threshold(50_000)
     try:
         app()
     except (FoldwiseError, OSError) as error:

@@ -13,8 +13,8 @@ from foldwise.data.frames import has_names
 from foldwise.data.reading.cells import Cells, Findings
 from foldwise.data.reading.conform import conform_columns, leads
 from foldwise.data.reading.labels import positions
-from foldwise.data.reading.names import find_name
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.names import find_name, name_key
+from foldwise.data.reading.options import ReadOptions, Trained
 from foldwise.data.reading.settle import settle_columns
 from foldwise.data.schema import Schema, described
 from foldwise.data.table import Table, reading
@@ -42,17 +42,29 @@ def row_batches(
     also: Sequence[str | int] = (),
     targets: Sequence[str | int] = (),
     is_whole: bool = False,
+    kept: Sequence[str] = (),
 ) -> Iterator[Table]:
     """The model's inputs get their trained names and types, and other columns stay unread.
 
     The columns in `also` are typed too. Those in `targets` are read as the trained targets, whatever their names.
+    Those in `kept` will be asked for as they were written.
     """
     read, layout = read or ReadOptions(), schema.layout or [column.name for column in schema.columns]
     reader = _Reader(schema, read, [str(name) for name in (*targets, *also)], len(targets), has_names(source))
-    with reading(source, read, layout, None if is_whole else BATCH_BYTES) as batches:
+    with reading(
+        source, read, Trained(layout, _plain_numbers(schema, kept)), None if is_whole else BATCH_BYTES
+    ) as batches:
         table_leads = cache(lambda: reader.leads(batches()))
         for number, cells in enumerate(batches()):
             yield reader.table(cells, None if cells.is_last and number == 0 else table_leads)
+
+
+def _plain_numbers(schema: Schema, kept: Sequence[str]) -> set[str]:
+    if any(name.lstrip("-").isdecimal() for name in kept):  # A position could be that of any column.
+        return set()
+    keys = set(map(name_key, kept))
+    pointed = (column.name for column in schema.numbers if column.kind == "number" and column.spelling.decimal == ".")
+    return {name for name in pointed if not keys or name_key(name) not in keys}
 
 
 @dataclass(eq=False)

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows, as_slice, read_only, take_rows
-from foldwise.data.schema import FIRST_LEVEL, MISSING, Features, Schema
+from foldwise.data.features import CALENDAR, FIRST_LEVEL, Features
+from foldwise.data.schema import Schema
 from foldwise.data.sparse import SparseRows
 from foldwise.errors import InputError
 from foldwise.kernels.pairs import Slots, encode_rows
@@ -19,8 +20,6 @@ MAX_LEVELS = 256
 
 # Robust scaling bends values so that none lies further than this from the centre.
 _SQUASH_LIMIT = 3.0
-# Months in a year, days in a week and hours in a day.
-_CALENDAR = (12, 7, 24)
 _BLOCK_CELLS = 2**18
 _NO_DENSE, _NO_INDICES, _NO_VALUES = np.empty((0, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
 
@@ -81,7 +80,7 @@ class Encoder:
             return Design(dense, starts, _NO_INDICES, _NO_VALUES)
         room = len(numbers) * self._most_pairs
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        codes = _for_kernel(with_calendar(take_rows(features.codes, rows), numbers, self.dates), np.int32)
+        codes = _for_kernel(take_rows(features.with_calendar(self.dates), rows), np.int32)
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
         below = np.empty(self.dense_width, np.int64)
         count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, below)
@@ -169,15 +168,5 @@ def calendar_dates(recipe: Recipe, schema: Schema) -> Array:
 
 
 def count_codes(schema: Schema, dates: Array) -> Array:
-    levels = [len(column.levels) for column in schema.categories] + np.repeat(_CALENDAR, len(dates)).tolist()
+    levels = [len(column.levels) for column in schema.categories] + np.repeat(CALENDAR, len(dates)).tolist()
     return FIRST_LEVEL + np.array(levels, np.int64)
-
-
-def with_calendar(codes: Array, numbers: Floats, dates: Array) -> Array:
-    if len(dates) == 0:
-        return codes
-    days = numbers[:, dates]
-    seconds = np.rint(np.clip(np.nan_to_num(days), -1e9, 1e9) * 86_400).astype(np.int64)
-    months = seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
-    cycles = zip((months, seconds // 86_400, seconds // 3_600), _CALENDAR, strict=True)
-    return np.hstack([codes, *(np.where(np.isnan(days), MISSING, FIRST_LEVEL + n % size) for n, size in cycles)])

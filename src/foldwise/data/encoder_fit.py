@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows, as_slice
-from foldwise.data.encoder import Encoder, Recipe, calendar_dates, count_codes, with_calendar
+from foldwise.data.encoder import Encoder, Recipe, calendar_dates, count_codes
 from foldwise.data.moments import measure, unscaled
 from foldwise.data.schema import Features, Schema
 from foldwise.data.sparse import column_moments, column_peaks
@@ -36,7 +36,7 @@ def fit_encoder(
     taken, level_slots = int(knot_counts.sum() + has_gaps.sum()), [np.empty(0, np.int64)]
     dates = calendar_dates(recipe, schema)
     code_counts = count_codes(schema, dates)
-    every_code = with_calendar(features.codes, features.numbers, dates)
+    every_code = features.with_calendar(dates)
     place = as_slice(rows)
     for codes, size in zip(every_code.T, code_counts, strict=True):
         slots = _level_slots(np.bincount(codes[place], minlength=size), recipe.max_levels)

@@ -8,7 +8,7 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.column import Column
-from foldwise.data.features import FIRST_LEVEL, MISSING, UNSEEN
+from foldwise.data.features import FIRST_LEVEL, MISSING, UNSEEN, days_since_1970
 from foldwise.data.frames import is_plain_number
 from foldwise.data.limits import require_memory
 from foldwise.data.reading.cells import Cells
@@ -62,7 +62,7 @@ def _as_it_stands(series: pl.Series, column: Column) -> Array | None:
 
 def _numbers(values: pl.Series) -> Array:
     if values.dtype.is_temporal():
-        values = values.cast(pl.Datetime("us")).cast(pl.Int64) / 86_400e6
+        values = days_since_1970(values.cast(pl.Datetime("us")).cast(pl.Int64))
     return (values if values.dtype.is_float() else values.cast(pl.Float64)).to_numpy()
 
 

@@ -13,6 +13,8 @@ from narwhals.exceptions import DuplicateError
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
 
+_TICKS_A_DAY, _PYTHON_DAYS = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}, 700_000
+
 _KINDS: dict[type, str | None] = {}
 # Up to this many cells of text are quicker to go through than to number.
 _FEW_CELLS = 1000
@@ -61,14 +63,21 @@ def _records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
 def only_record(data: Any) -> Mapping[Any, Any] | None:
     """The values of `data` by name, if it is a single row with names."""
     if isinstance(data, pl.DataFrame):
-        # Polars holds dates, past the year 9999, that Python cannot.
-        is_plain = len(data) == 1 and not any(dtype.is_temporal() or dtype.is_nested() for dtype in data.dtypes)
+        is_plain = len(data) == 1 and all(map(_suits_python, data.get_columns()))
         return data.row(0, named=True) if is_plain else None
     if is_pandas_dataframe(data):
         is_one = len(data) == 1 and data.columns.is_unique
         return dict(zip(data.columns.tolist(), data.to_numpy(object)[0], strict=True)) if is_one else None
     records = _records(data)
     return records[0] if records is not None and len(records) == 1 else None
+
+
+def _suits_python(cells: pl.Series) -> bool:
+    """Polars holds dates, past the year 9999, that Python cannot."""
+    if not (dtype := cells.dtype).is_temporal():
+        return not dtype.is_nested()
+    ticks_a_day = 1 if dtype == pl.Date else _TICKS_A_DAY.get(getattr(dtype, "time_unit", ""), 0)
+    return abs(cells.to_physical().item() or 0) < _PYTHON_DAYS * ticks_a_day
 
 
 def declared_categories(data: Any) -> list[str]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.column import Column
-from foldwise.data.encoder import Encoder, count_codes, with_calendar
+from foldwise.data.encoder import Encoder, count_codes
 from foldwise.data.frames import as_table, has_names
 from foldwise.data.reading.labels import match_labels, positions, settle_labels
 from foldwise.data.reading.options import ReadOptions
@@ -46,7 +46,7 @@ def grown_encoder(encoder: Encoder, old: Schema, new: Schema, features: Features
     places[encoder.missing_slots[had_gaps]] = missing_slots[had_gaps]
 
     taken, level_slots, sizes = knots + int(has_gaps.sum()), [np.empty(0, np.int64)], count_codes(new, encoder.dates)
-    every_code = with_calendar(features.codes, features.numbers, encoder.dates)[rows]
+    every_code = features.with_calendar(encoder.dates)[rows]
     old_slots = np.split(encoder.level_slots, np.cumsum(encoder.code_counts))[:-1]
     for index, (before, codes, size) in enumerate(zip(old_slots, every_code.T, sizes, strict=True)):
         moved = np.arange(size) if len(before) == size else _new_codes(old.categories[index], new.categories[index])

@@ -1,7 +1,7 @@
 """The type of each input column, settled once for a table, and the arrays that a table gives under it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -33,12 +33,12 @@ from foldwise.data.reading.labels import as_text
 from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
+from foldwise.data.record import RecordReader
 from foldwise.data.sparse import as_sparse_rows, made_dense
 from foldwise.data.stored import StoredRows, row_blocks
 from foldwise.errors import InputError, RowError, printable, rows_counted_after
 
 _AS_TRAINED = ReadOptions()
-_PLAIN_NUMBERS = frozenset({int, float, np.float64, np.float32, np.int64})
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Schema:
             if data.inputs == self.inputs:
                 return data.features
             return self.features_by_blocks(map(data.frame, row_blocks(data.shape)), np.arange(len(data)))
-        if self.named and (record := only_record(data)) and (plain := self._plain_record(record)) is not None:
-            return plain
+        if self.named and (record := only_record(data)) and (row := self._records.read(record)):
+            return Features(*row, self._check_finite(row[0]))
         if self._takes_plain_numbers and (numbers := self._plain_numbers(data)) is not None:
             return self._of_numbers(numbers)
         data = as_column(data) if self.width == 1 else data
@@ -135,28 +135,9 @@ class Schema:
         frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
         return self.with_trained_names(frame, True) if by_name else _renamed(frame, [c.name for c in self.columns])
 
-    def _plain_record(self, record: Mapping[Any, Any]) -> Features | None:
-        """One row whose every cell is already a number, a known level or missing, which needs no reading at all."""
-        numbers, codes = [], []
-        for column in self.numbers:
-            cell = record.get(column.name, "")
-            if cell is not None and (
-                type(cell) not in _PLAIN_NUMBERS or column.kind != "number" or column.spelling.missing
-            ):
-                return None
-            numbers.append(cell)
-        for column, known in zip(self.categories, self._codes_by_label, strict=True):
-            cell = record.get(column.name, 0)
-            if not isinstance(cell, str | None) or cell not in known:
-                return None
-            codes.append(known[cell])
-        values = np.array([numbers], np.float64)
-        return Features(values, np.array([codes], np.int32), self._check_finite(values))
-
     @cached_property
-    def _codes_by_label(self) -> list[dict[str | None, int]]:
-        numbered = (enumerate(column.levels, FIRST_LEVEL) for column in self.categories)
-        return [{None: MISSING, **{label: code for code, label in levels}} for levels in numbered]
+    def _records(self) -> RecordReader:
+        return RecordReader(self.numbers, self.categories)
 
     def with_trained_names(self, frame: pl.DataFrame, has_header: bool, also: Sequence[str] = ()) -> pl.DataFrame:
         """The frame with the inputs, and whichever columns of `also` it has, under their trained names."""

@@ -17,7 +17,7 @@ from foldwise.data.forking import require_polars_threads
 from foldwise.data.frames import as_frame, as_table, declared_categories, is_frame
 from foldwise.data.reading.cells import Cells, listed, quoted
 from foldwise.data.reading.names import find_name, is_index_name
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.options import ReadOptions, Trained
 from foldwise.data.reading.settle import settle_columns
 from foldwise.data.reading.source import STANDARD_INPUT, opened
 from foldwise.data.reading.values import is_nested
@@ -152,7 +152,7 @@ def _target(values: pl.Series, column: Column) -> Column:
 def reading(
     source: Any,
     read: ReadOptions,
-    trained: Sequence[str] = (),
+    trained: Trained = Trained(),  # noqa: B008
     batch_bytes: int | None = None,
     is_packed: bool = False,
 ) -> Iterator[Callable[[], Iterator[Cells]]]:

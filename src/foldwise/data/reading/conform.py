@@ -43,25 +43,32 @@ def conform_columns(
             readings[column] = found
         else:
             values[column.name] = typed_values(series, column.name, column.kind, _marks(column, read))
-    proofs = {column: found.proven for column, found in readings.items()}
+    parsed = [column for column in columns if readings and _had_points(cells, column)]
+    proofs = {column: found.proven for column, found in readings.items()} | dict.fromkeys(parsed, False)
     if table_leads and any(_is_in_doubt(found, read) for found in readings.values()):
-        proofs = {column: proof(table_leads().get(column.name, 0)) for column in readings}
+        proofs = {column: proof(table_leads().get(column.name, 0)) for column in columns if column.kind != "category"}
     changed = {column.kind for column, proven in proofs.items() if proven not in (None, _trained(column))}
     kept = {column.kind for column, proven in proofs.items() if proven is not None} - changed
     for column, found in readings.items():
-        parsed = _choose(column, found, cells, read, proofs[column], column.kind in changed, column.kind in kept)
-        strays = found.text.is_not_null() & parsed.is_null()
+        taken = _choose(column, found, cells, read, proofs[column], column.kind in changed, column.kind in kept)
+        strays = found.text.is_not_null() & taken.is_null()
         if not (column.spelling.lenient or column.name in lenient) and strays.any():
             raise stray_error(column.name, column.kind, cells.cite(found.text, strays), trained=True)
         if findings is not None:
             findings.add(column.name, "counted as missing", cells, found.text, strays)
-        values[column.name] = without_own_marks(parsed, _marks(column, read))
+        values[column.name] = without_own_marks(taken, _marks(column, read))
     return [values[column.name].alias(column.name) for column in columns]
 
 
 def leads(cells: Cells, columns: Sequence[Column], read: ReadOptions) -> dict[str, int]:
-    """The `Readings.lead` of each column that is text for numbers or dates."""
-    return {c.name: found.lead for c in columns if c.kind != "category" and (found := _readings(cells, c, read))}
+    """The `Readings.lead` of each column that is, or was, text for numbers or dates."""
+    parsed = {column.name: -len(cells.frame) for column in columns if _had_points(cells, column)}
+    return parsed | {c.name: r.lead for c in columns if c.kind != "category" and (r := _readings(cells, c, read))}
+
+
+def _had_points(cells: Cells, column: Column) -> bool:
+    """Whether it was parsed from text whose first cells showed decimal points."""
+    return cells.separator is not None and cells.frame.get_column(column.name).dtype.is_float()
 
 
 def _marks(column: Column, read: ReadOptions) -> tuple[str, ...]:

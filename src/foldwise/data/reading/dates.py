@@ -49,7 +49,7 @@ def read_dates(text: pl.Series) -> Readings:
     folded = text.str.normalize("NFKC").str.to_lowercase()
     day_text = folded.str.replace(_CLOCK, "")
     spellings = day_text.drop_nulls().unique()
-    both = [_days(spelling) for spelling in spellings]
+    both = [days_meant(spelling) for spelling in spellings]
     usual, other = (
         day_text.replace_strict(spellings, pl.Series([days[side] for days in both], dtype=pl.Date), default=None)
         for side in (0, 1)
@@ -60,10 +60,10 @@ def read_dates(text: pl.Series) -> Readings:
 
 
 def is_date(cell: str) -> bool:
-    return len(cell) <= _LONGEST and any(_days(_CLOCK_PATTERN.sub("", cell.lower())))
+    return len(cell) <= _LONGEST and any(days_meant(_CLOCK_PATTERN.sub("", cell.lower())))
 
 
-def _days(spelling: str) -> Days:
+def days_meant(spelling: str) -> Days:
     """The day if its month comes first, and if its day does."""
     if len(spelling) > _LONGEST:
         return None, None

@@ -1,21 +1,20 @@
 """Delimited text, which is always parsed a piece at a time, so that its bytes are never held whole."""
 
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-
-import polars as pl
 
 from foldwise.data.limits import require_memory
 from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.header import Layout, find_layout
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.options import ReadOptions, Trained
 from foldwise.data.reading.parsing import parse_piece
-from foldwise.data.reading.pieces import Cutter
+from foldwise.data.reading.pieces import Cutter, Piece
 from foldwise.data.reading.records import first_records, read_records
 from foldwise.data.reading.rows import Body, Sieve, ragged_error
 from foldwise.data.reading.separator import declared_separator, find_separator
-from foldwise.data.reading.stacking import Stack, plain_columns
+from foldwise.data.reading.stacking import Stack, plain_columns, still_plain
 
 _TEXT_CELL_BYTES = 24
 
@@ -26,17 +25,19 @@ class Delimited:
     again: Callable[[], Iterator[bytes]]
     """Gives the same texts once more, from the start."""
     read: ReadOptions
-    trained: Collection[str]
-    """The names that a model expects, if the rows are for one."""
+    trained: Trained
 
     def batches(self) -> Iterator[Cells]:
-        """Cells of text, for about each of `texts`."""
-        cutter, (separator, layout, _) = self._opened()
-        types: list[pl.DataType] = [pl.String()] * layout.width
+        """A batch for about each of `texts`. Its cells are text, except for a model's plain numbers."""
+        cutter, (separator, layout, sample) = self._opened()
+        columns = plain_columns(sample if self.trained.numbers else [], layout, self.read, self.trained)
 
         def bodies(cutter: Cutter, sieve: Sieve) -> Iterator[tuple[Body, bool]]:
+            types = [plain.dtype for plain in columns]
             for piece in cutter.pieces(separator, layout):
-                yield sieve.sifted(parse_piece(piece, separator, types), piece.is_last), piece.is_last
+                body = parse_piece(piece, separator, types)
+                types = list(map(still_plain, body.frame, types))
+                yield sieve.sifted(body, piece.is_last), piece.is_last
 
         def earlier() -> Iterator[Body]:
             return (body for body, _ in islice(bodies(self._cutter(self.again()), Sieve(layout)), sieve.parts))
@@ -48,11 +49,12 @@ class Delimited:
     def whole(self, size: int, is_packed: bool) -> Cells:
         """Columns of plain numbers are held as numbers. `size` is the file's, or 0 if that is not known."""
         cutter, (separator, layout, sample) = self._opened()
-        columns = plain_columns([] if self.trained else sample, layout, self.read)
+        columns = plain_columns(sample, layout, self.read, self.trained)
         while True:
             stack = Stack(columns, self.read.missing, is_packed)
             sieve, done = Sieve(layout, stack.parts.__iter__), 0
-            for piece in cutter.pieces(separator, layout):
+            pieces = cutter.pieces(separator, layout)
+            for piece in _ahead(pieces) if size else pieces:
                 stack.add(sieve.sifted(parse_piece(piece, separator, stack.parsed_as), piece.is_last), piece.is_last)
                 done += len(piece.text)
                 require_memory(stack.size * max(1, size / done), "Reading this table")
@@ -66,7 +68,18 @@ class Delimited:
 
     def _opened(self) -> tuple[Cutter, tuple[str, Layout, list[list[str]]]]:
         cutter = self._cutter(self.texts)
-        return cutter, _dialect(cutter.top, self.read, self.trained)
+        return cutter, _dialect(cutter.top, self.read, self.trained.names)
+
+
+def _ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Each is read and decoded while Polars parses the one before. Not for pipes, which may keep a thread waiting."""
+    piece = next(pieces)
+    with ThreadPoolExecutor(1) as thread:
+        while not piece.is_last:
+            following = thread.submit(next, pieces)
+            yield piece
+            piece = following.result()
+    yield piece
 
 
 def _dialect(text: bytes, read: ReadOptions, trained: Collection[str]) -> tuple[str, Layout, list[list[str]]]:

@@ -61,7 +61,7 @@ def as_text(values: pl.Series) -> pl.Series:
 def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values: bool) -> Labels:
     """Give each label one spelling. `na_marks_values` says whether "NA" stands among the table's numbers."""
     marks = {mark.lower() for mark in ("", *(read.missing or LABEL_MARKS))}
-    found = [_Label.of(raw) for raw in _worth_a_look(text.unique().drop_nulls(), marks).to_list()]
+    found = [_Label.of(raw) for raw in _worth_a_look(text, marks).to_list()]
     labels, notes = [label for label in found if not label.is_among(marks)], []
     if not read.missing and (doubtful := sorted(label for label in found if label.key == "na")):
         others = sorted(label.tidy for label in labels)[:500]
@@ -81,16 +81,22 @@ def settle_labels(name: str, text: pl.Series, read: ReadOptions, na_marks_values
     return Labels(_replaced(text, {raw: new for raw, new in changes.items() if raw != new}), tuple(notes))
 
 
-def _worth_a_look(distinct: pl.Series, marks: Collection[str]) -> pl.Series:
-    """Of a great many labels that are tidy ASCII and all different, as identifiers are, only the marks need work."""
-    if len(distinct) < _MANY_LABELS:
-        return distinct
-    require_polars_threads()
-    if distinct.str.contains(r"[^ -~]|^ | $|  |\.$").any():
-        return distinct
-    keys = distinct.str.to_lowercase()
-    has_both_cases = distinct.str.contains("[a-z]").any() and (keys != distinct).any()
-    return distinct if has_both_cases and keys.n_unique() < len(keys) else distinct.filter(_among(keys, marks))
+def _worth_a_look(text: pl.Series, marks: Collection[str]) -> pl.Series:
+    """The distinct labels. Of a great many that are tidy ASCII, as identifiers are, only the marks need work."""
+    # Finding the distinct ones among identifiers takes longer than checking them all.
+    step = len(text) // (2 * _MANY_LABELS)
+    labels = text if step > 1 and len(text.gather_every(step).unique()) > 1.8 * _MANY_LABELS else text.unique()
+    if len(labels) > _MANY_LABELS:
+        require_polars_threads()
+        if not labels.str.contains(r"[^ -~]|^ | $|  |\.$").any() and not _differ_in_case(labels):
+            labels = labels.filter(labels.str.contains(f"(?i)^(?:{'|'.join(map(pl.escape_regex, marks))})$"))
+        labels = labels.unique()
+    return labels.drop_nulls()
+
+
+def _differ_in_case(labels: pl.Series) -> bool:
+    has_both = labels.str.contains("[a-z]").any() and labels.str.contains("[A-Z]").any()
+    return has_both and labels.str.to_lowercase().n_unique() < labels.n_unique()
 
 
 def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = ()) -> pl.Series:
@@ -99,32 +105,42 @@ def match_labels(values: pl.Series, column: Column, more_marks: Sequence[str] = 
     unknown = text.filter(~_among(text, column.levels)).drop_nulls()
     if unknown.is_empty():
         return text
-    spelling, trained = column.spelling, [_Label.of(level) for level in column.levels]
-    keeps_short = spelling.keep_case is None and len({label.key for label in trained}) < len(trained)
-    own_marks = {mark.lower() for mark in ("", *spelling.missing, *more_marks)}
-    marks = VALUE_MARKS if spelling.boolean else frozenset() if spelling.missing else LABEL_MARKS
+    trained = TrainedLabels(column, more_marks, are_truths=values.dtype == pl.Boolean)
+    return _replaced(text, {raw: trained.meant_by(raw) for raw in unknown.unique().to_list()})
 
-    def identities(label: _Label) -> list[object]:
+
+class TrainedLabels:
+    """A category's levels, under every spelling that can mean only one of them."""
+
+    def __init__(self, column: Column, more_marks: Sequence[str] = (), are_truths: bool = False) -> None:
+        spelling, levels = column.spelling, [_Label.of(level) for level in column.levels]
+        self._keeps_case, self._are_truths = spelling.keep_case, are_truths or spelling.boolean
+        self._keeps_short = spelling.keep_case is None and len({label.key for label in levels}) < len(levels)
+        self._own_marks = {mark.lower() for mark in ("", *spelling.missing, *more_marks)}
+        self._marks = VALUE_MARKS if spelling.boolean else frozenset() if spelling.missing else LABEL_MARKS
+        self._owners: dict[object, list[str]] = defaultdict(list)
+        for level in levels:
+            for identity in self._identities(level):
+                self._owners[identity].append(level.raw)
+
+    def meant_by(self, cell: str) -> str | None:
+        """The level that the cell spells, or else the cell itself; `None` if it is marked as missing."""
+        label = _Label.of(cell)
+        if label.is_among(self._own_marks):
+            return None
+        owners = (self._owners.get(identity, ()) for identity in self._identities(label))
+        otherwise = None if label.is_among(self._marks) else label.tidy
+        return next((levels[0] for levels in owners if len(levels) == 1), otherwise)
+
+    def _identities(self, label: _Label) -> list[object]:
         """What a label may be known by, from the strictest to the loosest."""
-        folds = not (spelling.keep_case or (keeps_short and not _is_word(label.cased)))
-        is_number, is_truth = _NUMBER.fullmatch(label.key), spelling.boolean or values.dtype == pl.Boolean
+        folds = not (self._keeps_case or (self._keeps_short and not _is_word(label.cased)))
         loose = (
             folds and ("key", label.key),
-            is_number and ("number", Decimal(label.key)),
-            is_truth and _TRUTHS.get(label.key),
+            _NUMBER.fullmatch(label.key) and ("number", Decimal(label.key)),
+            self._are_truths and _TRUTHS.get(label.key),
         )
         return [("cased", label.cased), *filter(None, loose)]
-
-    owners: dict[object, list[str]] = defaultdict(list)
-    for level in trained:
-        for identity in identities(level):
-            owners[identity].append(level.raw)
-    changes: dict[str, str | None] = {}
-    for label in map(_Label.of, unknown.unique().to_list()):
-        matches = (owners[identity][0] for identity in identities(label) if len(owners.get(identity, ())) == 1)
-        otherwise = None if label.is_among(marks) else label.tidy
-        changes[label.raw] = None if label.is_among(own_marks) else next(matches, otherwise)
-    return _replaced(text, changes)
 
 
 def positions(text: pl.Series, labels: Iterable[str]) -> pl.Series:

@@ -14,7 +14,7 @@ _SPELLED = (
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<trailing>-)?"
     r" ?(?P<after>[%‰]|\p{Sc}|[°\p{L}][\p{L}\p{M}/]{0,7}[23]?)?(?P<close>\))?$"
 )
-_PLAIN = re.compile(r"-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.A)
+PLAIN_NUMBER = re.compile(r"-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.A)
 _PLAIN_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})", re.A)
 COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})")
 # Two digits are months and hours. Longer ones are postcodes and part numbers.
@@ -68,7 +68,7 @@ def _converts(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
 def plain_type(cells: Sequence[str]) -> pl.DataType:
     """The type that Polars may parse a column as, if these first cells leave no doubt about their spelling."""
     filled = [cell for cell in cells if cell]
-    if not (filled and all(map(_PLAIN.fullmatch, filled))):
+    if not (filled and all(map(PLAIN_NUMBER.fullmatch, filled))):
         return pl.String()
     if all(map(_PLAIN_WHOLE.fullmatch, filled)):
         return pl.Int64()

@@ -1,13 +1,22 @@
 """What a user can say about a table, to settle what cannot be told from the table itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from foldwise.errors import InputError, unknown_name
 
 KINDS = ("number", "category", "date")
 WHITESPACE = " "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE}
+
+
+class Trained(NamedTuple):
+    """What a model expects of a file. It is empty where the rows are not for one."""
+
+    names: Collection[str] = ()
+    numbers: Collection[str] = ()
+    """The columns that had decimal points, and whose text is not wanted."""
 
 
 @dataclass(frozen=True, kw_only=True)

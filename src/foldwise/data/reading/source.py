@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -16,7 +16,7 @@ from typing import IO, Any
 from foldwise.data.limits import require_memory, require_unpacked
 from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.delimited import Delimited
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.options import ReadOptions, Trained
 from foldwise.data.reading.parquet import folder_parts, read_parquet
 from foldwise.data.reading.structured import is_json, read_json
 from foldwise.data.reading.text import Decoder
@@ -81,8 +81,7 @@ class Source:
     is_packed: bool
     """Whether a whole table's pieces are `packed`."""
 
-    def batches(self, read: ReadOptions, trained: Collection[str] = ()) -> Iterator[Cells]:
-        """`trained` has the names that a model expects, if the rows are for one."""
+    def batches(self, read: ReadOptions, trained: Trained) -> Iterator[Cells]:
         path = self.origin if isinstance(self.origin, Path) else None
         if path is not None and path.is_dir():
             _refuse_sheet(read)
@@ -106,14 +105,12 @@ class Source:
     def _open(self) -> io.BufferedReader:
         return self.origin.open("rb") if isinstance(self.origin, Path) else io.BufferedReader(_PipeReader(self.origin))
 
-    def _from_bytes(
-        self, blocks: Iterator[bytes], size: int, read: ReadOptions, trained: Collection[str]
-    ) -> Iterator[Cells]:
+    def _from_bytes(self, blocks: Iterator[bytes], size: int, read: ReadOptions, trained: Trained) -> Iterator[Cells]:
         start, blocks = _peeked(blocks)
         if start.startswith(_WORKBOOKS):
             from foldwise.data.reading.workbook import read_workbook
 
-            yield read_workbook(_joined(blocks), read, trained)
+            yield read_workbook(_joined(blocks), read, trained.names)
             return
         _refuse_sheet(read)
         if start.startswith(_PARQUET):

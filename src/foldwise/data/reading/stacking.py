@@ -12,7 +12,7 @@ from foldwise.data.reading.header import Layout
 from foldwise.data.reading.marks import VALUE_MARKS, without_marks
 from foldwise.data.reading.names import find_name, usable_names
 from foldwise.data.reading.numbers import are_codes, plain_type
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.options import ReadOptions, Trained
 from foldwise.data.reading.packing import packed
 from foldwise.data.reading.rows import Body, Sieve, joined_bodies
 
@@ -27,16 +27,19 @@ class Plain(NamedTuple):
     decimal: str = "."
 
 
-def plain_columns(sample: list[list[str]], layout: Layout, read: ReadOptions) -> list[Plain]:
+def plain_columns(sample: list[list[str]], layout: Layout, read: ReadOptions, trained: Trained) -> list[Plain]:
     header = layout.header or [""] * layout.width
     # A column without a name may be dropped, and that would move the positions that the user counts by.
     may_move = not all(map(any, zip(header, *sample, strict=False)))
-    if {len(cells) for cells in sample} != {layout.width} or (read.types and may_move):
+    if {len(cells) for cells in sample} != {layout.width} or (read.types and (may_move or trained.names)):
         return [Plain()] * layout.width
     names, marks = usable_names(header)[0], VALUE_MARKS | {mark.lower() for mark in read.missing}
     chosen = {find_name("column", column, names) for column in read.types}
+    asked = read.decimal
+    if trained.names:
+        chosen, asked = set(names).difference(trained.numbers if asked != "," else ()), "."
     return [
-        Plain() if name in chosen else _plain([cell for cell in cells if cell.lower() not in marks], read.decimal)
+        Plain() if name in chosen else _plain([cell for cell in cells if cell.lower() not in marks], asked)
         for name, cells in zip(names, zip(*sample, strict=True), strict=True)
     ]
 
@@ -46,6 +49,11 @@ def _plain(cells: list[str], asked: str | None) -> Plain:
     decimal = "," if "," in joined and "." not in joined else "."
     dtype = plain_type([cell.replace(decimal, ".") for cell in cells])
     return Plain(dtype, decimal) if dtype == pl.Int64 or (dtype == pl.Float64 and asked in (None, decimal)) else Plain()
+
+
+def still_plain(cells: pl.Series, dtype: pl.DataType) -> pl.DataType:
+    """The type to parse a column's next piece as, which is text if this one would have had to be."""
+    return pl.String() if cells.dtype != dtype and _converted(cells, Plain(dtype)) is None else dtype
 
 
 class Stack:

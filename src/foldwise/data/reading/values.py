@@ -1,5 +1,6 @@
 """What training and later reading share about columns of numbers and dates."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,30 +11,34 @@ from foldwise.errors import InputError
 
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _FURTHEST_DAY = 3_000_000
+# Sets of classes, since comparing Polars' types one by one takes longer than the rest of a short column's reading.
+_TEXTS = frozenset({pl.String, pl.Categorical, pl.Enum, pl.Null, pl.Time})
+_DATES, _OPAQUE = frozenset({pl.Date, pl.Datetime}), frozenset({pl.Binary, pl.Object})
 
 
 def is_text(series: pl.Series) -> bool:
-    return series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null, pl.Time)
+    return type(series.dtype) in _TEXTS
 
 
 def is_nested(series: pl.Series) -> bool:
-    return series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object)
+    return (dtype := type(series.dtype)) in _OPAQUE or dtype.is_nested()
 
 
 def typed_values(series: pl.Series, name: str, kind: str | None, own_marks: Sequence[str]) -> pl.Series:
     """A column that came with a type, as `kind`, with null for whatever is missing."""
     if series.null_count() == len(series):
         return series.cast(pl.Float64 if kind == "number" else pl.Date, strict=False)
-    if (kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
+    dtype = type(series.dtype)
+    if (kind == "date") != (dtype in _DATES):
         held = "numbers" if kind == "date" else "dates"
         raise InputError(f'Column "{name}" should hold {kind}s, but holds {held}, such as {series.drop_nulls()[0]}.')
     if kind == "date":
         _require_calendar(series, name)
-    elif series.dtype == pl.Duration:
+    elif dtype is pl.Duration:
         series = series.dt.total_microseconds() / 1e6
-    elif series.dtype in (pl.Decimal, pl.Boolean):
+    elif dtype is pl.Decimal or dtype is pl.Boolean:
         series = series.cast(pl.Float64)
-    elif series.dtype.is_float():
+    elif dtype.is_float() and math.isnan(series.sum()):
         series = blanked(series, series.is_nan())
     return without_own_marks(series, own_marks)
 
