@@ -99,7 +99,7 @@ class Predictions:
     def _predicted(self, block: _Rows) -> pl.DataFrame:
         model, features, (lines, *kept) = self.model, block.features, block.copied
         outputs = model.outputs(features)
-        predictions = prediction_frame(model.coding, outputs, model.decode(outputs), self.top)
+        predictions = prediction_frame(model.coding, outputs, model.decode(outputs), model.chances, self.top)
         if self.level is not None:
             ends = model.around(outputs, model.interval_offsets(features, self.level))
             for side, header in enumerate(("low", "high")):

@@ -79,7 +79,10 @@ def held_out_predictions(
         positions, outputs = np.append(positions, tested.problem.positions), np.vstack([outputs, tested.outputs])
         folds = np.append(folds, np.full(len(tested.outputs), test))
     names = pl.Series("fold", [*map(str, range(1, test + 1)), "test"])
-    predicted = [names.gather(folds), *prediction_frame(known.coding, outputs, known.decode(outputs))]
+    predicted = [
+        names.gather(folds),
+        *prediction_frame(known.coding, outputs, known.decode(outputs), known.coding.probabilities),
+    ]
     actual = target_columns("actual", column_names(problem.target), as_array(problem.target))
     table, count = problem.table, problem.source_rows
     places = [pl.Series("row", np.arange(count) if table is None or table.positions is None else table.positions)]

@@ -1,7 +1,7 @@
 """A model's outputs as a frame in the user's own terms, and as CSV that is safe to open."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,13 @@ _HARMLESS = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
 _CSV_ROWS, _CSV_CELLS = 1024, 2**19
 
 
-def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array, top: int | None = None) -> pl.DataFrame:
+def prediction_frame(
+    coding: TargetCoding,
+    outputs: Floats,
+    predictions: Array,
+    chances: Callable[[Floats], Floats],
+    top: int | None = None,
+) -> pl.DataFrame:
     """`prediction`, or `prediction_<name>` for each of several targets; then `probability_<label>` for each class.
 
     With `top`, the likeliest classes come instead, as `top_<place>` and `top_<place>_probability`.
@@ -26,11 +32,11 @@ def prediction_frame(coding: TargetCoding, outputs: Floats, predictions: Array, 
     columns = target_columns("prediction", coding.names, predictions)
     if top is not None:
         ranking = coding.ranking(outputs, top)
-        chances = np.take_along_axis(coding.probabilities(outputs), ranking, axis=1)
-        for place, (labels, values) in enumerate(zip(coding.classes[ranking.T], chances.T, strict=True), 1):
+        likeliest = np.take_along_axis(chances(outputs), ranking, axis=1)
+        for place, (labels, values) in enumerate(zip(coding.classes[ranking.T], likeliest.T, strict=True), 1):
             columns += [*target_columns(f"top_{place}", (), labels), pl.Series(f"top_{place}_probability", values)]
     elif coding.task != "regression":
-        by_class = zip(coding.classes, coding.probabilities(outputs).T, strict=True)
+        by_class = zip(coding.classes, chances(outputs).T, strict=True)
         columns += [pl.Series(f"probability_{_as_cell(label)}", values) for label, values in by_class]
     return pl.DataFrame(columns)
 

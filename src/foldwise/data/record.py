@@ -87,7 +87,7 @@ class _Dates(_Values):
             return super().value(cell)
         moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
         start = _EPOCH if moment.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
-        return days_since_1970(datetime.__sub__(moment, start) // _MICROSECOND)
+        return float(days_since_1970(datetime.__sub__(moment, start) // _MICROSECOND))
 
     def _of_text(self, text: str) -> float | None:
         if _ISO_TIME.fullmatch(text):
@@ -101,7 +101,8 @@ class _Dates(_Values):
 class _Labels:
     def __init__(self, column: Column) -> None:
         self._column = column
-        self._codes = {None: MISSING, **{label: code for code, label in enumerate(column.levels, FIRST_LEVEL)}}
+        self._codes: dict[str | None, int] = {label: code for code, label in enumerate(column.levels, FIRST_LEVEL)}
+        self._codes[None] = MISSING
 
     @cached_property
     def _trained(self) -> TrainedLabels:

@@ -134,15 +134,15 @@ class Model:
         if top is None:
             size = 8 * len(features) * coding.outputs
             require_memory(size, "A probability for each row and class", "Ask for the likeliest few, as with top=5.")
-            return self.by_blocks(features, lambda _, logits: self._chances(logits), n_jobs)
+            return self.by_blocks(features, lambda _, logits: self.chances(logits), n_jobs)
         count = self.checked_top(top)
 
         def of_likeliest(rows: slice, logits: Floats) -> Floats:
-            return np.take_along_axis(self._chances(logits), coding.ranking(logits, count), axis=1)
+            return np.take_along_axis(self.chances(logits), coding.ranking(logits, count), axis=1)
 
         return self.by_blocks(features, of_likeliest, n_jobs)
 
-    def _chances(self, logits: Floats) -> Floats:
+    def chances(self, logits: Floats) -> Floats:
         """Logits that are known to be finite can take the quicker, compiled softmax."""
         return softmax(logits, n_jobs=1) if self.coding.task == "multiclass" else self.coding.probabilities(logits)
 
