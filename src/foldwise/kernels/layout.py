@@ -141,4 +141,4 @@ class Layout:
 
         With thousands of outputs, a longer chunk's logits would not even stay in the last cache.
         """
-        return 128 if 192 < sum(self.widths) <= 8192 else 64
+        return 128 if 384 < sum(self.widths) <= 8192 else 64

@@ -10,7 +10,8 @@ from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import Pointer, load_where, store
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.streaming import prefetch
-from foldwise.kernels.tiles import WIDE_TILE_HEIGHT, Matrix, Strided, dot_rows, multiply, transpose
+from foldwise.kernels.tiles import WIDE_TILE_HEIGHT, Matrix, Strided, multiply
+from foldwise.kernels.transposes import dot_rows, transpose
 from foldwise.kernels.vector import first_lanes, splat, total
 
 # A panel's weights and logits stay in the cache. A layer that is no wider is not cut into strips.

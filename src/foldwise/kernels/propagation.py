@@ -11,7 +11,8 @@ from foldwise.kernels.layout import NOT_TRANSPOSED, Network
 from foldwise.kernels.memory import Pointer, address, load, load_where, pointer_as, store
 from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
 from foldwise.kernels.processor import LANES
-from foldwise.kernels.tiles import Matrix, Strided, multiply, multiply_by_transposed, transpose
+from foldwise.kernels.tiles import Matrix, Strided, multiply
+from foldwise.kernels.transposes import multiply_by_transposed, transpose
 from foldwise.kernels.update import Step, step_from
 from foldwise.kernels.vector import first_lanes, fma, splat
 

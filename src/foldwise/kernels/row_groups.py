@@ -21,7 +21,8 @@ from foldwise.kernels.streaming import (
     stack_space,
     store_some,
 )
-from foldwise.kernels.tiles import Matrix, transpose
+from foldwise.kernels.tiles import Matrix
+from foldwise.kernels.transposes import transpose
 from foldwise.kernels.unit_losses import READ_AHEAD, Settings, named_after
 from foldwise.kernels.vector import Vector, at_least, first_lanes, splat, total, where
 

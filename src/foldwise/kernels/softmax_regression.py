@@ -10,7 +10,8 @@ from foldwise.kernels.processor import VECTOR_BYTES
 from foldwise.kernels.propagation import Design
 from foldwise.kernels.standardising import Standardised, read_rows, row_start
 from foldwise.kernels.streaming import load_some, prefetch
-from foldwise.kernels.tiles import Matrix, Strided, dot_rows, multiply, transpose
+from foldwise.kernels.tiles import Matrix, Strided, multiply
+from foldwise.kernels.transposes import dot_rows, transpose
 from foldwise.kernels.vector import fma, splat, total
 
 BATCH = 32

@@ -1,4 +1,4 @@
-"""Matrix products and transposes, a register tile at a time."""
+"""Matrix products, a register tile at a time."""
 
 from typing import Any, NamedTuple
 
@@ -6,9 +6,9 @@ from numba import types
 from numba.core import cgutils
 
 from foldwise.kernels.compilation import intrinsic, keep_loops_rolled, subroutine
-from foldwise.kernels.memory import Pointer, emit_load, emit_load_vector, emit_store, lanes
+from foldwise.kernels.memory import Pointer, emit_load_vector, emit_store, lanes
 from foldwise.kernels.processor import REGISTERS
-from foldwise.kernels.vector import VectorType, emit_fma, emit_shuffle, emit_splat
+from foldwise.kernels.vector import VectorType, emit_fma, emit_splat
 
 # A tile's sums fill at most three quarters of the registers, and the offsets of more than 8 rows would not fit theirs.
 _WIDEST = REGISTERS // 8
@@ -156,89 +156,3 @@ def finish_vector(typing: Any, out: Any, corner: Any, sums: Any, finish: Any) ->
         tile.store()
 
     return types.void(out, corner, sums, finish), emit
-
-
-@subroutine
-def multiply_by_transposed(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], finish: Any) -> None:
-    """out = finish(left · rightᵀ) by dot products, which for a few rows is quicker than transposing `right`."""
-    keep_loops_rolled()
-    rows, columns, depth = shape
-    for column in range(0, columns, lanes(out.start)):
-        for row in range(rows):
-            finish_vector(out, (row, column), dot_rows(right, column, left.start + row * left.stride, depth), finish)
-
-
-def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    start, stride = cgutils.unpack_tuple(builder, matrix)
-    return builder.gep(builder.gep(start, [builder.mul(row, stride)]), [column])
-
-
-def _halving(size: int) -> list[int]:
-    return [size >> level for level in range(1, size.bit_length())]
-
-
-def _swap_blocks(builder: Any, first: Any, second: Any, block: int) -> tuple[Any, Any]:
-    """The two vectors with the odd blocks of lanes of the first and the even blocks of the second exchanged."""
-    size = first.type.count
-    evens = [size + lane - block if lane & block else lane for lane in range(size)]
-    odds = [pick + block for pick in evens]
-    return emit_shuffle(builder, first, second, evens), emit_shuffle(builder, first, second, odds)
-
-
-@intrinsic
-def dot_rows(typing: Any, matrix: Any, top: Any, factors: Any, columns: Any) -> Any:
-    """A lane for each row from `top` on: its dot product with `factors`. Both must be padded with zeros."""
-    result = VectorType(factors.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows, first, others, count = arguments
-        vector = context.get_value_type(result)
-        slots = [cgutils.alloca_once(builder, vector) for _ in range(vector.count)]
-        for slot in slots:
-            builder.store(vector(None), slot)
-        with cgutils.for_range_slice(builder, count.type(0), count, count.type(vector.count)) as (column, _):
-            factor = emit_load(builder, builder.gep(others, [column]), vector)
-            for row, slot in enumerate(slots):
-                values = emit_load(
-                    builder, _element(builder, rows, builder.add(first, first.type(row)), column), vector
-                )
-                builder.store(emit_fma(builder, values, factor, builder.load(slot)), slot)
-        # A transpose that adds each exchanged pair leaves every row's total in that row's lane.
-        sums = [builder.load(slot) for slot in slots]
-        for block in _halving(vector.count):
-            sums = [builder.fadd(*_swap_blocks(builder, sums[i], sums[i + block], block)) for i in range(block)]
-        return sums[0]
-
-    return result(matrix, types.intp, factors, types.intp), emit
-
-
-@intrinsic
-def _transpose_square(typing: Any, out: Any, source: Any, row: Any, column: Any) -> Any:
-    """Transpose the square of vectors at (row, column), by swapping ever smaller off-diagonal blocks."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, origin, top, edge = arguments
-        vector = context.get_value_type(VectorType(out[0].dtype))
-        size = vector.count
-        square = [
-            emit_load(builder, _element(builder, origin, builder.add(top, top.type(i)), edge), vector)
-            for i in range(size)
-        ]
-        for block in _halving(size):
-            square = [
-                _swap_blocks(builder, square[i & ~block], square[i | block], block)[bool(i & block)]
-                for i in range(size)
-            ]
-        for i, values in enumerate(square):
-            emit_store(builder, _element(builder, target, builder.add(edge, edge.type(i)), top), values)
-
-    return types.void(out, source, types.intp, types.intp), emit
-
-
-@subroutine
-def transpose(out: Matrix, source: Matrix, rows: int, columns: int) -> None:
-    """out = sourceᵀ for a source of `rows` × `columns`. Both must have room for whole squares of vectors."""
-    step = lanes(out.start)
-    for row in range(0, rows, step):
-        for column in range(0, columns, step):
-            _transpose_square(out, source, row, column)
