@@ -52,31 +52,23 @@ def replicate(fit: Fit, shard: int) -> None:
     _refresh_table(fit, shard)
 
 
-@inlined
+@subroutine
 def take_step(fit: Fit, shard: int, step: Step, start: int, stop: int) -> None:
     """Add up the shards' gradients from `start` to `stop`, in order, and step on them."""
     shards, size = fit.state.gradients.shape
-    sent = shards if len(fit.replicas) > 0 else 0
     parameters, gradients = parameters_and_table(fit, shard)[0], address(fit.state.gradients)
-    _step_span(parameters, gradients, step, (start, stop), size, (shard, sent, shards))
-    fit.shards[shard].is_behind = shard == 0 or sent > 0
-
-
-@subroutine
-def _step_span(
-    parameters: Pointer, gradients: Pointer, step: Step, span: tuple[int, int], size: int, rows: tuple[int, int, int]
-) -> None:
-    own, sent, shards = rows
-    for at in range(span[0], span[1], LANES):
+    is_replicated = len(fit.replicas) > 0
+    for at in range(start, stop, LANES):
         slope = load(gradients + at)
         for other in range(1, shards):
             slope += load(gradients + (other * size + at))
         finish_vector(Matrix(parameters, 0), (0, at), slope, step)
         for other in range(shards):
-            if other < sent and other != own:
+            if is_replicated and other != shard:
                 store(gradients + (other * size + at), load(parameters + at))
             else:
                 store(gradients + (other * size + at), 0)
+    fit.shards[shard].is_behind = shard == 0 or is_replicated
 
 
 @inlined

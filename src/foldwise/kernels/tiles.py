@@ -68,10 +68,8 @@ class Tile:
         builder = self._builder
         (start, down, across), (panel, stride) = (cgutils.unpack_tuple(builder, matrix) for matrix in (left, right))
         with cgutils.for_range(builder, depth) as step:
-            loaded, factors = (
-                self.read(panel, step.index, stride),
-                builder.gep(start, [builder.mul(step.index, across)]),
-            )
+            loaded = self.read(panel, step.index, stride)
+            factors = builder.gep(start, [builder.mul(step.index, across)])
             for row, slots in zip(self.rows, self.sums, strict=True):
                 factor = emit_splat(builder, builder.load(builder.gep(factors, [builder.mul(row, down)])), self._lanes)
                 for slot, values in zip(slots, loaded, strict=True):
@@ -129,7 +127,7 @@ def multiply(
         so_far, length = addend if done == 0 else out, min(_DEEPEST, depth - done)
         factors = Strided(left.start + done * left.across, left.down, left.across)
         panel = Matrix(right.start + done * right.stride, right.stride)
-        column = 0
+        column, is_last = 0, done + length == depth
         while column < columns:
             # One vector left over would make a tile that waits on its loads, so five are taken as three and two.
             vectors = (columns - column + step - 1) // step
@@ -138,9 +136,7 @@ def multiply(
             while row < rows:
                 rest = rows - row
                 height = tallest if rest >= tallest else 4 if rest >= 4 else min(2, rest)
-                _tile(
-                    (height, width, length), (row, column), out, so_far, factors, panel, finish, done + length == depth
-                )
+                _tile((height, width, length), (row, column), out, so_far, factors, panel, finish, is_last)
                 row += height
             column += width * step
 

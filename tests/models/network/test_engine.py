@@ -174,6 +174,18 @@ def test_look_ups_and_the_input_scale_equal_dense_ramps(hidden):
     np.testing.assert_allclose(network.fit(X, y).decision_function(X), logits, atol=1e-4)
 
 
+@pytest.mark.parametrize("batch_size", [7, 80])
+def test_plain_numbers_beside_a_category_equal_one_hot_columns(batch_size):
+    """With a small batch, the numbers' weights step at once and the category's wait for their gradient."""
+    random = np.random.default_rng(8)
+    x, levels, y = random.normal(size=(90, 2)), np.arange(90) % 3, random.integers(3, size=90)
+    frame = pl.DataFrame({"x": x[:, 0], "z": x[:, 1], "c": np.array(list("abc"))[levels]})
+    one_hot = np.hstack([x, np.eye(3)[levels]])
+    network = fw.MLPClassifier((20, 9), init="he_normal", batch_size=batch_size, epochs=4, preprocess=None)
+    expected = network.fit(one_hot, y).decision_function(one_hot)
+    np.testing.assert_allclose(network.fit(frame, y).decision_function(frame), expected, atol=1e-5)
+
+
 def test_a_fit_cut_into_pieces_and_pickled_between_them_has_the_same_bits(monkeypatch):
     random = np.random.default_rng(3)
     X, y = random.normal(size=(1200, 4)), random.integers(3, size=1200)
