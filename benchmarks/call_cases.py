@@ -132,12 +132,17 @@ def split(table):
     return partial(fw.split, table.X, table.labels), twice
 
 
+def _job_counts(name, table):
+    """Where a fold takes seconds, worker processes are sure to pay."""
+    return (-1,) if name == "SoftmaxClassifier" and table.rows >= 1_000_000 else (None, -1)
+
+
 def cross_validate(name, cv, table):
     (ours, peer, *_), y = MODELS[name](table), _target(name, table)
     method = "predict_proba" if name.endswith("Classifier") else "predict"
     folds = model_selection.LeaveOneOut() if cv == "loo" else model_selection.KFold(cv, shuffle=True, random_state=0)
     refits = partial(model_selection.cross_val_predict, peer, table.X, y, cv=folds, method=method)
-    peers = [partial(refits, n_jobs=n_jobs) for n_jobs in (None, -1)]
+    peers = [partial(refits, n_jobs=n_jobs) for n_jobs in _job_counts(name, table)]
     if cv == "loo" and method == "predict":
         peers = [partial(table.pipeline(RidgeCV([1], store_cv_results=True)).fit, table.X, y)]
     return partial(fw.cross_validate, ours, table.X, y, cv=cv), *peers
@@ -147,7 +152,7 @@ def search(name, table):
     """The peers encode the table once for all their folds, which is quicker and leaks a little."""
     y, settings = _target(name, table), {"l1_ratios": (0,), "use_legacy_attributes": False, "tol": 1e-6}
     path = partial(LogisticRegressionCV, Cs=[1 / alpha for alpha in ALPHAS], scoring="neg_log_loss", **settings)
-    peers = [path(n_jobs=n_jobs) for n_jobs in (None, -1)] if name == "SoftmaxClassifier" else [RidgeCV(ALPHAS, cv=5)]
+    peers = [path(n_jobs=n_jobs) for n_jobs in _job_counts(name, table)] if name == "SoftmaxClassifier" else [RidgeCV(ALPHAS, cv=5)]
     searches = fw.Search(MODELS[name](table)[0], {"alpha": ALPHAS}), *map(table.pipeline, peers)
     return [partial(each.fit, table.X, y) for each in searches]
 
