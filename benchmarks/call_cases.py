@@ -152,7 +152,11 @@ def search(name, table):
     """The peers encode the table once for all their folds, which is quicker and leaks a little."""
     y, settings = _target(name, table), {"l1_ratios": (0,), "use_legacy_attributes": False, "tol": 1e-6}
     path = partial(LogisticRegressionCV, Cs=[1 / alpha for alpha in ALPHAS], scoring="neg_log_loss", **settings)
-    peers = [path(n_jobs=n_jobs) for n_jobs in _job_counts(name, table)] if name == "SoftmaxClassifier" else [RidgeCV(ALPHAS, cv=5)]
+    peers = (
+        [path(n_jobs=n_jobs) for n_jobs in _job_counts(name, table)]
+        if name == "SoftmaxClassifier"
+        else [RidgeCV(ALPHAS, cv=5)]
+    )
     searches = fw.Search(MODELS[name](table)[0], {"alpha": ALPHAS}), *map(table.pipeline, peers)
     return [partial(each.fit, table.X, y) for each in searches]
 

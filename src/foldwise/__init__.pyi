@@ -9,8 +9,8 @@ from .data.table import read_table as read_table
 from .errors import FitError as FitError
 from .errors import FoldwiseError as FoldwiseError
 from .errors import InputError as InputError
-from .models.linear.estimators import PolynomialRegressor as PolynomialRegressor
-from .models.linear.estimators import SoftmaxClassifier as SoftmaxClassifier
+from .models.linear.polynomial_regressor import PolynomialRegressor as PolynomialRegressor
+from .models.linear.softmax_classifier import SoftmaxClassifier as SoftmaxClassifier
 from .models.network.estimators import MLPClassifier as MLPClassifier
 from .models.network.estimators import MLPRegressor as MLPRegressor
 from .models.network.optimizers import SGD as SGD

@@ -10,9 +10,11 @@ from itertools import count
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from foldwise.arrays import Array
 from foldwise.errors import InputError
 
 Block = TypeVar("Block")
@@ -74,6 +76,31 @@ def map_blocks(work: Callable[[Block], Outcome], blocks: Sequence[Block], n_jobs
     if team.errors:
         raise team.errors[min(team.errors)]
     return [team.outcomes[place] for place in range(len(blocks))]
+
+
+def even_blocks(rows: int, most: int) -> list[slice]:
+    """Stretches of equal length, up to `most`. Several are even in number, so that two cores end together."""
+    if rows <= most:
+        return [slice(0, rows)]
+    length = -(-rows // (2 * -(-rows // (2 * most))))
+    return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
+
+
+def join_blocks(work: Callable[[slice], Array], blocks: Sequence[slice], n_jobs: int | None) -> Array:
+    """The rows that `work` gives for each stretch, in one array. No part is kept once it is in its place."""
+    if len(blocks) == 1:
+        return work(blocks[0])
+    made: dict[str, Array] = {}
+
+    def fill(rows: slice) -> None:
+        part = work(rows)
+        # Whichever block is done first shows the type and the shape of them all.
+        if "whole" not in made:
+            made.setdefault("whole", np.empty((blocks[-1].stop, *part.shape[1:]), part.dtype))
+        made["whole"][rows] = part
+
+    map_blocks(fill, blocks, n_jobs)
+    return made["whole"]
 
 
 @cache

@@ -211,3 +211,22 @@ def test_learning_curve_ends_at_the_cross_validated_score():
         > curve["validation"][2]
         == pytest.approx(fw.cross_validate(LinearRegression(), X, Y).score.value)
     )
+
+
+def test_the_bootstrap_draws_a_row_with_its_copies():
+    """The labels are noise, so only a copy in the bag could make the nearest neighbour better than a coin."""
+    random = np.random.default_rng(0)
+    inputs, labels = np.repeat(random.normal(size=(150, 4)), 3, axis=0), np.repeat(random.integers(2, size=150), 3)
+    found = fw.bootstrap(KNeighborsClassifier(1), inputs, labels, n_resamples=10, method="oob", metric="accuracy")
+    assert found.score.low < 0.5 < found.score.high
+
+
+@pytest.mark.parametrize("scale", [1e100, 1e-100])
+def test_intervals_follow_the_units_of_the_target(scale):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(80, 2))
+    values = inputs[:, 0] + random.normal(size=80)
+    search = fw.Search(fw.PolynomialRegressor(), {"degree": [1, 2], "alpha": [0.1, 10]})
+    plain, errors = search.fit(inputs, values).estimate_, search.results_["se"].to_numpy()
+    np.testing.assert_allclose(np.divide(search.fit(inputs, values * scale).estimate_, scale**2), plain, rtol=1e-6)
+    np.testing.assert_allclose(search.results_["se"].to_numpy() / scale**2, errors, rtol=1e-6)

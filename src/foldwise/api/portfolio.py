@@ -12,7 +12,8 @@ from foldwise.data.encoder import MAX_LEVELS
 from foldwise.errors import InputError, unknown_name
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor
 from foldwise.models.estimator import Estimator
-from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
+from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
+from foldwise.models.linear.softmax_classifier import SoftmaxClassifier
 from foldwise.models.network.estimators import MLP
 from foldwise.models.network.recipes import networks_for
 from foldwise.selection.foreign import require_estimator

@@ -10,7 +10,7 @@ from foldwise.data.frames import as_array
 from foldwise.data.holdout import Fold, hold_out
 from foldwise.data.stored import frame_of
 from foldwise.models.baseline import Baseline
-from foldwise.models.linear.estimators import Linear
+from foldwise.models.linear.estimator import Linear
 from foldwise.report.evidence import FoldModel, Ingredient, Trial
 from foldwise.selection.assembly import chosen_estimator
 from foldwise.selection.judging import Judge

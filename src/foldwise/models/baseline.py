@@ -11,7 +11,7 @@ from foldwise.data.encoder import Encoder, Recipe
 from foldwise.errors import InputError
 from foldwise.kernels.propagation import Design
 from foldwise.models.estimator import Classifier, Estimator, Regressor
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 
 # A class that training never saw counts as this share of a row, which keeps its logit finite.
 _UNSEEN_ROWS = 0.5

@@ -12,7 +12,8 @@ from foldwise.data.schema import UNSEEN, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
 from foldwise.models.decision import Decision
-from foldwise.models.model import Member, Model
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.models.unusual.profile import Profile, quick_profile
 from foldwise.models.unusual.ranges import ranges_from
 

@@ -16,7 +16,8 @@ from foldwise.data.target import TargetCoding, code_classes, code_numbers
 from foldwise.errors import FitError, InputError
 from foldwise.models.chunks import Seen, cannot_continue
 from foldwise.models.jobs import Assignment, Job, Settings
-from foldwise.models.model import Member, Model
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.models.unusual.profile import quick_profile
 from foldwise.threads import helpers, one_blas_thread, thread_count
 
@@ -90,13 +91,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        return self.model_.schema.width
+        return self.model_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
-        if not self.model_.schema.named:
-            raise AttributeError("The model was fitted to columns without names.")
-        return np.array([column.name for column in self.model_.schema.columns], object)
+        return self.model_.feature_names_in_
 
     @property
     def _model(self) -> Model:

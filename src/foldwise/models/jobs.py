@@ -14,7 +14,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 
 Settings = Mapping[str, Any]
 """A candidate: the parameters that are set on a copy of the estimator."""

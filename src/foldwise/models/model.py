@@ -4,66 +4,36 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
 from sklearn.metrics import accuracy_score, r2_score
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Encoder
 from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.limits import require_memory
 from foldwise.data.schema import Features, Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError, RowError
-from foldwise.kernels.propagation import Design
 from foldwise.losses.transforms import softmax
 from foldwise.models.arguments import choice, number, whole_number
 from foldwise.models.decision import Decision, Wishes, decided, default_decision
-from foldwise.models.linear.predictor import LinearPredictor
-from foldwise.models.linear.t_intervals import t_offsets
+from foldwise.models.frozen import Frozen
+from foldwise.models.linear.t_intervals import least_squares_of, t_offsets
+from foldwise.models.member import Member
 from foldwise.models.residuals import Residuals, summarise_residuals
 from foldwise.models.unusual.profile import Profile
-from foldwise.threads import map_blocks, one_blas_thread
+from foldwise.threads import even_blocks, join_blocks, one_blas_thread
 
-# A block has at most this many rows and outputs in all, which bounds the memory and the wait for Ctrl-C.
+# A block has about this many rows and at most this many outputs, which bounds the memory and the wait for Ctrl-C.
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**21
-
-
-class Predictor(Protocol):
-    """Fitted numbers that map encoded rows to outputs: logits for classes, the user's units for quantities.
-
-    A predictor is a frozen dataclass of arrays and plain values, so that the model file can hold it.
-    """
-
-    @property
-    def precision(self) -> type[np.floating[Any]]:
-        """The type in which it reads a design's dense part."""
-
-    def outputs(self, design: Design) -> Floats:
-        """A row of outputs for each row of the design."""
-
-    def check(self, encoder: Encoder, outputs: int) -> None:
-        """Raise `InputError` unless its arrays fit the encoder's inputs and this many outputs."""
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    encoder: Encoder
-    predictor: Predictor
-    weight: float = 1.0
-    bounds: Floats | None = None
-    """The least and the greatest of each output, as two rows, for a member that must not extrapolate far."""
-
-    def outputs(self, features: Features, rows: Rows | slice) -> Floats:
-        outputs = self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))
-        return outputs if self.bounds is None else outputs.clip(*self.bounds)
+_FEWEST_LONG_BLOCKS, _LONG_BLOCK_CELLS = 16, 2**18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Frozen):
     """Its outputs are the weighted sum of its members' outputs, divided by the temperature."""
 
     schema: Schema
@@ -161,12 +131,14 @@ class Model:
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
         """The same for the mean at each row's inputs: the confidence band of an unpenalised polynomial."""
         features = self.schema.features(X)
-        return self.around(self.outputs(features), self._t_offsets(features, level, is_of_mean=True))
+        return self.around(
+            self.outputs(features), t_offsets(self.members, self.coding, features, level, is_of_mean=True)
+        )
 
     def interval_offsets(self, features: Features, level: float, method: str = "auto") -> Floats:
         method = choice("method", method, ("auto", "t", "conformal"))
         if method == "t" or (method == "auto" and self.has_t_intervals):
-            return self._t_offsets(features, level, is_of_mean=False)
+            return t_offsets(self.members, self.coding, features, level, is_of_mean=False)
         return self.conformal_offsets(level)
 
     def conformal_offsets(self, level: float) -> Floats:
@@ -179,22 +151,9 @@ class Model:
             )
         return self.residuals.offsets(number("level", level, below=1, may_be_zero=False))
 
-    def _t_offsets(self, features: Features, level: float, is_of_mean: bool) -> Floats:
-        if (predictor := self._least_squares) is None:
-            raise InputError("Only a polynomial with alpha=0 and more rows than coefficients has exact t intervals.")
-        level = number("level", level, below=1, may_be_zero=False)
-        return t_offsets(self.members[0].encoder, predictor, features, level, is_of_mean)
-
     @property
     def has_t_intervals(self) -> bool:
-        return self._least_squares is not None
-
-    @property
-    def _least_squares(self) -> LinearPredictor | None:
-        if self.coding.task != "regression" or len(self.members) != 1 or self.members[0].bounds is not None:
-            return None
-        predictor = self.members[0].predictor
-        return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None
+        return least_squares_of(self.members, self.coding) is not None
 
     def around(self, outputs: Floats, offsets: Floats) -> Floats:
         ends = outputs[..., np.newaxis] + offsets
@@ -223,30 +182,23 @@ class Model:
 
     def by_blocks(self, features: Features, keep: Callable[[slice, Floats], Array], n_jobs: int | None = -1) -> Array:
         """What `keep` makes of each block of rows and their outputs, which are never held all at once."""
-        size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.coding.outputs))
-
-        def kept(start: int) -> Array:
-            rows = slice(start, min(start + size, len(features)))
-            return keep(rows, self._block_outputs(features, rows))
-
-        def fill(start: int) -> None:
-            part = kept(start)
-            # Whichever block is done first shows the type and the shape of them all.
-            whole = made.get("whole")
-            if whole is None:
-                whole = made.setdefault("whole", np.empty((len(features), *part.shape[1:]), part.dtype))
-            whole[start : start + size] = part
-
         with one_blas_thread:
-            if len(features) <= size:
-                return kept(0)
-            made: dict[str, Array] = {}
-            map_blocks(fill, range(0, len(features), size), n_jobs)
-        return made["whole"]
+            blocks = even_blocks(len(features), self._block_rows(features))
+            return join_blocks(lambda rows: keep(rows, self._block_outputs(features, rows)), blocks, n_jobs)
+
+    def _block_rows(self, features: Features) -> int:
+        """A long table of few columns gets longer blocks, so that threads seldom queue for the interpreter."""
+        longer = min(
+            len(features) // _FEWEST_LONG_BLOCKS, _LONG_BLOCK_CELLS // (self.schema.width + self.coding.outputs)
+        )
+        return max(1, min(max(_BLOCK_ROWS, longer // len(self.members)), _BLOCK_CELLS // self.coding.outputs))
 
     def _block_outputs(self, features: Features, rows: slice) -> Floats:
-        shares = (np.float64(m.weight / self.temperature) * m.outputs(features, rows) for m in self.members)
-        outputs: Floats = reduce(iadd, shares)
+        def share_of(member: Member) -> Floats:
+            share, own = member.weight / self.temperature, member.outputs(features, rows).astype(np.float64, copy=False)
+            return own if share == 1 else np.multiply(own, share, out=own)
+
+        outputs: Floats = reduce(iadd, map(share_of, self.members))
         if not (finite := np.isfinite(outputs)).all():
             raise RowError(
                 "Row ", rows.start + finite.all(axis=1).argmin() + 1, " holds values too large for this model."

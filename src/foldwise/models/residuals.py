@@ -51,11 +51,16 @@ class Residuals:
 
 def summarise_residuals(errors: Floats, weights: Floats, rows: int) -> Residuals:
     """`errors` come from `rows` distinct rows that have weight. Under repeated folds each has several."""
-    errors, weights = errors[weights > 0], weights[weights > 0] * (rows / weights.sum())
+    if not weights.all():
+        errors, weights = errors[weights > 0], weights[weights > 0]
+    weights = weights * (rows / weights.sum())
     middle = (rows + 1) / 2
     ranks = np.unique(np.geomspace(1, middle, 1 + ceil(log(middle) / log(_RANK_STEP))).astype(np.int64))
     lowest, highest = np.empty((2, len(ranks), errors.shape[1]))
     for target, column in enumerate(errors.T):
+        if len(column) == rows and weights.min() == weights.max():  # Then a rank is a place, and sorting is quicker.
+            lowest[:, target], highest[:, target] = np.sort(column)[[ranks - 1, rows - ranks],]
+            continue
         rising = np.argsort(column)
         for ends, order in ((lowest, rising), (highest, rising[::-1])):
             ends[:, target] = column[order[np.searchsorted(np.cumsum(weights[order]), ranks - 1e-6 * ranks)]]

@@ -8,7 +8,8 @@ from typing import Any
 
 from foldwise.arrays import Floats
 from foldwise.data.dataset import Dataset
-from foldwise.models.model import Member, Model
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.report.outcomes import Outcomes
 from foldwise.selection.metrics import Needs
 from foldwise.selection.refits import configured, fit_estimator

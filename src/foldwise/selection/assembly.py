@@ -10,7 +10,8 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold
 from foldwise.models.jobs import Assignment, Checkpoint, Job, Progress
-from foldwise.models.model import Member, Model
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.selection.judging import Judge
 from foldwise.selection.refits import configured, fit_estimator
 from foldwise.selection.scheduler import Scheduler, Signal, Task

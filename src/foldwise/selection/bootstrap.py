@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold, groups_span_time, purge_groups
+from foldwise.data.repeats import with_copies_together
 from foldwise.errors import InputError
 from foldwise.models.arguments import choice, seed_from, whole_number
 from foldwise.models.jobs import LazyFolds
@@ -25,6 +26,7 @@ from foldwise.selection.validation import score_alone
 _IN_BAG, _OUT_OF_BAG = 0.632, 0.368
 _MOST_TARGETS_PAIRED = 64
 _RANDOM_PAIRINGS = 32
+_FEWEST_UNITS = 2
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Resamples(LazyFolds):
         while draws.all():
             draws = np.bincount(random.integers(size, size=size), minlength=size)
         if times is None:
-            return Fold(np.repeat(rows, draws[units]), rows[draws[units] == 0])
+            counts = draws if self.dataset.groups is None else draws[units]
+            return Fold(np.repeat(rows, counts), np.flatnonzero(counts == 0))
         # A model may be scored only on later rows, so resample the past of a random moment in the later half.
         moment = random.integers((times.max() + 1) // 2, times.max() + 1)
         past = purge_groups(Fold(rows[times < moment], rows[times >= moment]), self.dataset.groups)
@@ -88,6 +91,8 @@ def bootstrap(
     The default is ".632+". Under `order_by` it is "oob", since the others score a model on its own rows.
     """
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
+    # A row whose copy is in the bag is not out of it.
+    dataset = with_copies_together(dataset, _FEWEST_UNITS)
     method = choice("method", method or (".632+" if order_by is None else "oob"), ("oob", ".632", ".632+"))
     if order_by is not None and method != "oob":
         raise InputError(f'{method} scores a model on its own rows, which order_by forbids. Use method="oob".')

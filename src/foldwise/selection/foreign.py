@@ -14,6 +14,7 @@ from foldwise.data.stored import StoredRows
 from foldwise.data.target import TargetCoding, code_classes, code_numbers, target_array
 from foldwise.data.task import guess_task
 from foldwise.errors import InputError
+from foldwise.models.frozen import Frozen
 from foldwise.selection.digest import needs_digest
 from foldwise.selection.metrics import Needs
 
@@ -21,6 +22,8 @@ _PART_CELLS = 2**21
 
 
 def require_estimator(estimator: Any) -> None:
+    if isinstance(estimator, Frozen):
+        estimator.fit()  # Which says why it cannot be.
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         raise InputError(f"Expected an estimator, such as fw.SoftmaxClassifier(), not {estimator!r}.")
 

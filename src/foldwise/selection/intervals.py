@@ -49,7 +49,7 @@ class Units:
         count = len(self.weights)
         residuals = sums - np.multiply.outer(self.weights, self.mean(sums))
         scale = count / (count - 1) if count > 1 else np.nan
-        return np.sqrt(np.einsum("u...,u...->...", residuals, residuals) * scale) / self.weights.sum()
+        return _length(residuals) * np.sqrt(scale) / self.weights.sum()
 
     @property
     def shared_rows_factor(self) -> float:
@@ -85,6 +85,13 @@ class Units:
         return np.bincount(draws.ravel(), minlength=count * size).reshape(count, size).astype(np.float64)
 
 
+def _length(values: Floats) -> Any:
+    """The root of the sum of squares along the first axis. Losses may be vast or tiny squares already."""
+    size = abs(values).max(axis=0)
+    shares = values / np.where((size > 0) & (size < inf), size, 1)
+    return np.sqrt(np.einsum("u...,u...->...", shares, shares)) * size
+
+
 def held_out_score(metric: Metric, units: Units, sums: Floats) -> Score:
     """The score of one fixed model on fresh rows."""
     return _score(metric, units, sums, units.mean(sums), units.standard_error(sums))
@@ -114,7 +121,8 @@ def corrected_score(
     # Bags redraw the rows that are scored but not the rows that were trained on, so they see only part of the luck.
     seen, whole = units.mean(winner) + flattery * np.array([1, units.shared_rows_factor])
     mean = max(seen, min(whole, typical))
-    from_choosing = sqrt(max(0, chosen.var() - fixed.var()))
+    wider, narrower = (_length(losses - losses.mean()) / sqrt(len(losses)) for losses in (chosen, fixed))
+    from_choosing = sqrt(max(0, wider - narrower)) * sqrt(wider + narrower)
     return _score(metric, units, winner, mean, hypot(units.resampled_error(winner), from_choosing))
 
 

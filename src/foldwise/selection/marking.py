@@ -7,7 +7,7 @@ from math import isqrt
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, as_slice, distinct_values, take_rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold
 from foldwise.errors import InputError
@@ -43,9 +43,19 @@ class Marking:
         return counts
 
     @cached_property
+    def _is_partition(self) -> bool:
+        """Whether every row is held out exactly once."""
+        return bool(self.times_held_out.min() == self.times_held_out.max() == 1)
+
+    def _shared_out(self, values: Floats, otherwise: float) -> Floats:
+        """Each row's values, along the last axis, divided among its answers if it has any."""
+        times = self.times_held_out
+        return np.divide(values, times, out=np.full(values.shape, otherwise, np.float64), where=times > 0)
+
+    @cached_property
     def weights(self) -> Floats:
         """The weight of each of a row's answers. A row counts the same however often it is held out."""
-        weights = np.where(self.times_held_out > 0, self.dataset.weights / np.maximum(1, self.times_held_out), 0)
+        weights = self.dataset.weights.copy() if self._is_partition else self._shared_out(self.dataset.weights, 0)
         if self.unscored is not None:
             weights[self.unscored] = 0
         if not weights.any():
@@ -55,16 +65,19 @@ class Marking:
     @cached_property
     def unit_of_row(self) -> Array:
         """Where there are too many rows or groups to resample one by one, they are bundled at random."""
-        scored, dataset, most = np.flatnonzero(self.weights), self.dataset, self.metric.most_units
+        dataset, most = self.dataset, self.metric.most_units
+        scored = slice(None) if self.weights.all() else np.flatnonzero(self.weights)
         if dataset.groups is not None:
-            units = np.unique(dataset.groups[scored], return_inverse=True)[1]
+            units = distinct_values(dataset.groups[scored])[1]
         elif dataset.times is not None:
-            moments = np.unique(dataset.times[scored], return_inverse=True)[1]
+            moments = distinct_values(dataset.times[scored])[1]
             units = time_blocks(moments, int(moments.max()) + 1, most)
         else:
-            units = np.arange(len(scored))
+            units = np.arange(np.count_nonzero(self.weights))
         if (count := int(units.max()) + 1) > most:
-            units = (np.random.default_rng(self.seed).permutation(count) % most)[units]
+            bundles = np.resize(np.arange(most), count)
+            np.random.default_rng(self.seed).shuffle(bundles)
+            units = bundles[units]
         of_row = np.zeros(len(dataset), np.intp)
         of_row[scored] = units
         return of_row
@@ -102,12 +115,16 @@ class Marking:
             return self.dataset.rows
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
-    def positions(self, fold: int, rows: Rows) -> Rows:
+    def positions(self, fold: int, rows: Rows) -> Rows | slice:
         """The numbers of the answers that a fold gives on these rows."""
         if isinstance(self.folds, LeaveOneOut):
-            return rows
+            return as_slice(rows)
         start, stop = np.searchsorted(self.answer_folds, [fold, fold + 1])
-        positions: Rows = start + np.searchsorted(self.answer_rows[start:stop], rows)
+        own = self.answer_rows[start:stop]
+        first = int(np.searchsorted(own, rows[0])) if len(rows) else 0
+        if np.array_equal(own[first : first + len(rows)], rows):  # A job reports its rows in order, as a rule.
+            return slice(start + first, start + first + len(rows))
+        positions: Rows = start + np.searchsorted(own, rows)
         return positions
 
     def answers(self, outputs: Floats) -> Answers:
@@ -115,7 +132,7 @@ class Marking:
         rows, dataset = self.answer_rows, self.dataset
         return Answers(
             dataset.coding,
-            dataset.targets[rows],
+            take_rows(dataset.targets, rows),
             outputs,
             self.weights[rows],
             self.answer_folds,
@@ -135,5 +152,4 @@ class Marking:
     def by_row(self, values: Floats) -> Floats:
         """The mean of each row's answers, or NaN for a row that no fold held out."""
         sums = np.array([np.bincount(self.answer_rows, column, len(self.dataset)) for column in values.T], np.float64)
-        sums /= np.where(self.times_held_out > 0, self.times_held_out, np.nan)
-        return sums.T
+        return (sums if self._is_partition else self._shared_out(sums, np.nan)).T

@@ -11,7 +11,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
 from foldwise.models.estimator import Estimator
 from foldwise.models.jobs import Assignment, LeaveOneOut, Predicted, Settings
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 from foldwise.selection.marking import Marking
 from foldwise.selection.pooled_metrics import Answers
 from foldwise.selection.refits import jobs_for

@@ -19,9 +19,11 @@ from foldwise.errors import InputError
 from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
 from foldwise.models.decision import Costs, Decision
 from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.estimators import PolynomialRegressor, SoftmaxClassifier
+from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.model import Member, Model
+from foldwise.models.linear.softmax_classifier import SoftmaxClassifier
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
 from foldwise.models.network.optimizers import SGD, Adam
 from foldwise.models.network.predictor import NetworkPredictor

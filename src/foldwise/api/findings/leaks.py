@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.api.findings.review import Review
 from foldwise.arrays import Array, Rows
 from foldwise.data.reading.cells import listed, quoted
-from foldwise.models.linear.estimators import PolynomialRegressor
+from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
 from foldwise.report.evidence import Finding
 
 _TITLE = "A column gives the target away"

@@ -20,7 +20,7 @@ from foldwise.models.linear.ridge import Ridge, too_few_rows
 from foldwise.models.linear.sample import Columns, counted_rows
 from foldwise.models.linear.steps import finish
 from foldwise.models.linear.wide import WideRidge
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 
 # Up to this many columns, a triangular factor is cheap however few the rows are.
 _NARROW = 128

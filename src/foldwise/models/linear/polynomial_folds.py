@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, distinct_values
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.data.holdout import Fold
@@ -54,18 +54,22 @@ class PolynomialFolds:
 
     def _fit_together(self, dataset: Dataset, team: "_Team") -> Generator[Event, None, dict[int, Fitted]]:
         """The fits of those of the team's folds that its shared pass serves well."""
-        is_trained = np.asarray(team.counts.any(axis=0))
-        rows = counted_rows(np.flatnonzero(is_trained[team.parts]), dataset.weights)
+        is_trained = np.zeros(len(dataset), bool)
+        for part in team.parts:
+            is_trained[part] = True
+        rows = dataset.rows if is_trained.all() else np.flatnonzero(is_trained)
+        rows, grams = counted_rows(rows, dataset.weights), list[Floats]()
         columns = Columns.suited_to(
             dataset, rows, dataset.encoder(self.recipe, rows, self.n_jobs), self.grid.degrees[-1]
         )
-        grams, parts = list[Floats](), team.parts[rows]
-        for part in np.flatnonzero(is_trained):
-            steps = columns.gram(dataset, rows[parts == part], self.n_jobs)
-            grams.append((yield from reporting(steps, len(grams) / len(is_trained))))
+        for part in team.parts:
+            steps = columns.gram(
+                dataset, part if dataset.weights.all() else part[dataset.weights[part] > 0], self.n_jobs
+            )
+            grams.append((yield from reporting(steps, len(grams) / len(team.parts))))
         if not np.isfinite(grams).all():
             return {}
-        sums = np.tensordot(team.counts[:, is_trained], grams, 1)
+        sums = np.tensordot(team.counts, grams, 1)
         if not sums[:, 0, 0].all():
             return {}
         ridge, numbers = Ridge(columns.basis, factor_grams(sums, columns.basis)), np.array(team.folds)
@@ -81,32 +85,48 @@ class PolynomialFolds:
 
 class _Team(NamedTuple):
     folds: list[int]
-    parts: Array
-    """The part that each of the dataset's rows is in."""
+    parts: list[Rows]
     counts: Array
     """Folds × parts: how often the fold trains on each row of the part."""
 
 
+class _Partition(NamedTuple):
+    folds: list[int]
+    part_of_row: Array
+    counts: Array
+
+    def joined(self, number: int, counts: Array) -> "_Partition":
+        """With one more fold, which trains on each row so many times."""
+        base = counts.max() + 1
+        keys, parts = distinct_values(self.part_of_row * base + counts)
+        earlier, own = np.divmod(keys, base)
+        return _Partition([*self.folds, number], parts, np.vstack([self.counts[:, earlier], own]))
+
+    def team(self) -> _Team:
+        trained = np.flatnonzero(self.counts.any(axis=0))
+        return _Team(
+            self.folds, [np.flatnonzero(self.part_of_row == part) for part in trained], self.counts[:, trained]
+        )
+
+
 def _teams(folds: dict[int, Fold], dataset: Dataset) -> list[_Team]:
-    """Runs of folds that cut the rows into few parts, as those of one k-fold or of a time series do."""
-    alone = _Team([], np.zeros(len(dataset), np.intp), np.empty((0, 1)))
-    teams = [alone]
+    """Runs of folds that cut the rows into few parts, as those of one k-fold or of a time series do.
+
+    Other folds, such as the bootstrap's, are a part each. They still share the basis and the solving.
+    """
+    whole = _Partition([], np.zeros(len(dataset), np.intp), np.empty((0, 1)))
+    runs = [whole]
     for number, fold in folds.items():
-        counts = np.bincount(fold.train, minlength=len(dataset))
-        joined = _joined(teams[-1], number, counts)
+        if (counts := np.bincount(fold.train, minlength=len(dataset))).max() > 1:
+            continue
+        joined = runs[-1].joined(number, counts)
         if joined.counts.shape[1] <= len(joined.folds) + 2:
-            teams[-1] = joined
+            runs[-1] = joined
         else:
-            teams.append(_joined(alone, number, counts))
-    return [team for team in teams if len(team.folds) > 1]
-
-
-def _joined(team: _Team, number: int, counts: Array) -> _Team:
-    base = counts.max() + 1
-    keys = team.parts * base + counts
-    is_used = np.bincount(keys) > 0
-    earlier, own = np.divmod(np.flatnonzero(is_used), base)
-    return _Team([*team.folds, number], (is_used.cumsum() - 1)[keys], np.vstack([team.counts[:, earlier], own]))
+            runs.append(whole.joined(number, counts))
+    teams = [run.team() for run in runs if len(run.folds) > 1]
+    lone = [number for number in folds if not any(number in team.folds for team in teams)]
+    return teams + [_Team(lone, [folds[number].train for number in lone], np.eye(len(lone)))] * (len(lone) > 1)
 
 
 def fit_grid(dataset: Dataset, rows: Rows, recipe: Recipe, grid: Grid, n_jobs: int | None, share: float) -> Fitting:

@@ -3,7 +3,7 @@
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.errors import FoldwiseError
-from foldwise.models.jobs import Assignment, Job, LeaveOneOut
+from foldwise.models.jobs import Assignment, Job, LazyFolds, LeaveOneOut
 from foldwise.models.linear.grid import Grid, Refusal
 from foldwise.models.linear.leave_one_out import WideLeverages, leave_one_out_jobs
 from foldwise.models.linear.polynomial_fit import check_size
@@ -14,6 +14,8 @@ _MOST_FOLDS = 20
 # The Gram matrices that one job may hold, and the multiplications that are worth a job of their own.
 _SHARED_CELLS = 2**24
 _JOB_WORK = 2**26
+# A job holds its folds, so it takes few of those that are too large to be held all at once.
+_HELD_ROWS = 2**16
 
 
 def polynomial_jobs(
@@ -46,6 +48,8 @@ def polynomial_jobs(
         # Sharing saves the reading, but keeps the folds' solving on one thread.
         may_share = part is narrow and not (pools or has_gaps) and solving < max(reading, _JOB_WORK)
         size = min(max(_SHARED_CELLS // width**2 if may_share else _JOB_WORK // (reading + solving), 1), _MOST_FOLDS)
+        if isinstance(assignment.folds, LazyFolds):
+            size = min(size, 1 + _HELD_ROWS // rows)
         folds = range(len(assignment.folds))
         jobs += [
             PolynomialFolds(part, recipe, assignment, folds[i : i + size], may_share, n_jobs) for i in folds[::size]

@@ -23,7 +23,7 @@ from foldwise.models.linear.polynomial_fit import Factored, RowCounts, are_cramp
 from foldwise.models.linear.ridge import Ridge
 from foldwise.models.linear.sample import Columns
 from foldwise.models.linear.steps import finish
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 
 # A basis is chosen again when the rows have doubled, or a column's range has grown by this factor.
 _RANGE_GROWTH = 1.1

@@ -14,7 +14,8 @@ from foldwise.models.arguments import number
 from foldwise.models.chunks import Seen
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import Assignment, Job, Settings
-from foldwise.models.model import Member, Model
+from foldwise.models.member import Member
+from foldwise.models.model import Model
 from foldwise.models.network.defaults import default_optimizer, settle
 from foldwise.models.network.feed import Sample
 from foldwise.models.network.footing import Footing

@@ -14,7 +14,7 @@ from foldwise.data.target import TargetCoding, code_classes, target_array
 from foldwise.errors import InputError
 from foldwise.models.arguments import number
 from foldwise.models.chunks import Seen
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 from foldwise.models.network.defaults import shrinkage
 from foldwise.models.network.feed import Sample
 from foldwise.models.network.footing import Footing

@@ -16,7 +16,7 @@ from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.objective import LOSSES
 from foldwise.kernels.processor import aligned_zeros
-from foldwise.models.model import Member
+from foldwise.models.member import Member
 from foldwise.models.network.feed import Feed, Sample, TargetScaling
 from foldwise.models.network.footing import Footing
 from foldwise.models.network.initial import initialise

@@ -10,7 +10,7 @@ import numpy as np
 from foldwise.arrays import Floats
 from foldwise.errors import InputError
 from foldwise.models.arguments import number
-from foldwise.models.linear.estimators import PolynomialRegressor
+from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
 from foldwise.report.figures.plane import Curve, Quantities, x_and_y
 from foldwise.report.figures.rows import points_by_role, truth_line
 from foldwise.report.figures.theme import (

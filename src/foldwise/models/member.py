@@ -1,0 +1,41 @@
+"""One member of a model: an encoder, and fitted numbers that map its rows to outputs."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from foldwise.arrays import Floats, Rows
+from foldwise.data.encoder import Encoder
+from foldwise.data.schema import Features
+from foldwise.kernels.propagation import Design
+
+
+class Predictor(Protocol):
+    """Fitted numbers that map encoded rows to outputs: logits for classes, the user's units for quantities.
+
+    A predictor is a frozen dataclass of arrays and plain values, so that the model file can hold it.
+    """
+
+    @property
+    def precision(self) -> type[np.floating[Any]]:
+        """The type in which it reads a design's dense part."""
+
+    def outputs(self, design: Design) -> Floats:
+        """A new array, with a row of outputs for each row of the design."""
+
+    def check(self, encoder: Encoder, outputs: int) -> None:
+        """Raise `InputError` unless its arrays fit the encoder's inputs and this many outputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    encoder: Encoder
+    predictor: Predictor
+    weight: float = 1.0
+    bounds: Floats | None = None
+    """The least and the greatest of each output, as two rows, for a member that must not extrapolate far."""
+
+    def outputs(self, features: Features, rows: Rows | slice) -> Floats:
+        outputs = self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))
+        return outputs if self.bounds is None else outputs.clip(*self.bounds)
