@@ -20,8 +20,8 @@ from foldwise.kernels.shards import do_shard
 from foldwise.kernels.update import rate_and_decay
 
 RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
-LOSS, HITS, VALIDATION_LOSS, VALIDATION_HITS = range(4)
-"""The columns of the history."""
+LOSS, VALIDATION_LOSS = 0, 2
+"""Columns of the history. Each is followed by its right answers."""
 
 # Shuffling draws on counters this far from dropout's.
 _SHUFFLE_STREAM = 2**62
