@@ -11,8 +11,8 @@ from foldwise.data.features import CALENDAR, FIRST_LEVEL, Features
 from foldwise.data.schema import Schema
 from foldwise.data.sparse import SparseRows
 from foldwise.errors import InputError
+from foldwise.kernels.design import Design
 from foldwise.kernels.pairs import Slots, encode_rows
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.standardising import fill_gaps
 
 MAX_LEVELS = 256

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Array
+from foldwise.kernels.design import Design
 from foldwise.kernels.input_scale import InputScale
 from foldwise.kernels.layout import Network
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.update import Rule
 
 LEARN, WATCH, STEP = range(3)

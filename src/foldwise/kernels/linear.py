@@ -2,8 +2,8 @@
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import kernel
+from foldwise.kernels.design import Design
 from foldwise.kernels.memory import address, lanes, store
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.streaming import load_some
 from foldwise.kernels.tiles import Matrix, Strided, multiply
 from foldwise.kernels.triangular import add_multiple

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.design import Design
 from foldwise.kernels.memory import Pointer, address
-from foldwise.kernels.propagation import Design
 
 
 class Slots(NamedTuple):

@@ -7,32 +7,18 @@ import numpy as np
 from foldwise.arrays import Array
 from foldwise.kernels.activation import RELU, PassBack, Rectify, activate_smoothly, dropout_of, pass_back
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
+from foldwise.kernels.design import Chunk, Design, gather_dense, look_up, scatter_lookups
 from foldwise.kernels.layout import NOT_TRANSPOSED, Network
-from foldwise.kernels.memory import Pointer, address, load, load_where, pointer_as, store
+from foldwise.kernels.memory import Pointer, address, pointer_as
 from foldwise.kernels.output_layer import compute_logits, fetch, logits_from, pass_logits_back
-from foldwise.kernels.processor import LANES
 from foldwise.kernels.tiles import Matrix, Strided, multiply
 from foldwise.kernels.transposes import multiply_by_transposed, transpose
 from foldwise.kernels.update import Step, step_from
-from foldwise.kernels.vector import first_lanes, fma, splat
 
 # So many units of a chunk's logits stay in the first cache while they are copied out row by row.
 _UNITS_COPIED_AT_ONCE = 64
 # Without hidden layers, outputs are taken in bands, which go through every stage while they are in the cache.
 _BAND = 64
-
-
-class Design(NamedTuple):
-    """Encoded rows: dense values, and (index, value) pairs for the inputs that are mostly zero.
-
-    Row r's pairs are `indices[starts[r]:starts[r + 1]]` with the same stretch of `values`, as in a CSR matrix.
-    Index 0 is the input after the last dense one.
-    """
-
-    dense: Array
-    starts: Array
-    indices: Array
-    values: Array
 
 
 class EarlyStep(NamedTuple):
@@ -43,75 +29,12 @@ class EarlyStep(NamedTuple):
     step: Step
 
 
-class Chunk(NamedTuple):
-    rows: Pointer
-    size: int
-    scratch: Pointer
-    dropout_rate: float
-
-
-@inlined
-def _gather_dense(design: Design, chunk: Chunk, out: Pointer) -> None:
-    """Copy the chunk's rows next to each other. Each row's last vector spills onto the place of the next."""
-    columns = design.dense.shape[1]
-    if columns <= LANES // 4:
-        for column in range(columns):
-            for row in range(chunk.size):
-                out[row * columns + column] = address(design.dense)[chunk.rows[row] * columns + column]
-        return
-    for row in range(chunk.size):
-        source = address(design.dense) + chunk.rows[row] * columns
-        for at in range(0, columns, LANES):
-            store(out + (row * columns + at), load_where(first_lanes(columns - at, out), source + at))
-
-
-@inlined
-def _look_up(design: Design, chunk: Chunk, table: Matrix, biases: Pointer, out: Pointer, units: int) -> Matrix:
-    """The biases plus, for each row, the rows of `table` that its pairs name. If there are pairs, it is in `out`."""
-    if len(design.indices) == 0:
-        return Matrix(biases, 0)
-    indices, values = address(design.indices), address(design.values)
-    for row in range(chunk.size):
-        first, last = design.starts[chunk.rows[row]], design.starts[chunk.rows[row] + 1]
-        sums, unit = out + row * table.stride, 0
-        while unit + 3 * LANES < units:
-            at, own = sums + unit, biases + unit
-            a, b, c, d = load(own), load(own + LANES), load(own + 2 * LANES), load(own + 3 * LANES)
-            for pair in range(first, last):
-                entry, value = table.start + (indices[pair] * table.stride + unit), splat(values[pair], out)
-                a, b = fma(load(entry), value, a), fma(load(entry + LANES), value, b)
-                c, d = fma(load(entry + 2 * LANES), value, c), fma(load(entry + 3 * LANES), value, d)
-            store(at, a)
-            store(at + LANES, b)
-            store(at + 2 * LANES, c)
-            store(at + 3 * LANES, d)
-            unit += 4 * LANES
-        for rest in range(unit, units, LANES):
-            a = load(biases + rest)
-            for pair in range(first, last):
-                a = fma(load(table.start + (indices[pair] * table.stride + rest)), values[pair], a)
-            store(sums + rest, a)
-    return Matrix(out, table.stride)
-
-
-@inlined
-def _scatter_lookups(design: Design, chunk: Chunk, table: Matrix, errors: Pointer, units: int) -> None:
-    """The adjoint of `_look_up`: add each row's errors to the rows of `table` that it read."""
-    indices, values = address(design.indices), address(design.values)
-    for row in range(chunk.size):
-        error = errors + row * table.stride
-        for pair in range(design.starts[chunk.rows[row]], design.starts[chunk.rows[row] + 1]):
-            entry, value = table.start + indices[pair] * table.stride, splat(values[pair], errors)
-            for unit in range(0, units, LANES):
-                store(entry + unit, fma(load(error + unit), value, load(entry + unit)))
-
-
 @subroutine
 def forward(network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk) -> None:
     """Leave the chunk's logits in the scratch memory. `first` is the first layer's weights."""
     keep_loops_rolled()
     scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
-    _gather_dense(design, chunk, scratch + network.inputs)
+    gather_dense(design, chunk, scratch + network.inputs)
     if last == 0:
         _forward_without_hidden(network, first, parameters, design, chunk)
         return
@@ -124,7 +47,7 @@ def forward(network: Network, first: Pointer, parameters: Pointer, design: Desig
         addend = Matrix(parameters + layer.biases, 0)
         if index == 0:
             table = Matrix(first + depth * layer.stride, layer.stride)
-            addend = _look_up(design, chunk, table, addend.start, values.start, layer.units)
+            addend = look_up(design, chunk, table, addend.start, values.start, layer.units)
         inputs, shape = Strided(below.start, below.stride, 1), (rows, layer.units, depth)
         dropout = dropout_of(chunk.dropout_rate, pointer_as(scratch + layer.salts, np.int32), keys)
         if network.activation == RELU:
@@ -150,7 +73,7 @@ def _forward_without_hidden(
         logits, following = logits_from(network, chunk.scratch, edge), min(_BAND, layer.units - edge - units)
         fetch(Matrix(weights.start + _BAND, layer.stride), depth if following else 0, following)
         table = Matrix(weights.start + depth * layer.stride, layer.stride)
-        addend = _look_up(design, chunk, table, parameters + (layer.biases + edge), values.start, units)
+        addend = look_up(design, chunk, table, parameters + (layer.biases + edge), values.start, units)
         multiply(values, addend, inputs, weights, (rows, units, depth))
         fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
         transpose(logits, values, rows, units)
@@ -185,7 +108,7 @@ def backward(
             below = Strided(scratch + network.inputs, 1, inputs)
             if len(design.indices) > 0:
                 table = Matrix(slopes.start + inputs * layer.stride, layer.stride)
-                _scatter_lookups(design, chunk, table, errors.start, layer.units)
+                scatter_lookups(design, chunk, table, errors.start, layer.units)
         if index >= early.first_layer:
             multiply(weights, zeros, below, errors, (inputs, layer.units, rows), step_from(early.step, layer.weights))
         else:
@@ -214,7 +137,7 @@ def _backward_without_hidden(network: Network, gradient: Pointer, design: Design
         # A literal 1 in the shape would have `multiply` compiled once more.
         multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (min(1, rows), units, rows))
         if len(design.indices) > 0:
-            _scatter_lookups(
+            scatter_lookups(
                 design, chunk, Matrix(slopes.start + depth * layer.stride, layer.stride), errors.start, units
             )
         fetch(Matrix(slopes.start + _BAND, layer.stride), depth if following else 0, following)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, kernel
+from foldwise.kernels.design import Design
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.polynomial import Recurrence
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.vector import splat
 
 Wide = tuple[Any, Any]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, subroutine
+from foldwise.kernels.design import Chunk
 from foldwise.kernels.fit import LEARN, POSTED, STEP, Examples, Fit
 from foldwise.kernels.input_scale import pull_back
 from foldwise.kernels.layout import Network
 from foldwise.kernels.memory import address, pointer_as
 from foldwise.kernels.objective import replace_logits_by_gradient
-from foldwise.kernels.propagation import Chunk, EarlyStep, backward, forward, transpose_inner_weights
+from foldwise.kernels.propagation import EarlyStep, backward, forward, transpose_inner_weights
 from foldwise.kernels.randomness import draw_keys
 from foldwise.kernels.replicas import catch_up, parameters_and_table, share, take_step
 from foldwise.kernels.tiles import Matrix

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from foldwise.arrays import Array
 from foldwise.kernels.compilation import inlined, keep_loops_rolled, kernel, subroutine
+from foldwise.kernels.design import Design
 from foldwise.kernels.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.objective import replace_logits_by_gradient
 from foldwise.kernels.processor import VECTOR_BYTES
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.standardising import Standardised, read_rows, row_start
 from foldwise.kernels.streaming import load_some, prefetch
 from foldwise.kernels.tiles import Matrix, Strided, multiply

@@ -9,7 +9,7 @@ from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.errors import InputError
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.design import Design
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.member import Member
 

@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.encoder import Encoder
 from foldwise.data.schema import Features
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.design import Design
 
 
 class Predictor(Protocol):

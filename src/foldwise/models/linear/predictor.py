@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.arrays import Floats
 from foldwise.data.encoder import Encoder
 from foldwise.errors import InputError
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.design import Design
 from foldwise.models.linear.basis import Basis
 
 

@@ -15,7 +15,7 @@ from foldwise.data.growth import grown_encoder
 from foldwise.data.moments import measure, unscaled
 from foldwise.data.schema import UNSEEN, Schema
 from foldwise.errors import FitError, InputError
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.design import Design
 from foldwise.models.chunks import Seen
 from foldwise.models.linear.basis import Basis, choose_basis, typical_values
 from foldwise.models.linear.factor import absorb, absorb_rows, factor_grams, factors_of, solved

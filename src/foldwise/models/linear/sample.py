@@ -10,7 +10,7 @@ from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.holdout import Fold
 from foldwise.errors import FitError
-from foldwise.kernels.propagation import Design
+from foldwise.kernels.design import Design
 from foldwise.models.jobs import Event, Predicted, TrainingLoss
 from foldwise.models.linear.basis import Basis, blocks, choose_basis, typical_values
 from foldwise.models.linear.gram import Gram

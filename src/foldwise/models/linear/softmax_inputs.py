@@ -13,8 +13,8 @@ from foldwise.data.encoder import Encoder
 from foldwise.data.moments import measure, unscaled
 from foldwise.data.sparse import SparseMoments, column_moments
 from foldwise.errors import FitError
+from foldwise.kernels.design import Design
 from foldwise.kernels.linear import add_pair_outputs
-from foldwise.kernels.propagation import Design
 from foldwise.kernels.standardising import Standardised, fill_scales, weigh_rows
 from foldwise.models.linear.basis import Basis, blocks
 from foldwise.models.linear.gram import Gram

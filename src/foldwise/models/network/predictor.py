@@ -11,9 +11,10 @@ from foldwise.arrays import Floats
 from foldwise.data.encoder import Encoder
 from foldwise.errors import InputError
 from foldwise.kernels.activation import ACTIVATIONS
+from foldwise.kernels.design import Design
 from foldwise.kernels.layout import Layout, Network
 from foldwise.kernels.processor import LANES, aligned_zeros
-from foldwise.kernels.propagation import Design, compute_outputs
+from foldwise.kernels.propagation import compute_outputs
 
 
 @dataclass(frozen=True, eq=False)
