@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.blas import dgemv
 from scipy.linalg.lapack import dtrtri
 
 from foldwise.arrays import Floats
@@ -78,8 +79,10 @@ class Memory:
             return -preconditioned
         steps, inverse = self._steps[:held], self._inverse[:held, :held]
         along = inverse @ (steps @ gradient)
-        rest = self._scale * (along @ self._preconditioned[:held] - preconditioned)
-        descent: Floats = rest - (self._curvatures[:held] * along + self._changes[:held] @ rest) @ inverse @ steps
+        # BLAS adds to a vector in place. A wide model's temporary vectors cost more to make than to fill.
+        rest = dgemv(self._scale, self._preconditioned[:held].T, along, -self._scale, preconditioned)
+        back = (self._curvatures[:held] * along + self._changes[:held] @ rest) @ inverse
+        descent: Floats = dgemv(-1.0, steps.T, back, 1.0, rest, overwrite_y=True)
         return descent
 
 
@@ -95,7 +98,9 @@ def minimise(objective: Objective, point: Point, memory: Memory, tolerance: floa
         if not (yield from objective.refresh(point.position, _steps_left(gains, enough))):
             if (reached := _search_line(objective, point, descent)) is not None:
                 ahead = objective.precondition(reached.gradient)
-                memory.add(reached.position - point.position, reached.gradient - point.gradient, ahead - preconditioned)
+                step = np.subtract(reached.position, point.position, out=descent)
+                change = np.subtract(reached.gradient, point.gradient, out=point.gradient)
+                memory.add(step, change, np.subtract(ahead, preconditioned, out=preconditioned))
                 point, preconditioned = reached, ahead
                 continue
             if not memory.count and not objective.fall_back():
@@ -119,7 +124,7 @@ def _search_line(objective: Objective, point: Point, descent: Floats) -> Point |
     """The whole step if it gains enough, else a shorter one."""
     slope, length = float(descent @ point.gradient), 1.0
     for _ in range(_MOST_CUTS if slope < 0 else 0):
-        trial = objective.at(point.position + length * descent)
+        trial = objective.at(point.position + (descent if length == 1 else length * descent))
         rise = trial.value - point.value
         if rise <= 1e-4 * length * slope:
             return trial

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -15,11 +16,18 @@ from foldwise.models.jobs import Event, Predicted, TrainingLoss
 from foldwise.models.linear.basis import Basis, blocks, choose_basis, typical_values
 from foldwise.models.linear.gram import Gram
 from foldwise.models.linear.steps import Steps
-from foldwise.threads import map_blocks
+from foldwise.threads import even_blocks, map_blocks
 
 # A thread's share of a pass over the rows, and how many such shares are in memory between two pauses.
 _SHARE_CELLS = 2**19
 _WAVE_CELLS = 2**24
+SHARE_WORK = 2**25
+"""The multiplications in one thread's share of a pass: enough to hide the Python around it."""
+
+
+def share_count(work: float, share: float = SHARE_WORK) -> int:
+    """How many shares to cut so many multiplications into: one, or an even number, so that two cores end together."""
+    return 2 * ceil(work / share / 2) if work > share / 4 else 1
 
 
 def counted_rows(rows: Rows, weights: Floats) -> Rows:
@@ -72,7 +80,7 @@ class Columns:
         size = max(_SHARE_CELLS // dense_width, min(2 * width, 4096), width**2 // (8 * dense_width**2) * 64)
         if len(rows) <= size:
             return of_share(rows)
-        shares = [rows[start : start + size] for start in range(0, len(rows), size)]
+        shares = [rows[block] for block in even_blocks(len(rows), size)]
         total, wave = np.zeros((width, width)), min(max(_WAVE_CELLS // width**2, 2), 16)
         for first in range(0, len(shares), wave):
             for part in map_blocks(of_share, shares[first : first + wave], n_jobs):

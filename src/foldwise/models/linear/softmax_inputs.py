@@ -18,12 +18,11 @@ from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.standardising import Standardised, fill_scales, weigh_rows
 from foldwise.models.linear.basis import Basis, blocks
 from foldwise.models.linear.gram import Gram
-from foldwise.models.linear.sample import counted_rows
+from foldwise.models.linear.sample import SHARE_WORK, counted_rows, share_count
 from foldwise.threads import map_blocks
 
 # The most rows of a wide table whose products with each other are worth factoring.
 _MOST_WIDE_ROWS = 1024
-_SHARE_WORK = 2**25
 # An axis with less than this share of the largest sum of squares is rounding, and the columns are dependent.
 _LEAST_SHARE = 1e-12
 _OUT_OF_RANGE = "The squares of these values are out of range. Rescale the columns by powers of ten."
@@ -48,14 +47,19 @@ class Axes:
         return weights - self.idle @ (self.idle[1:].T @ weights[1:])
 
     def from_gradient(self, gradient: Floats) -> Floats:
-        """Both ways, the last two axes are columns × units."""
-        first = gradient[..., :1, :]
-        rest = gradient[..., 1:, :] - self.means[:, None] * first
-        return np.concatenate([first, rest if self.vectors is None else self.vectors.T @ rest], axis=-2)
+        """Both ways, the last two axes are columns × units, and the argument is overwritten with the result."""
+        first, rest = gradient[..., :1, :], gradient[..., 1:, :]
+        rest -= np.dot(self.means[:, None], first) if first.ndim == 2 else self.means[:, None] * first
+        if self.vectors is not None:
+            rest[:] = self.vectors.T @ rest
+        return gradient
 
     def to_weights(self, coordinates: Floats) -> Floats:
-        rest = coordinates[..., 1:, :] if self.vectors is None else self.vectors @ coordinates[..., 1:, :]
-        return np.concatenate([coordinates[..., :1, :] - self.means[None] @ rest, rest], axis=-2)
+        first, rest = coordinates[..., :1, :], coordinates[..., 1:, :]
+        if self.vectors is not None:
+            rest[:] = self.vectors @ rest
+        first -= self.means[None] @ rest
+        return coordinates
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +179,7 @@ class Inputs:
     def gram(self, rows: Rows, weights: Floats) -> Floats:
         """The products of the columns over `rows`, which have these weights."""
         dense_width, roots = self.width - self.indicators, np.sqrt(weights)
-        shares = min(1 + int(self.gram_work(len(rows)) / max(_SHARE_WORK, 500 * self.width**2)), 8)
+        shares = min(share_count(self.gram_work(len(rows)), max(SHARE_WORK, 500 * self.width**2)), 8)
 
         def of_share(share: int) -> Floats:
             span = slice(len(rows) * share // shares, len(rows) * (share + 1) // shares)

@@ -1,6 +1,6 @@
 """The cross-entropy of a linear model on a fold's rows, with its gradient and its Hessian."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,16 +11,16 @@ from foldwise.arrays import Floats
 from foldwise.kernels.objective import BINARY, CATEGORICAL, SPARSE
 from foldwise.kernels.softmax_regression import BATCH, Batches, Weights, Workspace, add_loss_gradient
 from foldwise.models.linear.basis import aligned_matrix
+from foldwise.models.linear.sample import share_count
 from foldwise.models.linear.softmax_inputs import Inputs
 from foldwise.models.linear.steps import Steps
 from foldwise.threads import map_blocks
 
-# The multiplications in one thread's share of a pass: enough to pay for starting it.
-_SHARE_WORK = 2**25
 # Each share clears and adds a gradient of its own. These are the work that repays a cell of it, and the most cells.
 _WORK_A_CELL, _GRADIENT_CELLS = 400, 6 * 2**20
 # A sample for the Hessian has this many rows of the rarest class for each column, and on each indicator.
 _ROWS_A_WEIGHT, _MOST_UNEVEN = 100, 10
+_MANY_ROWS = 1000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**20
 
 
@@ -50,7 +50,7 @@ class CrossEntropy:
         self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.pairs.indices)
         count = len(self._batches.weights)
         affordable = min(self.work // _WORK_A_CELL, _GRADIENT_CELLS) // sum(part.size for part in self._padded)
-        shares = min(1 + self.work // _SHARE_WORK, count, 16, max(2, affordable - affordable % 2))
+        shares = min(share_count(self.work), count, 16, max(2, affordable - affordable % 2))
         self._shares = [((count * i // shares, count * (i + 1) // shares), self._workspace()) for i in range(shares)]
 
     def _workspace(self) -> Workspace:
@@ -71,22 +71,24 @@ class CrossEntropy:
 
     def evaluate(self, weights: Floats) -> Evaluation:
         inputs, units, padded, marks = self.inputs, self.units, self._padded, 1 + self.inputs.indicators
-        padded.of_pairs[:, :units], padded.of_numbers[:, : inputs.numbers] = weights[:marks], weights[marks:].T
+        _copy_columns(np.ascontiguousarray(weights[:marks]), padded.of_pairs, units)
+        padded.of_numbers[:, : inputs.numbers] = weights[marks:].T
 
-        def of_share(share: tuple[tuple[int, int], Workspace]) -> Evaluation:
+        def of_share(share: tuple[tuple[int, int], Workspace]) -> tuple[float, float]:
             span, work = share
-            of_pairs, of_numbers = work.gradient
-            of_pairs.fill(0)
-            of_numbers.fill(0)
-            loss, hits = add_loss_gradient(inputs.table, inputs.pairs, self._batches, span, padded, work)
-            gradient = np.empty(weights.shape)
-            gradient[:marks], gradient[marks:] = of_pairs[:, :units], of_numbers[:, : inputs.numbers].T
-            return Evaluation(loss, hits, gradient)
+            for part in work.gradient:
+                part.fill(0)
+            return add_loss_gradient(inputs.table, inputs.pairs, self._batches, span, padded, work)
 
-        if len(self._shares) == 1:
-            return of_share(self._shares[0])
-        losses, hits, gradients = zip(*map_blocks(of_share, self._shares, self.inputs.n_jobs), strict=True)
-        return Evaluation(sum(losses), sum(hits), reduce(np.add, gradients))
+        losses, hits = zip(*map_blocks(of_share, self._shares, inputs.n_jobs), strict=True)
+        (of_pairs, of_numbers), *others = (work.gradient for _, work in self._shares)
+        for other in others:
+            of_pairs += other.of_pairs
+            of_numbers += other.of_numbers
+        gradient = np.empty(weights.shape)
+        _copy_columns(of_pairs, gradient[:marks], units)
+        gradient[marks:] = of_numbers[:, : inputs.numbers].T
+        return Evaluation(sum(losses), sum(hits), gradient)
 
     @cached_property
     def sampling_step(self) -> int:
@@ -130,6 +132,14 @@ class CrossEntropy:
                 hessian[first, :, second] = hessian[second, :, first] = -block
             yield
         return hessian
+
+
+def _copy_columns(source: Floats, out: Floats, count: int) -> None:
+    """The first columns of C-ordered matrices. NumPy is slow to start on each short row, unless it is one item."""
+    if len(source) < _MANY_ROWS:
+        out[:, :count] = source[:, :count]
+    else:
+        out[:, :count].view(f"V{8 * count}")[:] = source[:, :count].view(f"V{8 * count}")
 
 
 def _in_batches(columns: Floats) -> Floats:

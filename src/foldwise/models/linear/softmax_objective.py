@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import daxpy, dtrsv
 
 from foldwise.arrays import Floats
 from foldwise.errors import FitError
@@ -51,7 +51,7 @@ class Separable:
             covariance = -(chances * shares) @ chances.T
             np.fill_diagonal(covariance, curvatures)
             # The least of the axes raises every logit alike, which changes nothing.
-            curvatures, class_axes = (part[..., 1:] for part in np.linalg.eigh(covariance))
+            curvatures, class_axes = (part[..., 1:].copy() for part in np.linalg.eigh(covariance))
         elif loss.units > 1:
             # The sample may hold no row of most classes, so it says only how much curvature there is in all.
             curvatures = loss.shares * curvatures.sum()
@@ -60,9 +60,11 @@ class Separable:
         return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
 
     def __call__(self, gradient: Floats) -> Floats:
-        coordinates, turn = self.axes.from_gradient(gradient), self.class_axes
-        scaled = coordinates * self.gains if turn is None else coordinates @ turn * self.gains @ turn.T
-        return self.axes.to_weights(scaled)
+        turn = self.class_axes
+        coordinates = self.axes.from_gradient(gradient.copy() if turn is None else gradient @ turn)
+        coordinates *= self.gains
+        weights = self.axes.to_weights(coordinates)
+        return weights if turn is None else weights @ np.ascontiguousarray(turn.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +106,9 @@ class Penalised:
             raise separable_classes()
         self.mean_loss = value / self._total
         self._spent, self._unpaused = self._spent + self._step_cost, self._unpaused + self._step_cost
-        gradient[1:] += self.alpha * weights[1:]
         slopes = position[self.loss.units :]
+        if slopes.size:
+            daxpy(slopes, gradient.reshape(-1), a=self.alpha, offy=self.loss.units)  # In place, without a product.
         return Point(position, value + self.alpha / 2 * float(slopes @ slopes), gradient.ravel())
 
     def precondition(self, gradient: Floats) -> Floats:
