@@ -12,6 +12,7 @@ from foldwise.kernels.memory import Pointer, address, load, store
 from foldwise.kernels.processor import LANES
 from foldwise.kernels.tiles import Matrix, finish_vector
 from foldwise.kernels.update import Step
+from foldwise.kernels.vector import splat
 
 
 @inlined
@@ -55,6 +56,7 @@ def replicate(fit: Fit, shard: int) -> None:
 @subroutine
 def take_step(fit: Fit, shard: int, step: Step, start: int, stop: int) -> None:
     """Add up the shards' gradients from `start` to `stop`, in order, and step on them."""
+    keep_loops_rolled()
     shards, size = fit.state.gradients.shape
     parameters, gradients = parameters_and_table(fit, shard)[0], address(fit.state.gradients)
     is_replicated = len(fit.replicas) > 0
@@ -63,11 +65,11 @@ def take_step(fit: Fit, shard: int, step: Step, start: int, stop: int) -> None:
         for other in range(1, shards):
             slope += load(gradients + (other * size + at))
         finish_vector(Matrix(parameters, 0), (0, at), slope, step)
-        for other in range(shards):
-            if is_replicated and other != shard:
-                store(gradients + (other * size + at), load(parameters + at))
-            else:
-                store(gradients + (other * size + at), 0)
+        if shards > 1:
+            left = load(parameters + at) if is_replicated else splat(0, parameters)
+            for other in range(shards):
+                store(gradients + (other * size + at), left)
+        store(gradients + (shard * size + at), 0)
     fit.shards[shard].is_behind = shard == 0 or is_replicated
 
 

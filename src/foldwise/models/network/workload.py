@@ -2,7 +2,6 @@
 
 import os
 from math import log2, sqrt
-from threading import Thread
 
 from foldwise.arrays import Array
 from foldwise.kernels import crew
@@ -11,6 +10,7 @@ from foldwise.kernels.fit import POSTED, ROUND, SHARD, Fit
 from foldwise.kernels.layout import Layout
 from foldwise.kernels.processor import aligned_zeros, whole_vectors
 from foldwise.models.network.setup import Setup
+from foldwise.threads import helpers
 
 # Work is counted in multiply-adds. A call takes some hundredths of a second, and a short one repays no thread.
 _WORK_A_CALL, _WORK_A_THREAD = 4e9, 3e7
@@ -64,7 +64,7 @@ def descend_on_threads(fit: Fit, until: int, threads: int) -> int:
     fit = fit._replace(rounds=rounds, shards=shards, replicas=fit.replicas[: None if threads > 1 else 0])
     try:
         for number in range(1, threads):
-            Thread(target=descend, args=(fit, number, threads, 0)).start()
+            helpers().submit(descend, fit, number, threads, 0)
         return descend(fit, 0, threads, until)
     finally:
         crew.dismiss(rounds)
