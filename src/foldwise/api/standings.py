@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.api.evidence import Tested
-from foldwise.arrays import Rows
+from foldwise.arrays import Array, Floats
 from foldwise.data.frames import as_array, column_names
 from foldwise.data.predictions import beside, prediction_frame, target_columns
 from foldwise.data.problem import Problem
+from foldwise.data.reading.marks import blanked
 from foldwise.data.schema import Schema
 from foldwise.selection.contest import Contest
 from foldwise.selection.evaluation import summaries_of
@@ -70,34 +71,37 @@ def held_out_predictions(
     judge: Judge, problem: Problem, development: Problem, model: Any, tested: Tested | None
 ) -> pl.DataFrame:
     """`row` counts the table's rows from 0. `fold` is the first that held the row out, from 1, or "test"."""
-    marking, known = judge.marking, summaries_of(model)
+    known, table, count = summaries_of(model), problem.table, problem.source_rows
     assert known is not None
-    rows, first = np.unique(marking.answer_rows, return_index=True)
-    positions, outputs = development.positions[rows], marking.by_row(judge.outputs())[rows]
-    folds, test = marking.answer_folds[first], len(marking.folds)
-    if tested is not None and not tested.is_separate:
-        positions, outputs = np.append(positions, tested.problem.positions), np.vstack([outputs, tested.outputs])
-        folds = np.append(folds, np.full(len(tested.outputs), test))
-    names = pl.Series("fold", [*map(str, range(1, test + 1)), "test"])
-    predicted = [
-        names.gather(folds),
-        *prediction_frame(known.coding, outputs, known.decode(outputs), known.coding.probabilities),
-    ]
-    actual = target_columns("actual", column_names(problem.target), as_array(problem.target))
-    table, count = problem.table, problem.source_rows
+    outputs, folds = _in_table_order(judge, development, tested, count)
+    names = pl.Series("fold", [*map(str, range(1, len(judge.marking.folds) + 1)), "test"])
+    predicted = prediction_frame(known.coding, outputs, known.decode(outputs), known.coding.probabilities)
+    has_none = pl.Series(folds < 0)
+    columns = [*(blanked(series, has_none) for series in (names.gather(folds), *predicted)), *_actual(problem)]
     places = [pl.Series("row", np.arange(count) if table is None or table.positions is None else table.positions)]
     places += [] if table is None else [table.lines]
-    columns = [*places, *_spread(predicted, positions, count), *_spread(actual, problem.positions, count)]
     identifiers = _identifiers(problem, known.schema)
-    named = beside(identifiers, pl.DataFrame(columns)).get_columns()[: len(identifiers)]
-    return pl.DataFrame([*places, *named, *columns[len(places) :]])
+    renamed = beside(identifiers, pl.DataFrame([*places, *columns])).get_columns()[: len(identifiers)]
+    return pl.DataFrame([*places, *renamed, *columns])
 
 
-def _spread(columns: list[pl.Series], positions: Rows, count: int) -> list[pl.Series]:
-    """Each value at its position among `count` rows, with nulls elsewhere."""
-    sources = np.full(count, np.nan)
-    sources[positions] = np.arange(len(positions))
-    picks = pl.Series(sources, nan_to_null=True).cast(pl.UInt32)
+def _in_table_order(judge: Judge, development: Problem, tested: Tested | None, count: int) -> tuple[Floats, Array]:
+    """Each row's outputs, and the number of its fold. The test rows' is one past the last, and −1 is none."""
+    marking, answers = judge.marking, judge.outputs()
+    rows, first = np.unique(marking.answer_rows, return_index=True)
+    outputs, folds, positions = np.zeros((count, answers.shape[1])), np.full(count, -1), development.positions[rows]
+    outputs[positions], folds[positions] = marking.by_row(answers)[rows], marking.answer_folds[first]
+    if tested is not None and not tested.is_separate:
+        outputs[tested.problem.positions], folds[tested.problem.positions] = tested.outputs, len(marking.folds)
+    return outputs, folds
+
+
+def _actual(problem: Problem) -> list[pl.Series]:
+    """With nulls for the rows that were left out."""
+    columns = target_columns("actual", column_names(problem.target), as_array(problem.target))
+    if len(problem) == problem.source_rows:
+        return columns
+    picks = pl.Series(dtype=pl.UInt32).clear(problem.source_rows).scatter(problem.positions, np.arange(len(problem)))
     return [series.gather(picks) for series in columns]
 
 

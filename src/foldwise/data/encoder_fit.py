@@ -11,6 +11,7 @@ from foldwise.kernels.standardising import Standardised
 
 # Quantiles of more rows than this would hardly differ, and would need a sorted copy of them all.
 _ROWS_FOR_QUANTILES = 30_000
+_TURNED_ROWS = 1024
 
 
 def fit_encoder(
@@ -21,7 +22,7 @@ def fit_encoder(
     table, width = unscaled(features.numbers, rows), features.numbers.shape[1]
     moments = measure(table, weights, n_jobs)
     is_ranked = recipe.bins or recipe.scaling == "robust"
-    ordered = _sorted_columns(features.numbers[scattered(rows, _ROWS_FOR_QUANTILES)]) if is_ranked else []
+    ordered = _sorted_columns(features.numbers, scattered(rows, _ROWS_FOR_QUANTILES)) if is_ranked else []
     if recipe.scaling == "robust":
         centres, scales = np.array([_median_and_spread(column) for column in ordered]).reshape(-1, 2).T.copy()
     else:
@@ -76,9 +77,11 @@ def _spreads(table: Standardised, weights: Floats, means: Floats, n_jobs: int | 
     return np.where(spreads > 1e-13 * abs(means), spreads, np.inf)
 
 
-def _sorted_columns(numbers: Floats) -> list[Floats]:
+def _sorted_columns(numbers: Floats, rows: Rows) -> list[Floats]:
     """Each column's values in order, without the missing ones."""
-    columns = np.array(numbers.T, np.float64, order="C")
+    columns = np.empty((numbers.shape[1], len(rows)))
+    for start in range(0, len(rows), _TURNED_ROWS):
+        columns[:, start : start + _TURNED_ROWS] = numbers[rows[start : start + _TURNED_ROWS]].T
     columns.sort(axis=1)
     return [column[: np.searchsorted(column, np.inf)] for column in columns]
 

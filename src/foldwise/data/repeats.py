@@ -100,10 +100,10 @@ def find_specimens(dataset: Dataset, inputs: RowValues) -> Specimens | None:
     columns = (*dataset.schema.numbers, *dataset.schema.categories)
     if len(columns) < 3 or not _may_match(inputs):
         return None
-    distinct = inputs.take(np.sort(np.unique(inputs.hashes, return_index=True)[1]))
-    chances, best = distinct.match_chances(), None
-    for place, own in enumerate(distinct.column_hashes()):
-        sizes = set_sizes(distinct.hashes - own)
+    distinct = np.sort(np.unique(inputs.hashes, return_index=True)[1])
+    chances, best = inputs.match_chances(distinct), None
+    for place, own in enumerate(inputs.column_hashes()):
+        sizes = set_sizes((inputs.hashes - own)[distinct])
         share = float(sizes[sizes > 1].sum() / len(distinct))
         is_plain = share >= _SPECIMEN_SHARE and np.count_nonzero(sizes > 1) >= _FEWEST_SPECIMENS
         if is_plain and (best is None or share > best.share) and _exceeds_chance(sizes, np.delete(chances, place)):
@@ -112,11 +112,12 @@ def find_specimens(dataset: Dataset, inputs: RowValues) -> Specimens | None:
 
 
 def _may_match(inputs: RowValues) -> bool:
-    """Two columns that hardly repeat settle it, since leaving out one leaves the other."""
-    unrepeated = 0
+    """Two sets of columns that hardly repeat settle it, since leaving out one column leaves one of the sets whole."""
+    unrepeated, together = 0, np.zeros(len(inputs), np.uint64)
     for column in inputs.column_hashes():
-        sizes = set_sizes(column)
-        unrepeated += sizes[sizes > 1].sum() < _SPECIMEN_SHARE * len(sizes)
+        sizes = set_sizes(together := together + column)
+        if sizes[sizes > 1].sum() < _SPECIMEN_SHARE * len(sizes):
+            unrepeated, together = unrepeated + 1, np.zeros_like(together)
         if unrepeated == 2:
             return False
     return True

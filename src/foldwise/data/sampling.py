@@ -15,17 +15,22 @@ from foldwise.data.column import Column
 from foldwise.data.frames import declared_categories
 from foldwise.data.limits import memory_in_use, memory_limit, require_memory
 from foldwise.data.reading.cells import Cells
+from foldwise.data.reading.kinds import cell_kind
 from foldwise.data.reading.options import ReadOptions
+from foldwise.data.reading.packing import repeats
 from foldwise.data.table import Table, reading, typed_table
 from foldwise.data.usefulness import name_words, why_not_a_quantity
 
-# What reading a table and fitting to it take at their height, for a cell that is a number and one that is text.
-_NUMBER_BYTES, _TEXT_BYTES = 32, 48
+# What a cell of a sample takes at the height of a fit, if it came as a number and if it came as text.
+_NUMBER_BYTES, _TEXT_BYTES = 24, 48
+# What a fit to a whole table takes for a number or a label; for other text, beside its letters; and for a row's
+# places in the folds, its weights and its predictions.
+_STORED_BYTES, _LOOSE_BYTES, _ROW_BYTES = 8, 32, 300
 # What any fit goes on to take, for its kernels, threads and report.
 _FIT_BYTES = 450 * 2**20
 # Hardly any file grows more than this in memory, so one that is smaller than its share is not looked into.
 _MOST_GROWTH = 100
-_PROBE_BYTES = 2**20
+_PROBE_BYTES, _PROBED_CELLS = 2**20, 20
 
 
 class Reservoir:
@@ -123,12 +128,20 @@ def require_room_to_fit(source: Any, read: ReadOptions | None) -> None:
         return
     with reading(source, read or ReadOptions(), batch_bytes=_PROBE_BYTES) as read_batches:
         first = next(read_batches())
-    rows, row_bytes = len(first.frame) / (first.share or 1), _NUMBER_BYTES * first.frame.width
-    text_bytes = size if first.place == "line" else 0
+    rows, row_bytes = len(first.frame) / (first.share or 1), _ROW_BYTES + sum(map(_cell_bytes, first.frame))
     taken = memory_in_use() + _FIT_BYTES
-    affordable = float(f"{max(0, memory_limit() - taken) / (2 * _TEXT_BYTES * first.frame.width):.1g}")
+    affordable = float(f"{max(0, memory_limit() - taken) / (_ROW_BYTES + 2 * _TEXT_BYTES * first.frame.width):.1g}")
     require_memory(
-        taken + text_bytes + rows * row_bytes,
+        taken + rows * row_bytes,
         f'"{source}" has about {float(f"{rows:.2g}"):,.0f} rows, and fitting to them all',
         f"To train on a random sample, use --max-rows, such as --max-rows {max(100, affordable):.0f}.",
     )
+
+
+def _cell_bytes(cells: pl.Series) -> float:
+    if cells.dtype != pl.String:
+        return _STORED_BYTES
+    first = cells.head(_PROBED_CELLS).drop_nulls().to_list()
+    if all(cell_kind(cell.strip()) in ("number", "missing") for cell in first) or repeats(cells):
+        return _STORED_BYTES
+    return _LOOSE_BYTES + sum(map(len, first)) / len(first)

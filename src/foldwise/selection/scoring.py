@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ class Scorecard:
         self._unit_sums = np.zeros((len(marking.units.weights), self.columns))
         self._answered = np.zeros(self.columns, np.int64)
         # For each fold's training rows: the weighted losses, and under them the weights.
-        self._training_sums: dict[int, Floats] = defaultdict(lambda: np.zeros((2, self.columns)))
+        self._training_sums: dict[int, Floats] = defaultdict(partial(np.zeros, (2, self.columns)))
         self._outputs: dict[int, Floats] = {}
         self._training_chunks: dict[tuple[int, int], list[tuple[Array, Floats]]] = defaultdict(list)
         if marking.metric.name == "roc_auc" and isinstance(marking.folds, LeaveOneOut):

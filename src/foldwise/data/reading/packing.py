@@ -14,13 +14,13 @@ def packed(piece: pl.DataFrame, first: pl.DataFrame | None) -> pl.DataFrame:
     columns = []
     for series in piece:
         is_labels = series.dtype == pl.String and (
-            _repeats(series) if first is None else first.get_column(series.name).dtype == pl.Categorical
+            repeats(series) if first is None else first.get_column(series.name).dtype == pl.Categorical
         )
         columns.append(series.cast(pl.Categorical) if is_labels else moved.get(series.name, series))
     return pl.DataFrame(columns)
 
 
-def _repeats(text: pl.Series) -> bool:
+def repeats(text: pl.Series) -> bool:
     sample = text.gather_every(len(text) // _SAMPLED_CELLS + 1)
     return 2 * sample.n_unique() <= len(sample)
 

@@ -24,7 +24,7 @@ from foldwise.errors import InputError
 
 STANDARD_INPUT = "-"
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BLOCK = 2**23
+_BLOCK = 2**22
 # The bytes, and at the least as much again for the columns.
 _LEAST_COPIES = 2
 

@@ -75,7 +75,7 @@ def fit_ellipsoid(numbers: Floats, seen: Floats) -> Ellipsoid | None:
     covariances = values.T @ values / len(values)
     scales = np.sqrt(np.maximum(covariances.diagonal(), 1e-24))
     precision = np.linalg.inv(covariances / np.outer(scales, scales) + _RIDGE * np.eye(len(columns)))
-    limit = max(_limit(values / scales, precision), 2 * len(columns))
+    limit = max(_limit(np.divide(values, scales, out=values), precision), 2 * len(columns))
     return Ellipsoid(columns.astype(np.int64), centres * sizes, scales * sizes, precision, limit)
 
 
@@ -86,8 +86,11 @@ def _limit(scaled: Floats, precision: Floats) -> float:
         """The squared distance that a row would have had if it had not helped to shape the ellipsoid."""
         return np.asarray(squares / np.maximum(1 - (1 + squares) / count, 1e-3))
 
-    whole = left_out(np.einsum("rc,rc->r", scaled @ precision, scaled))
-    distances = np.sort(whole - _own_excess(left_out(np.square(scaled))).sum(axis=1))
+    def distances_of(rows: Floats) -> Floats:
+        whole = left_out(np.einsum("rc,rc->r", rows @ precision, rows))
+        return np.asarray(whole - _own_excess(left_out(np.square(rows))).sum(axis=1))
+
+    distances = np.sort(np.concatenate(list(map(distances_of, np.array_split(scaled, 1 + scaled.size // 2**17)))))
     if (spared := int(MARKED_SHARE * (count + 1))) > 2:
         return float(_HEADROOM * distances[-spared])
     # One or two wild rows must not blind the check, so a small table's limit is also held to its third furthest.
