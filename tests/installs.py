@@ -43,14 +43,14 @@ def files_of(folder, names):
     return {path.relative_to(folder).as_posix() for path in paths if path.is_file() and path.suffix != ".pyc"}
 
 
+def extras(*names):
+    listed = (line for name in names for line in SETTINGS["project"]["optional-dependencies"][name])
+    return [line for line in listed if not line.startswith("foldwise")]
+
+
 def lower_bounds():
     """Every bound as a pin, so one that cannot be installed beside the others fails."""
-    project = SETTINGS["project"]
-    declared = [
-        *project["dependencies"],
-        *(line for lines in project["optional-dependencies"].values() for line in lines),
-    ]
-    return "\n".join(line.replace(">=", "==") for line in declared if ">=" in line)
+    return "\n".join([*SETTINGS["project"]["dependencies"], *extras("dask", "export")]).replace(">=", "==")
 
 
 class Home:
@@ -71,9 +71,9 @@ class Home:
             raise SystemExit(f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}")
         return done.stdout
 
-    def install(self, requirement, pins):
+    def install(self, requirements, pins):
         (self.folder / "pins.txt").write_text(pins)
-        self.run("pip", "install", "--no-compile", "--only-binary", ":all:", "--constraint", "pins.txt", requirement)
+        self.run("pip", "install", "--no-compile", "--only-binary", ":all:", "--constraint", "pins.txt", *requirements)
         listed = json.loads(self.run("pip", "list", "--format", "json"))
         return {package["name"].lower().replace("_", "-"): package["version"] for package in listed}
 
@@ -92,16 +92,16 @@ def do_the_main_job(home):
 
 
 def check(home, source, wheel, tests):
-    place = f"git+{ROOT.as_uri()}" if source == "git" else wheel.as_uri()
+    place = f"git+{ROOT.as_uri()}" if source == "git" else wheel
     pins = lower_bounds() if source == "lowest" else ""
-    versions = home.install(f"foldwise @ {place}", pins)
+    versions = home.install([place], pins)
     assert not (present := UNWANTED & set(versions)), f"Installing foldwise brought {present}."
     do_the_main_job(home)
     names = (line.partition(">=")[0] for line in SETTINGS["project"]["dependencies"])
     found = ", ".join(f"{name} {versions[name]}" for name in names)
     print(f"{source}, {home.run('python', '--version').strip()}: the main job ran, with {found}.", flush=True)
     if tests is not None:
-        home.install(f"foldwise[dev] @ {place}", pins)
+        home.install(extras("dask", "dev"), pins)
         variables = home.variables | {"PATH": os.environ["PATH"]}  # The report's tests need a browser.
         subprocess.run([home.bin / "python", "-m", "pytest", "-q", *tests], cwd=ROOT, env=variables, check=True)
 
