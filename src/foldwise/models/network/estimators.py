@@ -122,13 +122,16 @@ class MLP(Estimator):
 
     def _partial_fit(self, dataset: Dataset) -> Self:
         train, footing, before = self._sample(dataset, dataset.rows), self._footing, self._seen
-        seen = Seen.of(dataset, train.rows) if before is None else before.then(Seen.of(dataset, train.rows))
-        setup, reach = chunk_setup(self, settle(self, train), footing, seen.rows), Reach.of(train)
-        if before is not None:
+        chunk = Seen.of(dataset, train.rows)
+        seen = chunk if before is None else before.then(chunk)
+        setup = chunk_setup(self, settle(self, train), footing, seen.rows)
+        if before is None:
+            reach = Reach.of(train)
+        else:
             assert footing is not None
             assert self._reach is not None
             footing = made_ready(footing, train, before)
-            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, seen)
+            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, chunk)
         training = self._trained(Training(setup, train, None, footing), train, None)
         member = training.member() if before is None else with_history(training.member(), self._predictor)
         self.model_ = seen.model(member, getattr(self, "model_", None))

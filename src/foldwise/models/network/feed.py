@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Encoder
+from foldwise.data.encoder import Encoder, Recipe
 from foldwise.kernels.fit import Examples
 
 # A table whose encoding would be larger than this is encoded a window at a time, in every epoch.
@@ -28,11 +28,11 @@ class TargetScaling:
     scales: Floats
 
     @classmethod
-    def none(cls, outputs: int) -> "TargetScaling":
-        return cls(np.zeros(outputs), np.ones(outputs))
-
-    @classmethod
-    def standardising(cls, sample: Sample) -> "TargetScaling":
+    def of(cls, sample: Sample, recipe: Recipe) -> "TargetScaling":
+        """Quantities are standardised, unless the inputs are left as they are too."""
+        coding = sample.dataset.coding
+        if coding.task != "regression" or recipe.scaling == "none":
+            return cls(np.zeros(coding.outputs), np.ones(coding.outputs))
         targets, weights = sample.dataset.targets[sample.rows], sample.weights[sample.rows]
         means = np.average(targets, axis=0, weights=weights)
         spreads = np.sqrt(np.average(np.square(targets - means), axis=0, weights=weights))

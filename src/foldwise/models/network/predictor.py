@@ -1,7 +1,8 @@
 """A trained network."""
 
+import sys
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import ClassVar
 
@@ -13,8 +14,14 @@ from foldwise.errors import InputError
 from foldwise.kernels.activation import ACTIVATIONS
 from foldwise.kernels.design import Design
 from foldwise.kernels.layout import Layout, Network
-from foldwise.kernels.processor import LANES, aligned_zeros
+from foldwise.kernels.processor import aligned_zeros
 from foldwise.kernels.propagation import compute_outputs
+
+
+@lru_cache(maxsize=16)
+def _spare_memory(*shape: object) -> list[Network]:
+    """Working memory can take longer to make than to use, so networks of one shape borrow it in turn."""
+    return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +44,14 @@ class NetworkPredictor:
     def outputs(self, design: Design) -> Floats:
         (layout, parameters, scaling), (rows, dense) = self._packed, design.dense.shape
         outputs = np.empty((rows, len(self.scales)))
-        # A few rows borrow their working memory, which would take longer to make than to use. Threads never share it.
-        spare = self._spare_memory if rows <= LANES else []
+        spare = _spare_memory(self.activation, dense, len(self.weights[0]), layout.widths)
         try:
             network = spare.pop()
         except IndexError:
-            network = layout.network(ACTIVATIONS[self.activation], max(1, rows), dense)
+            network = layout.network(ACTIVATIONS[self.activation], sys.maxsize, dense)
         compute_outputs(network, parameters, design, scaling, outputs)
         spare.append(network)
         return outputs
-
-    @cached_property
-    def _spare_memory(self) -> list[Network]:
-        return []
 
     @cached_property
     def _packed(self) -> tuple[Layout, Floats, Floats]:

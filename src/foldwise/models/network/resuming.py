@@ -82,17 +82,21 @@ class Reach:
 
     @classmethod
     def of(cls, sample: Sample) -> "Reach":
-        targets = _quantities(sample)
+        targets = sample.dataset.targets[sample.rows, : None if sample.dataset.coding.task == "regression" else 0]
         return cls(np.stack([targets.min(axis=0), targets.max(axis=0)]))
 
-    def after(self, sample: Sample, before: Seen, seen: Seen) -> "Reach":
+    def after(self, sample: Sample, before: Seen, chunk: Seen) -> "Reach":
         """Refuse a chunk that leaves too many of the values so far out of reach."""
+        seen, dataset = before.then(chunk), sample.dataset
         numbers, inputs = before.extremes if self.numbers is None else self.numbers, len(seen.schema.numbers)
         numbers = np.where(numbers[0] < numbers[1], numbers, seen.extremes)  # One that never varied is scaled now.
         ranges = np.hstack([numbers, self.targets])
         low, high = ranges + _MARGIN * (ranges - ranges[::-1])
-        values = np.hstack([sample.dataset.features.numbers[sample.rows], _quantities(sample)])
-        misses = self.misses + np.count_nonzero((values < low) | (values > high), axis=0)
+        extremes, misses = np.hstack([chunk.extremes, Reach.of(sample).targets]), np.zeros(len(low), int) + self.misses
+        for place in np.flatnonzero((extremes[0] < low) | (extremes[1] > high)):
+            table, column = (dataset.features.numbers, place) if place < inputs else (dataset.targets, place - inputs)
+            values = table[sample.rows, column]
+            misses[place] += np.count_nonzero((values < low[place]) | (values > high[place]))
         for place in np.flatnonzero(misses > max(_FEWEST_OUT, _MOST_SHARE_OUT * seen.rows)):
             name = f'Column "{seen.schema.numbers[place].name}"' if place < inputs else "The target"
             first, last = (
@@ -104,10 +108,6 @@ class Reach:
                 "sample of them all."
             )
         return Reach(self.targets, numbers, misses)
-
-
-def _quantities(sample: Sample) -> Floats:
-    return sample.dataset.targets[sample.rows, : None if sample.dataset.coding.task == "regression" else 0]
 
 
 def made_ready(footing: Footing, sample: Sample, before: Seen) -> Footing:

@@ -38,17 +38,16 @@ class Training:
     def __init__(self, setup: Setup, train: Sample, validation: Sample | None, start: Footing | None = None) -> None:
         self.setup, self.coding = setup, train.dataset.coding
         self.encoder: Encoder = start.encoder if start else train.dataset.encoder(setup.recipe, train.rows)
+        self._scaling = start.scaling if start else TargetScaling.of(train, setup.recipe)
+        self._ramp_means = start.ramp_means if start else ramp_means(self.encoder, train)
         self._inputs = self.encoder.dense_width + self.encoder.sparse_width
         self._layout = Layout(self._inputs, (*setup.hidden, self.coding.outputs))
-        is_scaled = self.coding.task == "regression" and setup.recipe.scaling != "none"
-        self._scaling = TargetScaling.standardising(train) if is_scaled else TargetScaling.none(self.coding.outputs)
-        self._ramp_means = ramp_means(self.encoder, train)
         self._status = descent.RUNNING
         pairs = self.encoder.pairs_a_row(train.dataset.features)
         self._workload = Workload(setup, self._layout, pairs, self.encoder.sparse_width)
 
         random = np.random.default_rng(setup.seed)
-        self._state = self._first_state(train, random)
+        self._state = self._first_state(train, random, start)
         self._salts = random.integers(-(2**31), 2**31, sum(setup.hidden), np.int32) | 1
         self._plan = Plan(
             loss=LOSSES[self.coding.loss],
@@ -60,14 +59,8 @@ class Training:
             seed=int(random.integers(2**60)),
             rule=setup.optimizer.rule(setup.epochs * -(-len(train.rows) // setup.batch)),
         )
-        self._earlier_steps = 0
-        if start is not None:
-            self._go_on_from(start)
-
-    def _go_on_from(self, start: Footing) -> None:
-        self._scaling, self._ramp_means, self._earlier_steps = start.scaling, start.ramp_means, start.steps
-        self._state.parameters[:] = start.vectors[0]
-        if len(start.vectors) > 1 and type(start.setup.optimizer) is type(self.setup.optimizer):
+        self._earlier_steps = start.steps if start else 0
+        if start and len(start.vectors) > 1 and type(start.setup.optimizer) is type(self.setup.optimizer):
             self._state.moments[:] = start.vectors[1:].ravel()
             self._plan = self._plan._replace(rule=self._plan.rule._replace(earlier_steps=start.moment_steps))
 
@@ -78,18 +71,16 @@ class Training:
         counts = self._earlier_steps + steps, self._plan.rule.earlier_steps + steps
         return Footing(self.setup, self.encoder, self._scaling, self._ramp_means, vectors, *counts)
 
-    def _first_state(self, train: Sample, random: np.random.Generator) -> State:
+    def _first_state(self, train: Sample, random: np.random.Generator, start: Footing | None) -> State:
         setup, layout, shards = self.setup, self._layout, self._workload.shards
         size = setup.parameter_count(layout, self._inputs)
         needed = 4 * (_COPIES_OF_PARAMETERS + 2 * shards) * size + 32 * setup.epochs
         require_memory(needed, "This network", "Use fewer units or fewer epochs.")
         parameters = aligned_zeros(size)
-        weights = layout.weights(parameters)
-        initialise(weights, setup.init, random)
-        if setup.learns_scale:
-            scale = first_scale(self._inputs)
-            weights[0] /= scale
-            parameters[layout.size :][: self._inputs] = scale / SCALE_GAIN
+        if start:
+            parameters[:] = start.vectors[0]
+        else:
+            self._initialise(parameters, random)
         return State(
             parameters,
             gradients=aligned_zeros(shards * size).reshape(shards, size),
@@ -99,6 +90,14 @@ class Training:
             history=np.zeros((setup.epochs, 4)),
             progress=aligned_zeros(1, PROGRESS),
         )
+
+    def _initialise(self, parameters: Floats, random: np.random.Generator) -> None:
+        weights = self._layout.weights(parameters)
+        initialise(weights, self.setup.init, random)
+        if self.setup.learns_scale:
+            scale = first_scale(self._inputs)
+            weights[0] /= scale
+            parameters[self._layout.size :][: self._inputs] = scale / SCALE_GAIN
 
     @property
     def _epoch_length(self) -> int:
