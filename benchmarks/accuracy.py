@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import foldwise as fw
 from benchmarks.tables import PRACTICE, fresh_tables, practice_tables
-from benchmarks.timing import best_time, print_header, print_row
+from benchmarks.timing import once, print_header, print_row
 
 
 def error_of(model, inputs, table):
@@ -35,7 +35,7 @@ def run_catboost(table):
     inputs, texts = with_text_filled(table.train)
     kind = CatBoostClassifier if table.is_classes else CatBoostRegressor
     model = kind(cat_features=texts, verbose=False, allow_writing_files=False)
-    timed = best_time(partial(model.fit, inputs, table.train["target"]), repeats=1, warm_up=False)
+    timed = once(partial(model.fit, inputs, table.train["target"]))
     return error_of(model, with_text_filled(table.test)[0], table), timed.seconds
 
 
@@ -60,7 +60,7 @@ def linear_error(table):
 
 def run_foldwise(table):
     task = "classification" if table.is_classes else "regression"
-    timed = best_time(partial(fw.select, table.train, target="target", test_size=0, task=task), 1, warm_up=False)
+    timed = once(partial(fw.select, table.train, target="target", test_size=0, task=task))
     return error_of(timed.result.model, table.test, table), timed.seconds, timed.result.winner
 
 

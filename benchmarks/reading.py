@@ -1,28 +1,22 @@
-"""`read_table` against `polars.read_csv`, and how its time and memory grow."""
+"""`read_table` beside Polars and pandas, and how its time and memory grow."""
 
 import logging
-import subprocess
-import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import chardet
 import numpy as np
+import pandas as pd
 import polars as pl
 
 import foldwise as fw
+from benchmarks.processes import measured
 from benchmarks.timing import best_time, print_header, print_row
 from foldwise.data.reading.text import ENCODINGS
 
 ROWS = 1_000_000
-# A process of its own, so that the peak is this one reading's. Linux counts it in kilobytes.
-PEAK = """
-import re, sys, foldwise as fw
-def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-read, before = fw.read_table, peak()
-read(sys.argv[1])
-print((peak() - before) / 1024)
-"""
+READ = "import sys; from foldwise import read_table; [*map(read_table, sys.argv[1:])]"
 
 
 def mixed(rows):
@@ -50,37 +44,55 @@ def cases():
     yield "quotes inside cells", table.with_columns(colour=pl.format('"{}"', "colour")), {}
 
 
+def with_pandas(path, separator=",", decimal_comma=False, **options):
+    """The seconds that each of its two engines takes."""
+    read = partial(pd.read_csv, path, sep=separator, decimal="," if decimal_comma else ".", **options)
+    return [best_time(partial(read, engine=engine), repeats=3, budget=0.5).seconds for engine in ("c", "pyarrow")]
+
+
 def compare(path):
-    print_header(f"Reading {ROWS:,} rows", "Table", "MB", "Polars (s)", "Ratio", "chardet's part", "With `encoding=`")
+    peers = ("Polars, s", "foldwise", "chardet's part", "With `encoding=`", "pandas", "pandas with PyArrow")
+    print_header(f"Reading {ROWS:,} rows of CSV", "Table", "MB", *peers)
     for name, table, dialect in cases():
         table.write_csv(path, **dialect)
-        content, dates = path.read_bytes(), "day" in table.columns
+        dates = ["day"] * ("day" in table.columns)
         works = (
-            lambda dialect=dialect, dates=dates: pl.read_csv(path, try_parse_dates=dates, **dialect),
-            lambda: fw.read_table(path),
-            lambda content=content: chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS),
-            lambda: fw.read_table(path, encoding="utf-8"),
+            partial(pl.read_csv, path, try_parse_dates=bool(dates), **dialect),
+            partial(fw.read_table, path),
+            partial(detect_in_blocks, path.read_bytes()),
+            partial(fw.read_table, path, encoding="utf-8"),
         )
-        peer, ours, detection, told = (best_time(work, budget=1.0) for work in works)
-        assert ours.result.equals(table)
-        ratios = (f"{timed.seconds / peer.seconds:.1f}" for timed in (ours, detection, told))
-        print_row(name, round(len(content) / 1e6), f"{peer.seconds:.3f}", *ratios)
+        peer, *others = (best_time(work, budget=1.0) for work in works)
+        assert others[0].result.equals(table)
+        times = (*(timed.seconds for timed in others), *with_pandas(path, parse_dates=dates, **dialect))
+        ratios = (f"{seconds / peer.seconds:.1f}" for seconds in times)
+        print_row(name, round(path.stat().st_size / 1e6), f"{peer.seconds:.3f}", *ratios)
+
+
+def detect_in_blocks(content, size=2**22):
+    for start in range(0, len(content), size):
+        chardet.detect(content[start : start + size], max_bytes=size, include_encodings=ENCODINGS)
 
 
 def grow(path):
-    print_header("Growth", "Rows", "MB", "Seconds", "Peak memory (MB)")
-    for rows in (ROWS // 10, ROWS, 10 * ROWS):
-        mixed(rows).write_csv(path)
-        seconds = best_time(lambda: len(fw.read_table(path)), budget=2.0).seconds
-        peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path])) if sys.platform == "linux" else np.nan
-        print_row(f"{rows:,}", round(path.stat().st_size / 1e6), f"{seconds:.3f}", f"{peak:.0f}")
+    print_header("By size: 8 numbers, 2 labels", "Format", "Rows", "Polars, ms", "foldwise", "pandas", "Peak MB")
+    at_rest = measured("-c", READ).megabytes
+    for rows in (100, 10_000, ROWS, 10 * ROWS):
+        table = mixed(rows)
+        for name, kind in (("CSV", "csv"), ("Parquet", "parquet")):
+            getattr(table, f"write_{kind}")(path)
+            readers = (getattr(pl, f"read_{kind}"), fw.read_table, getattr(pd, f"read_{kind}"))
+            timed = partial(best_time, repeats=20, budget=0.5, warm_up=False)
+            peer, *others = (timed(lambda read=read: len(read(path))).seconds for read in readers)
+            ratios, peak = (f"{seconds / peer:.1f}" for seconds in others), measured("-c", READ, path).megabytes
+            print_row(name, f"{rows:,}", f"{peer * 1e3:.4g}", *ratios, peak - at_rest)
 
 
 def main():
     logging.disable()
     with tempfile.TemporaryDirectory() as folder:
-        compare(Path(folder, "table.csv"))
-        grow(Path(folder, "table.csv"))
+        compare(Path(folder, "table"))
+        grow(Path(folder, "table"))
 
 
 if __name__ == "__main__":

@@ -8,9 +8,7 @@ import tempfile
 from pathlib import Path
 
 import foldwise
-from benchmarks.timing import best_time, print_header, print_row
-
-PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
+from benchmarks.timing import PENGUINS, best_time, print_header, print_row
 
 
 def main():

@@ -1,11 +1,6 @@
 """Data four times a memory cap, and a tenth of that; and a search on a cluster. It needs Linux and 15 GB of disk."""
 
-import os
-import resource
-import subprocess
 import sys
-import time
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,11 +8,12 @@ import numpy as np
 import polars as pl
 
 import foldwise as fw
+from benchmarks.processes import COMMAND, measured
 from benchmarks.timing import print_header, print_row
 
-MEGABYTE = 2**20
 # Python, the libraries and their threads take about 600 MB of this before a row is read.
-CAP = 1024 * MEGABYTE
+CAP = 2**30
+THIS, HEADS = ("-m", "benchmarks.streaming"), ("A tenth, s", "Peak MB", "Full size, s", "Peak MB")
 COLUMNS, CHUNK_ROWS = 50, 20_000
 INPUTS = [f"x{column}" for column in range(COLUMNS)]
 
@@ -38,18 +34,6 @@ def write_data(folder, size):
     pl.scan_parquet(folder / "parts").sink_parquet(folder / "rows.parquet", compression="uncompressed")
     pl.scan_parquet(folder / "parts").sink_csv(folder / "rows.csv", float_precision=5)
     return count * CHUNK_ROWS
-
-
-def measured(*arguments, cap=CAP, status=0):
-    """The seconds and the peak resident megabytes of a new Python process."""
-    limit = partial(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap)) if cap else None
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, preexec_fn=limit)
-    _, outcome, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(outcome)
-    if process.returncode != status:
-        raise RuntimeError(f"{arguments} ended with {process.returncode}")
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
 
 
 def in_chunks(kind, folder):
@@ -76,50 +60,49 @@ def search(rows, workers):
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
-    with LocalCluster(2, threads_per_worker=1, **loopback) as cluster, Client(cluster), parallel_config("dask"):
+    with LocalCluster(2, threads_per_worker=1, **loopback) as local, Client(local), parallel_config("dask"):
         grid.fit(table[INPUTS], table["label"])
 
 
 def cases(folder, model):
-    command, this = ("-m", "foldwise"), ("-m", "benchmarks.streaming")
-    fit = (*command, "fit", folder / "rows.csv", "--target", "label", "--ignore", "amount", "--out", folder / "fit")
+    fit = (*COMMAND, "fit", folder / "rows.csv", "--target", "label", "--ignore", "amount", "--out", folder / "fit")
     for name, source in (("CSV", "rows.csv"), ("Parquet", "rows.parquet"), ("folder", "parts")):
-        yield f"`predict`, {name}", (*command, "predict", model, folder / source, "--out", folder / "out.csv"), 0
-        yield f"`evaluate`, {name}", (*command, "evaluate", model, folder / source), 0
+        yield f"`predict`, {name}", (*COMMAND, "predict", model, folder / source, "--out", folder / "out.csv"), 0
+        yield f"`evaluate`, {name}", (*COMMAND, "evaluate", model, folder / source), 0
     yield "`fit`, CSV: the refusal", fit, 2
     yield "`fit --max-rows 10000`, CSV", (*fit, "--max-rows", 10_000), 0
     for kind in ("polynomial", "network"):
-        yield f"`partial_fit`, {kind}", (*this, "in_chunks", kind, folder / "parts"), 0
+        yield f"`partial_fit`, {kind}", (*THIS, "in_chunks", kind, folder / "parts"), 0
 
 
-def prepare(root):
-    root = Path(root)
-    rows = chunk(10**6)
-    fw.save(fw.MLPClassifier(hidden=(64,), epochs=3).fit(rows[INPUTS], rows["label"]), root / "model.foldwise")
-    fw.select(rows.head(2000).drop("amount"), target="label")  # Compiles whatever the capped runs need.
-    print(f"{write_data(root / 'tenth', 4 * CAP // 10):,} and {write_data(root / 'full', 4 * CAP):,} rows.")
-    in_chunks("polynomial", root / "tenth" / "parts")
-
-
-def main():
-    heads = ("A tenth (s)", "Peak (MB)", "Full size (s)", "Peak (MB)")
+def files():
     with TemporaryDirectory() as name:
-        # A child's peak starts from its parent's, so this process does no work of its own.
-        measured("-m", "benchmarks.streaming", "prepare", root := Path(name), cap=None)
-        sizes = ", ".join(f"{path.name} {path.stat().st_size // MEGABYTE:,} MB" for path in root.glob("full/rows.*"))
-        print_header(f"Under a cap of {CAP // MEGABYTE} MB: {sizes}", "Case", *heads)
-        for tenth, full in zip(
-            *(cases(root / size, root / "model.foldwise") for size in ("tenth", "full")), strict=True
-        ):
-            print_row(
-                full[0],
-                *(cell for _, arguments, status in (tenth, full) for cell in measured(*arguments, status=status)),
-            )
-    print_header("A search of 2 networks × 5 folds on 200,000 × 50", "Runs on", *heads)
+        root, rows = Path(name), chunk(10**6)
+        fw.save(fw.MLPClassifier(hidden=(64,), epochs=3).fit(rows[INPUTS], rows["label"]), model := root / "model")
+        fw.select(rows.head(2000).drop("amount"), target="label")  # Compiles whatever the capped runs need.
+        counts = write_data(root / "tenth", 4 * CAP // 10), write_data(root / "full", 4 * CAP)
+        in_chunks("polynomial", root / "tenth" / "parts")
+        csv, parquet = (
+            f"{(root / 'full' / file).stat().st_size / 2**30:.1f} GB" for file in ("rows.csv", "rows.parquet")
+        )
+        title = f"{counts[1]:,} rows under a cap of {CAP // 2**30} GB: {csv} as CSV, {parquet} as Parquet"
+        print_header(title, "Case", *HEADS)
+        for sizes in zip(cases(root / "tenth", model), cases(root / "full", model), strict=True):
+            print_usages(sizes[0][0], [measured(*arguments, cap=CAP, status=status) for _, arguments, status in sizes])
+
+
+def cluster():
+    search(500, "threads")  # Compiles the kernels.
+    print_header("A search of 2 networks × 5 folds on 200,000 × 50", "Runs on", *HEADS)
     for workers in ("threads", "cluster"):
-        runs = (measured("-m", "benchmarks.streaming", "search", rows, workers, cap=None) for rows in (20_000, 200_000))
-        print_row(workers, *(cell for run in runs for cell in run))
+        print_usages(workers, [measured(*THIS, "search", rows, workers) for rows in (20_000, 200_000)])
+
+
+def print_usages(case, usages):
+    print_row(case, *(cell for seconds, peak in usages for cell in (f"{seconds:.1f}", peak)))
 
 
 if __name__ == "__main__":
-    {"main": main, "prepare": prepare, "in_chunks": in_chunks, "search": search}[[*sys.argv, "main"][1]](*sys.argv[2:])
+    parts = {part.__name__: part for part in (files, cluster, in_chunks, search)}
+    for part, *arguments in [sys.argv[1:]] if sys.argv[1:] else [["files"], ["cluster"]]:
+        parts[part](*arguments)

@@ -5,7 +5,7 @@ from functools import partial
 from sklearn.datasets import make_classification, make_friedman1
 
 import foldwise as fw
-from benchmarks.timing import best_time, print_header, print_row
+from benchmarks.timing import once, print_header, print_row
 
 CASES = {
     "4 classes, 3,000 × 30": (make_classification(3000, 30, n_informative=12, n_classes=4, random_state=0), (0.3, 0.6)),
@@ -21,5 +21,5 @@ if __name__ == "__main__":
     for name, ((X, y), limits) in CASES.items():
         fw.select(X[:300], y[:300])
         for limit in limits:
-            seconds, result = best_time(partial(fw.select, X, y, time_limit=limit), repeats=1, warm_up=False)
+            seconds, result = once(partial(fw.select, X, y, time_limit=limit))
             print_row(name, limit, f"{seconds:.2f}", result.winner, result.test[result.metric].value)
