@@ -104,3 +104,12 @@ def test_letters_that_the_terminal_lacks_are_spelled_out(monkeypatch):
     terminal.show("é")
     terminal.show_table(["é"], [])
     assert buffer.getvalue().count(rb"\xe9") == 2
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate", "inspect"])
+def test_only_fitting_waits_for_scikit_learn(command, model_path, penguins_path):
+    files = [penguins_path] if command == "inspect" else [model_path, penguins_path]
+    arguments = [sys.executable, "-X", "importtime", "-m", "foldwise", command, *files]
+    imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    assert " polars\n" in imports
+    assert " sklearn\n" not in imports

@@ -1,5 +1,6 @@
 """Flags in, text out. Commands import the library only when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 import sys
 
@@ -24,8 +25,10 @@ def _describe() -> None:
 
 
 def main() -> None:
-    # Importing and compiling make millions of objects that last, which the collector would walk again and again.
+    # Importing and compiling make millions of objects that last, which the collector would walk again and again,
+    # and once more on the way out.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (FoldwiseError, OSError) as error:

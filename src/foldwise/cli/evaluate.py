@@ -34,12 +34,12 @@ def evaluate(
     """Score a model on a labelled file, with 95% intervals."""
     from foldwise.api import evaluating
     from foldwise.cli import terminal
-    from foldwise.storage.model_file import load
+    from foldwise.storage.model_file import load_model
 
     rows: dict[str, Any] = {"groups": group_columns(groups), "order_by": order_by, "sample_weight": sample_weight}
     rule: dict[str, Any] = {"positive": positive, "costs": cost_pair(costs), "threshold": threshold}
     with warnings.catch_warnings(record=True) as notes:
-        scores = evaluating.evaluate(load(model), file, target=target, read=read, **rows, **rule)
+        scores = evaluating.evaluate(load_model(model), file, target=target, read=read, **rows, **rule)
     for note in notes:
         terminal.say(f"Note: {note.message}")
     if as_json:

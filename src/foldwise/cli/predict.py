@@ -49,13 +49,10 @@ def predict(
     from foldwise.api.predicting import Predictions
     from foldwise.cli import terminal
     from foldwise.data.predictions import csv_chunks
-    from foldwise.storage.model_file import load
+    from foldwise.storage.model_file import load_model
 
     refuse_to_overwrite([out] if out else [], [model, file])
-    loaded = load(model)
-    fitted = getattr(loaded, "model_", loaded).with_decision(
-        positive=positive, costs=cost_pair(costs), threshold=threshold
-    )
+    fitted = load_model(model).with_decision(positive=positive, costs=cost_pair(costs), threshold=threshold)
     top = None if top is None else fitted.checked_top(top)
     predictions, records = Predictions(fitted, file, read, keep or [], interval, top), Spool()
     frames = _recorded(predictions, records) if as_json else predictions

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _num_samples
+import polars as pl
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.encoder import Encoder, Recipe
@@ -14,6 +14,7 @@ from foldwise.data.encoder_fit import fit_encoder
 from foldwise.data.frames import as_array
 from foldwise.data.holdout import RowFacts
 from foldwise.data.schema import Features, Schema, infer_schema
+from foldwise.data.stored import StoredRows
 from foldwise.data.target import TargetCoding
 from foldwise.data.times import as_times
 from foldwise.errors import InputError, RowError
@@ -49,7 +50,7 @@ class Dataset:
         schema: Schema | None = None,
     ) -> "Dataset":
         targets = coding.encode(y)
-        if (rows := _num_samples(X)) != len(targets):
+        if (rows := count_rows(X)) != len(targets):
             raise InputError(f"X has {rows} rows, but the target has {len(targets)}.")
         weights = np.ones(rows) if sample_weight is None else _weights(sample_weight, rows)
         ranks = (rank_values(groups, "groups", rows), rank_values(order_by, "order_by", rows))
@@ -87,6 +88,14 @@ class Dataset:
 
 # Enough for every recipe on every fold of a repeated k-fold, yet leave-one-out cannot fill the memory.
 _ENCODERS_KEPT = 128
+
+
+def count_rows(table: Any) -> int:
+    if isinstance(table, pl.DataFrame | pl.Series | StoredRows) or (isinstance(table, np.ndarray) and table.ndim):
+        return len(table)
+    from sklearn.utils.validation import _num_samples  # Scoring a file should not wait for scikit-learn.
+
+    return int(_num_samples(table))
 
 
 def one_per_row(values: Any, name: str, rows: int) -> Array:

@@ -7,12 +7,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
-from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.batches import load_rows
 from foldwise.data.column import Column, Spelling
-from foldwise.data.dataset import Dataset, one_per_row
+from foldwise.data.dataset import Dataset, count_rows, one_per_row
 from foldwise.data.frames import as_array, as_column, as_frame, as_table, column_names, has_names, is_frame, is_sparse
 from foldwise.data.reading.cells import listed
 from foldwise.data.reading.options import ReadOptions
@@ -119,8 +118,8 @@ def pose_problem(
         raise InputError("The table needs some rows, and at least one column besides the target.")
     values = {} if table is None else {role: _pick(table.frame, names) for role, names in named.items()}
     answers, rows = values["target"] if y is None else _by_position(y), inputs.shape[0]
-    if _num_samples(answers) != rows:
-        raise InputError(f"X has {rows} rows, but the target has {_num_samples(answers)}.")
+    if count_rows(answers) != rows:
+        raise InputError(f"X has {rows} rows, but the target has {count_rows(answers)}.")
     columns: dict[str, str | list[str]] = {role: names[0] for role, names in named.items() if role != "target"}
     if _are_names(groups := roles.get("groups"), table, rows):
         if table is None:

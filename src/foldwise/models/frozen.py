@@ -3,7 +3,6 @@
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
 from foldwise.arrays import Array
 from foldwise.data.schema import Schema
@@ -39,7 +38,9 @@ class Frozen:
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def __sklearn_tags__(self) -> Tags:
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
         is_of_numbers = self.coding.task == "regression"
         return Tags(
             estimator_type="regressor" if is_of_numbers else "classifier",

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import accuracy_score, r2_score
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
@@ -69,6 +68,8 @@ class Model(Frozen):
         return self.score_of(self.predict(X), y, sample_weight)
 
     def score_of(self, predictions: Array, y: Any, sample_weight: Any) -> float:
+        from sklearn.metrics import accuracy_score, r2_score  # Predicting should not wait for scikit-learn.
+
         if self.coding.loss == "categorical_crossentropy" and np.ndim(y) == 2:
             y = self.coding.classes[self.coding.encode(y).argmax(axis=1)]
         measure = r2_score if self.coding.task == "regression" else accuracy_score

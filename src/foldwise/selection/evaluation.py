@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset import Dataset
@@ -185,6 +184,8 @@ def overlap_notes(model: Model, row_hashes: Callable[[], Array]) -> list[str]:
 def training_coding(fitted: Any, problem: Problem) -> TargetCoding:
     if (model := summaries_of(fitted)) is not None:
         return model.coding
+    from sklearn.base import is_classifier
+
     if not hasattr(fitted, "predict") or (is_classifier(fitted) and not hasattr(fitted, "classes_")):
         raise InputError(f"Only a fitted model can be scored, and this {type(fitted).__name__} is not one.")
     if not is_classifier(fitted):

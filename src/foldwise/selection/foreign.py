@@ -1,11 +1,11 @@
-"""Fitting any scikit-learn estimator or pipeline, and reading its predictions as foldwise's outputs."""
+"""Fitting any scikit-learn estimator or pipeline, and reading its predictions as foldwise's outputs.
+
+scikit-learn is imported only where it is called, since scoring one of foldwise's own models needs none of it.
+"""
 
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset import Dataset
@@ -30,6 +30,8 @@ def require_estimator(estimator: Any) -> None:
 
 def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
     """The rows, with the target read as this estimator reads it."""
+    from sklearn.base import is_classifier, is_regressor
+
     require_estimator(estimator)
     takes_classes = is_classifier(estimator) or (not is_regressor(estimator) and guess_task(y).is_classes)
     return Dataset.of(X, y, code_classes(y) if takes_classes else code_numbers(y), **roles)
@@ -38,6 +40,8 @@ def dataset_for(estimator: Any, X: Any, y: Any, **roles: Any) -> Dataset:
 def take_rows(X: Any, rows: Rows) -> Any:
     if isinstance(X, StoredRows):
         return X.frame(rows)
+    from sklearn.utils import _safe_indexing
+
     return _safe_indexing(X.tocsr() if is_sparse(X) else X, rows)
 
 
@@ -49,6 +53,8 @@ def in_parts(rows: Rows, dataset: Dataset) -> list[Rows]:
 
 
 def inputs_of(estimator: Any, dataset: Dataset, rows: Rows, trained_on: Rows) -> Any:
+    from sklearn.utils import get_tags
+
     chosen = take_rows(dataset.X, rows)
     return chosen[:, trained_on] if get_tags(estimator).input_tags.pairwise else chosen
 
@@ -83,6 +89,8 @@ def name_of(estimator: Any) -> str:
 
 
 def _receivers(estimator: Any, argument: str, last_only: bool = False) -> list[str]:
+    from sklearn.utils.validation import has_fit_parameter
+
     if not hasattr(estimator, "steps"):
         return [argument] if has_fit_parameter(estimator, argument) else []
     steps = [(name, step) for name, step in estimator.steps[-1 if last_only else 0 :] if hasattr(step, "fit")]

@@ -15,7 +15,6 @@ from foldwise.data.limits import require_memory
 from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
-from foldwise.models.estimator import Estimator
 from foldwise.models.model import Model
 from foldwise.storage.atomic import write_files
 from foldwise.storage.records import build, describe
@@ -51,6 +50,16 @@ def model_bytes(model: Any) -> bytes:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model or estimator that `save` wrote. Loading runs no code from the file."""
+    return _loaded(path, with_estimator=True)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """The fitted model alone, without the estimator around it, which would have to import scikit-learn."""
+    model: Model = _loaded(path, with_estimator=False)
+    return model
+
+
+def _loaded(path: str | os.PathLike[str], with_estimator: bool) -> Any:
     if not Path(path).is_file():
         raise InputError(f'No file "{path}".')
     try:
@@ -60,14 +69,14 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise InputError(f"It is in format {header['format']}, from a newer foldwise. Upgrade to open it.")
             require_memory(_COPIES * Path(path).stat().st_size, "Loading it", "Use a machine with more.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return _restore(header, arrays)
+        return _restore(header, arrays, with_estimator)
     except (InputError, OSError) as error:
         raise InputError(f'Cannot load "{path}". {error}') from None
     except Exception as error:  # A stranger's file can be wrong in any way at all.
         raise InputError(f'Cannot load "{path}". It is not a foldwise model, or it is damaged.') from error
 
 
-def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estimator:
+def _restore(header: dict[str, Any], arrays: dict[str, Array], with_estimator: bool) -> Any:
     contents = header["contents"]
     if header["format"] != FORMAT_VERSION or header["sha256"] != _checksum(contents, arrays):
         raise InputError("It has been damaged or altered since it was saved.")
@@ -77,8 +86,10 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array]) -> Model | Estima
     _check_schema(model.schema)
     _check_coding(model.coding)
     model.check()
-    if contents["estimator"] is None:
+    if contents["estimator"] is None or not with_estimator:
         return model
+    from foldwise.models.estimator import Estimator
+
     estimator = build(contents["estimator"], arrays)
     if not (isinstance(estimator, Estimator) and isinstance(getattr(estimator, "n_jobs", None), int | None)):
         raise InputError("Its estimator is not what foldwise writes.")

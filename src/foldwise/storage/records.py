@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from inspect import signature
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -16,16 +17,11 @@ from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.schema import Schema
 from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
-from foldwise.models.baseline import BaselineClassifier, BaselineRegressor, ConstantPredictor
 from foldwise.models.decision import Costs, Decision
 from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.linear.softmax_classifier import SoftmaxClassifier
 from foldwise.models.member import Member
 from foldwise.models.model import Model
-from foldwise.models.network.estimators import MLPClassifier, MLPRegressor
-from foldwise.models.network.optimizers import SGD, Adam
 from foldwise.models.network.predictor import NetworkPredictor
 from foldwise.models.residuals import Residuals
 from foldwise.models.unusual.ellipsoid import Ellipsoid
@@ -52,21 +48,27 @@ _TYPES: dict[str, type] = {
     "Encoder": Encoder,
     "Recipe": Recipe,
     "NetworkPredictor": NetworkPredictor,
-    "MLPClassifier": MLPClassifier,
-    "MLPRegressor": MLPRegressor,
-    "ConstantPredictor": ConstantPredictor,
-    "BaselineClassifier": BaselineClassifier,
-    "BaselineRegressor": BaselineRegressor,
     "LinearPredictor": LinearPredictor,
     "Basis": Basis,
     "Uncertainty": Uncertainty,
-    "PolynomialRegressor": PolynomialRegressor,
-    "SoftmaxClassifier": SoftmaxClassifier,
-    "SGD": SGD,
-    "Adam": Adam,
+}
+# The module of each further type. These bring in scikit-learn, which takes longer than most predictions do.
+_LATER_TYPES = {
+    "MLPClassifier": "foldwise.models.network.estimators",
+    "MLPRegressor": "foldwise.models.network.estimators",
+    "SGD": "foldwise.models.network.optimizers",
+    "Adam": "foldwise.models.network.optimizers",
+    "BaselineClassifier": "foldwise.models.baseline",
+    "BaselineRegressor": "foldwise.models.baseline",
+    "ConstantPredictor": "foldwise.models.baseline",
+    "PolynomialRegressor": "foldwise.models.linear.polynomial_regressor",
+    "SoftmaxClassifier": "foldwise.models.linear.softmax_classifier",
 }
 _PLAIN = frozenset({type(None), bool, int, float, str})
-_NAMES = {kind: name for name, kind in _TYPES.items()}
+
+
+def _type_named(name: str) -> type | None:
+    return getattr(import_module(_LATER_TYPES[name]), name) if name in _LATER_TYPES else _TYPES.get(name)
 
 
 def describe(value: Any, arrays: dict[str, Array]) -> Any:
@@ -74,7 +76,7 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
     match value:
         case _ if type(value) in _PLAIN:
             return value
-        case _ if (name := _NAMES.get(type(value))) is not None:
+        case _ if _type_named(name := type(value).__name__) is type(value):
             fields = {field: describe(getattr(value, field), arrays) for field in _field_tests(name)}
             return {"type": name, "fields": fields}
         case np.generic() if value.dtype.kind in "biufU":
@@ -122,18 +124,18 @@ def build(description: Any, arrays: dict[str, Array]) -> Any:
 
 
 def _record(name: str, fields: dict[str, Any]) -> Any:
-    if name not in _TYPES or not fields.keys() <= (tests := _field_tests(name)).keys():
+    if (kind := _type_named(name)) is None or not fields.keys() <= (tests := _field_tests(name)).keys():
         raise InputError(f'It holds a "{name}" of a kind that this foldwise does not know. Upgrade to open it.')
     for field, value in fields.items():
         if not tests[field](value):
             raise InputError(f'The "{field}" of its {name} is not what foldwise writes.')
-    return _TYPES[name](**fields)
+    return kind(**fields)
 
 
 @cache
 def _field_tests(name: str) -> dict[str, Callable[[Any], bool]]:
     """What a type is built from. An estimator checks its own arguments when it is fitted."""
-    kind = _TYPES[name]
+    kind: Any = _type_named(name)
     annotations = get_type_hints(kind) if dataclasses.is_dataclass(kind) else {}
     return {field: _test_for(annotations.get(field, Any)) for field in signature(kind).parameters}
 
