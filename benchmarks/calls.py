@@ -9,7 +9,7 @@ from argparse import ArgumentParser
 
 from benchmarks.call_cases import CASES
 from benchmarks.call_tables import FORMS, Shape, Table
-from benchmarks.timing import best_time, print_header, print_row
+from benchmarks.timing import best_time, once, print_header, print_row
 
 SIZES = (100, 10_000, 1_000_000)
 # Tune with another seed, so that this one's shape stays unseen.
@@ -19,7 +19,7 @@ _LONG_SECONDS = 0.3
 
 def seconds(work):
     """A call that takes long has little to gain from being warm, and is made once."""
-    first = best_time(work, repeats=1, warm_up=False).seconds
+    first = once(work).seconds
     return first if first > _LONG_SECONDS else best_time(work, 200, budget=0.04, warm_up=False).seconds
 
 

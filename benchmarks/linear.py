@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import foldwise as fw
-from benchmarks.timing import best_time, print_header, print_row
+from benchmarks.timing import best_time, once, print_header, print_row
 
 DEGREES, ALPHAS = range(1, 16), np.logspace(-6, 2, 20)
 SHAPES = ((100_000, 50), (100, 1_000), (200, 5), (5_000, 500))
@@ -31,7 +31,7 @@ def terms(degree=1):
 
 def quickest(peers):
     """The name and the timing of the quickest of some slow calls, each made once."""
-    timings = {name: best_time(work, repeats=1, warm_up=False) for name, work in peers.items()}
+    timings = {name: once(work) for name, work in peers.items()}
     return min(timings.items(), key=lambda entry: entry[1].seconds)
 
 

@@ -24,7 +24,7 @@ def as_slice(rows: Rows) -> Rows | slice:
     return slice(rows[0], rows[-1] + 1) if is_run else rows
 
 
-def take_rows(matrix: Array, rows: Rows | slice) -> Array:
+def rows_of(matrix: Array, rows: Rows | slice) -> Array:
     """`matrix[rows]`, which NumPy's indexing takes several times as long over."""
     return matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
 

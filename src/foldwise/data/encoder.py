@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, as_slice, read_only, take_rows
+from foldwise.arrays import Array, Floats, Rows, as_slice, read_only, rows_of
 from foldwise.data.features import CALENDAR, FIRST_LEVEL, Features
 from foldwise.data.schema import Schema
 from foldwise.data.sparse import SparseRows
@@ -68,7 +68,7 @@ class Encoder:
         """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
         if features.sparse is not None:
             return self._pass_through(features.sparse, rows, dtype)
-        numbers, is_scaled = take_rows(features.numbers, rows), self.recipe.scaling != "none"
+        numbers, is_scaled = rows_of(features.numbers, rows), self.recipe.scaling != "none"
         if is_scaled:
             dense = np.empty(numbers.shape, np.float32)
         elif features.is_complete:
@@ -80,7 +80,7 @@ class Encoder:
             return Design(dense, starts, _NO_INDICES, _NO_VALUES)
         room = len(numbers) * self._most_pairs
         indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        codes = _for_kernel(take_rows(features.with_calendar(self.dates), rows), np.int32)
+        codes = _for_kernel(rows_of(features.with_calendar(self.dates), rows), np.int32)
         out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
         below = np.empty(self.dense_width, np.int64)
         count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, below)

@@ -98,20 +98,17 @@ def as_frame(data: Any) -> pl.DataFrame:
         return pl.DataFrame([_from_objects(str(name), [record.get(name) for record in records]) for name in names])
     if is_pandas_dataframe(data) and data.columns.is_unique:
         return pl.DataFrame([_as_series(column) for _, column in data.items()])
-    return pl.DataFrame([_as_series(column) for column in _wrapped(data).iter_columns()])
+    return pl.DataFrame([_from_narwhals(column) for column in _wrapped(data).iter_columns()])
 
 
 def number_columns(data: Any) -> tuple[list[str], Array | list[Array]] | None:
-    """The names and the columns of a frame that holds nothing but plain numbers, which need no reading."""
+    """The names and the columns of a frame that holds nothing but plain, named numbers, which need no reading."""
     if isinstance(data, pl.DataFrame) and data.width and all(map(is_plain_number, data.dtypes)):
         return data.columns, [series.to_numpy() for series in data.get_columns()]
-    if (
-        is_pandas_dataframe(data)
-        and data.size
-        and data.columns.is_unique
-        and all(map(_is_numpy_number, data.dtypes.tolist()))
-    ):
-        return list(map(str, data.columns.tolist())), data.to_numpy().T
+    if is_frame(data) and is_pandas_dataframe(data) and all(map(_is_numpy_number, data.dtypes.values)):
+        names = data.columns.tolist()
+        if set(map(type, names)) == {str} and len(set(names)) == len(names):
+            return names, data.to_numpy().T
     return None
 
 
@@ -147,7 +144,10 @@ def _as_series(given: Any) -> pl.Series:
         return pl.Series(str(given.name), given.to_numpy(), nan_to_null=given.dtype.kind == "f")
     if is_pandas_series(given) and (numbered := _numbered_by_pandas(given)):
         return pl.Series(str(given.name), [*numbered[0], None], pl.String).gather(numbered[1])
-    column = nw.from_native(given, series_only=True)
+    return _from_narwhals(nw.from_native(given, series_only=True))
+
+
+def _from_narwhals(column: Any) -> pl.Series:
     if isinstance(native := column.to_native(), pl.Series):
         return native
     name = str(column.name)

@@ -21,7 +21,6 @@ from foldwise.data.frames import (
     as_table,
     declared_categories,
     has_names,
-    is_frame,
     is_plain_number,
     is_sparse,
     number_columns,
@@ -102,7 +101,7 @@ class Schema:
 
     def _plain_numbers(self, data: Any) -> Floats | None:
         """From a frame of nothing but numbers under the trained names, which needs no reading at all."""
-        if not (is_frame(data) and has_names(data)) or (found := number_columns(data)) is None:
+        if (found := number_columns(data)) is None:
             return None
         (names, columns), wanted = found, [column.name for column in self.numbers]
         if names != wanted:
@@ -198,7 +197,7 @@ def infer_schema(data: Any) -> Schema:
         return Schema((), named=False, sparse_width=require_sparse_columns(data.shape))
     if found := number_columns(data):
         require_columns(len(found[0]))
-        return Schema(tuple(Column(name, "number") for name in found[0]), has_names(data))
+        return Schema(tuple(Column(name, "number") for name in found[0]), named=True)
     table = as_table(data)
     require_columns(table.shape[1])
     if isinstance(table, np.ndarray):

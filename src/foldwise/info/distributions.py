@@ -39,13 +39,16 @@ def checked(name: str, data: Any, from_counts: bool = False, hint: str = _HINT) 
     """Each number is a probability, or else a count."""
     numbers = list(data.values()) if isinstance(data, Mapping) else data
     values = as_numbers(name, numbers, hint).astype(np.float64, copy=False)
+    least, greatest = values.min(initial=0), values.max(initial=0)
+    if least >= 0 and (greatest < math.inf if from_counts else greatest <= 1):
+        return values
     valid = (values >= 0) & (values < math.inf) if from_counts else is_probability(values)
     if not valid.all():
         index = tuple(np.argwhere(~valid)[0])
         rule = "a count is finite and at least 0." if from_counts else f"a probability lies in [0, 1]. {hint}"
         fault = "NaN. Give 0 for what never happens." if np.isnan(values[index]) else f"{values[index]:g}, but {rule}"
         raise InputError(f"{entry(name, index)} is {fault}")
-    return values if from_counts else np.asarray(values.clip(0, 1))
+    return np.asarray(values.clip(0, 1))
 
 
 def distribution(name: str, data: Any, axes: tuple[int, ...], from_counts: bool) -> Array:
@@ -64,7 +67,7 @@ def distribution(name: str, data: Any, axes: tuple[int, ...], from_counts: bool)
         subject = f"Distribution {entry('', index)} of {name}" if index else name
         rule = "counts need a finite total above 0." if from_counts else f"probabilities sum to 1. {_HINT}"
         raise InputError(f"{subject} sums to {totals[index]:.6g}, but {rule}{' Check axis= too.' if index else ''}")
-    return np.asarray(shares / np.expand_dims(totals, last))
+    return shares if (totals == 1).all() else np.asarray(shares / np.expand_dims(totals, last))
 
 
 def pair(p: Any, q: Any, axis: int, from_counts: bool) -> tuple[Array, Array]:

@@ -10,6 +10,9 @@ from foldwise.arrays import Array
 from foldwise.errors import InputError, unknown_name
 from foldwise.info.distributions import in_base
 from foldwise.info.measures import entropy
+from foldwise.threads import even_blocks, map_blocks
+
+_STRETCH = 2**17
 
 
 def _plug_in(counts: Array) -> float:
@@ -94,9 +97,11 @@ def _expected_by_chance(rows: Array, columns: Array) -> float:
 
 def _counts(codes: Array) -> Array:
     """How often each code that occurs does so."""
-    if codes.max() > 4 * len(codes):
+    if (symbols := codes.max() + 1) > 4 * len(codes):
         return np.unique(codes, return_counts=True)[1]
-    counts = np.bincount(codes)
+    # `bincount` makes several passes, so it gets stretches that stay in the cache.
+    stretches = even_blocks(len(codes), max(_STRETCH, 16 * symbols))
+    counts: Array = np.sum(map_blocks(lambda part: np.bincount(codes[part], minlength=symbols), stretches, -1), axis=0)
     return counts[counts > 0]
 
 

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import ArrayLike
 from foldwise.arrays import Array
 from foldwise.errors import InputError
 from foldwise.info.distributions import Distribution, checked, distribution, in_base, pair
+from foldwise.threads import even_blocks, map_blocks
+
+_STRETCH = 2**15
 
 
 def information(p: ArrayLike, base: float = 2) -> Any:
@@ -31,7 +35,7 @@ def entropy(p: Distribution, *, base: float = 2, axis: int = -1, from_counts: bo
     (1.75, 1.0)
     """
     shares = distribution("p", p, (axis,), from_counts)
-    return in_base(_surprises(shares, shares).sum(axis=-1), base)
+    return in_base(_summed(_surprises, shares, shares), base)
 
 
 def cross_entropy(
@@ -42,7 +46,7 @@ def cross_entropy(
     >>> cross_entropy([1 / 2, 1 / 4, 1 / 8, 1 / 8], [1 / 8, 1 / 4, 1 / 2, 1 / 8])
     2.5
     """
-    return in_base(_surprises(*pair(p, q, axis, from_counts)).sum(axis=-1), base)
+    return in_base(_summed(_surprises, *pair(p, q, axis, from_counts)), base)
 
 
 def kl_divergence(
@@ -53,12 +57,7 @@ def kl_divergence(
     >>> kl_divergence([1, 0], [0.5, 0.5])
     1.0
     """
-    from scipy.special import rel_entr
-
-    truth, belief = pair(p, q, axis, from_counts)
-    # The differences sum to 0, and make each term positive, so that close distributions do not cancel to noise.
-    nats = np.maximum(rel_entr(truth, belief) + (belief - truth), 0).sum(axis=-1)
-    return in_base(nats / math.log(2), base)
+    return in_base(_summed(_excess_nats, *pair(p, q, axis, from_counts)) / math.log(2), base)
 
 
 def perplexity(p: Distribution, q: Distribution | None = None, *, axis: int = -1, from_counts: bool = False) -> Any:
@@ -120,7 +119,25 @@ def _given_row(table: Array) -> Array:
     return np.asarray(table / np.where(totals > 0, totals, 1))
 
 
+def _summed(terms: Callable[[Array, Array], Array], p: Array, q: Array) -> Any:
+    """The terms' sum along the last axis. A long axis is taken in stretches that stay in the cache, on every core."""
+    stretches = even_blocks(p.shape[-1], _STRETCH)
+    return sum(map_blocks(lambda part: terms(p[..., part], q[..., part]).sum(axis=-1), stretches, -1))
+
+
 def _surprises(p: Array, q: Array) -> Array:
     """−p·log₂ q. Taking logarithms in base 2 keeps the results for powers of two exact."""
     with np.errstate(divide="ignore"):
-        return np.asarray(-p * np.log2(np.where(p > 0, q, 1)))
+        return np.asarray(-p * np.log2(q if q.all() else np.where(p > 0, q, 1)))
+
+
+def _excess_nats(p: Array, q: Array) -> Array:
+    """p·ln(p/q) + q − p. The differences sum to 0 and make each term positive, so close ones do not cancel to noise."""
+    differences = p - q
+    with np.errstate(all="ignore"):
+        nats = p * np.log1p(differences / q)
+    if not (is_plain := np.isfinite(nats)).all():  # Zeros, and ratios beyond the range of float64.
+        from scipy.special import rel_entr
+
+        nats = np.where(is_plain, nats, rel_entr(p, q))
+    return np.asarray(np.maximum(nats - differences, 0))

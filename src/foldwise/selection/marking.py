@@ -7,7 +7,7 @@ from math import isqrt
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, as_slice, distinct_values, take_rows
+from foldwise.arrays import Array, Floats, Rows, as_slice, distinct_values, rows_of
 from foldwise.data.dataset import Dataset
 from foldwise.data.holdout import Fold
 from foldwise.errors import InputError
@@ -132,7 +132,7 @@ class Marking:
         rows, dataset = self.answer_rows, self.dataset
         return Answers(
             dataset.coding,
-            take_rows(dataset.targets, rows),
+            rows_of(dataset.targets, rows),
             outputs,
             self.weights[rows],
             self.answer_folds,

@@ -23,6 +23,7 @@ _TRIAL_SECONDS = 0.05
 _WORTH_PROCESSES_SECONDS = 0.4
 # joblib keeps its workers for 300 s. While they last, a tenth of that work repays sending it to them.
 _WORKERS_LAST_SECONDS, _WITH_WORKERS_READY = 250, 0.1
+_BATCH_SECONDS, _BATCHES_A_WORKER = 0.1, 4
 
 
 @dataclass
@@ -125,7 +126,9 @@ class Scheduler:
             if done and min(workers, remaining) > 1 and _workers.would_repay(spent, spent / done * remaining):
                 _workers.last_used, _workers.seconds_without = time.monotonic(), 0
                 calls = (delayed(_perform)(task.work, *task.arguments, signal) for task, signal in tasks[done:])
-                yield from Parallel(workers, return_as="generator")(calls)
+                # Short tasks travel a few at a time, and share one copy of the dataset.
+                together = min(remaining // (_BATCHES_A_WORKER * workers), int(_BATCH_SECONDS * done / spent))
+                yield from Parallel(workers, return_as="generator", batch_size=max(1, together))(calls)
                 return
             yield task.work(*task.arguments, signal)
         _workers.seconds_without += time.perf_counter() - start

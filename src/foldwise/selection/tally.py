@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, take_rows
+from foldwise.arrays import Array, Floats, rows_of
 from foldwise.data.dataset import Dataset
 from foldwise.errors import FitError
 from foldwise.kernels.processor import aligned_zeros, whole_vectors
@@ -104,7 +104,7 @@ def _blank_sums(units: int, candidates: int) -> Floats:
 
 def _losses_or_errors(chunk: Predicted, dataset: Dataset, row_losses: RowLosses) -> tuple[Array, Array]:
     """The values and targets for `add_losses`, which squares errors itself without another pass."""
-    targets = take_rows(dataset.targets, chunk.rows)
+    targets = rows_of(dataset.targets, chunk.rows)
     if row_losses is squared_errors and dataset.coding.outputs == 1:
         values, targets = chunk.outputs[..., 0], targets.ravel()
     else:

@@ -147,7 +147,8 @@ def absorb(triangle: Floats, rows: Floats, are_triangular: bool = False) -> Floa
 
 def solved(matrices: Floats, sides: Floats) -> Floats:
     """Each triangle's inverse times its sides, with zeros for the dependent columns. Any axes may come first."""
-    out = np.array(np.broadcast_to(sides, (*matrices.shape[:-1], sides.shape[-1])), order="C")
+    out = np.empty((*matrices.shape[:-1], sides.shape[-1]))
+    out[:] = sides
     count = matrices.size // (matrices.shape[-2] * matrices.shape[-1])
     stack = np.ascontiguousarray(matrices).reshape(count, *matrices.shape[-2:])
     answers, width = out.reshape(count, *out.shape[-2:]), matrices.shape[-2]

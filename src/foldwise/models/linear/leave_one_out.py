@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.arrays import Floats
+from foldwise.arrays import Floats, rows_of
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Recipe
 from foldwise.kernels.polynomial import LEVERAGE_BATCH, Sweep, leave_each_out
@@ -19,13 +19,14 @@ from foldwise.models.linear.factor import solved
 from foldwise.models.linear.grid import Grid, Refusal
 from foldwise.models.linear.polynomial_folds import fit_grid, solve_grid, solve_wide
 from foldwise.models.linear.ridge import Ridge
-from foldwise.models.linear.sample import Columns, counted_rows, read_rows
+from foldwise.models.linear.sample import Columns, counted_rows, read_rows, share_count
 from foldwise.models.linear.steps import finish
 from foldwise.models.linear.wide import WideRidge
 
 # A row with less of one minus leverage than this has lost too many digits, and is refitted instead.
 _LEAST_SLACK, _LEAST_PENALISED_SLACK = 1e-4, 1e-8
-_JOB_WORK, _MOST_JOBS = 2**28, 16
+# In multiplications: a job's share, and what reading and scoring a row cost.
+_JOB_WORK, _ROW_WORK, _MOST_JOBS = 2**28, 1000, 16
 _SWEEP_CELLS = 2**24
 
 
@@ -34,7 +35,7 @@ def leave_one_out_jobs(
 ) -> list[Job]:
     """Fit all the rows now, and cut the rest of the work into blocks of rows."""
     rows = counted_rows(dataset.rows, dataset.weights)
-    columns = Columns.suited_to(dataset, rows, dataset.encoder(recipe, rows), grid.degrees[-1])
+    columns = Columns.suited_to(dataset, rows, dataset.encoder(recipe, rows, n_jobs), grid.degrees[-1])
     ridge = finish(Ridge.of_rows(columns, dataset, rows, grid.least_alphas, n_jobs))
     jobs: list[Job] = []
     for degree in grid.unpenalised_degrees:
@@ -44,7 +45,8 @@ def leave_one_out_jobs(
     step = max(LANES, _SWEEP_CELLS // columns.basis.width**2)
     for first in range(0, len(grid.alphas), step):
         part = grid.with_alphas(grid.alphas[first : first + step])
-        count = min(1 + len(dataset) * columns.basis.width**2 * len(part.alphas) // _JOB_WORK, _MOST_JOBS)
+        of_a_row = columns.basis.width**2 * max(LANES, len(part.alphas)) + _ROW_WORK
+        count = min(share_count(len(dataset) * of_a_row, _JOB_WORK), _MOST_JOBS)
         spans = [range(len(dataset) * i // count, len(dataset) * (i + 1) // count) for i in range(count)]
         jobs += [Leverages(part, columns, ridge, span, assignment) for span in spans if span]
     return jobs
@@ -64,9 +66,10 @@ class Leverages:
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         grid, basis, span = self.grid, self.columns.basis, dataset.rows[self.span.start : self.span.stop]
-        if self.span.start == 0 or not dataset.weights[span].all():
+        reports_training = self.span.start == 0 and self.assignment.training != "none"
+        if reports_training or not dataset.weights[span].all():
             [whole] = yield from solve_grid(self.ridge, self.columns, grid, 0)
-        if self.span.start == 0:
+        if reports_training:
             yield from whole.report_training(dataset, EVERY_FOLD, dataset.rows, self.assignment.training)
         sweep = self._sweep()
         least = np.where(grid.alphas > 0, _LEAST_PENALISED_SLACK, _LEAST_SLACK)
@@ -76,7 +79,7 @@ class Leverages:
             table = basis.with_indicators(design, basis.expand(design, np.ones(len(rows))))
             out = np.empty((len(self.columns.origins), len(rows), len(grid.degrees), len(grid.alphas)))
             slack, weights = np.empty((len(rows), len(grid.alphas))), dataset.weights[rows]
-            leave_each_out(sweep, table, dataset.targets[rows], weights, out, slack)
+            leave_each_out(sweep, table, rows_of(dataset.targets, rows), weights, out, slack)
             outputs = grid.pick(np.moveaxis(out, 0, -1))
             if not weights.all():
                 outputs[weights == 0] = whole.outputs(dataset, rows[weights == 0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, take_rows
+from foldwise.arrays import Array, Floats, Rows, rows_of
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder, Recipe
 from foldwise.data.growth import grown_encoder
@@ -78,6 +78,8 @@ class RunningFactor:
     def _with_indicators(self, encoder: Encoder, places: Array) -> "RunningFactor":
         """A new indicator was 0 in every earlier row. The old ones keep their order, so the factor stays triangular."""
         basis, added = self.columns.basis, encoder.sparse_width - len(places)
+        if not added:
+            return replace(self, columns=Columns(encoder, basis, self.columns.origins))
         check_size(encoder.dense_width, encoder.sparse_width, basis.degree, _PLENTY_OF_ROWS)
         kept = np.concatenate([[0], 1 + places, added + np.arange(1 + len(places), len(self.triangle))])
         triangle = np.zeros([len(self.triangle) + added] * 2)
@@ -94,19 +96,19 @@ class RunningFactor:
         return encoder.centres + moments.distances[columns] / np.where(present > 0, present, 1)
 
     def _is_outgrown(self, numbers: Floats, rows: Rows, seen: Seen) -> bool:
-        old, new = (np.nan_to_num(np.diff(each.extremes, axis=0), nan=-1) for each in (self.based_on, seen))
+        old, new = (np.fmax(each.extremes[1] - each.extremes[0], -1) for each in (self.based_on, seen))
         if seen.rows >= 2 * self.based_on.rows or ((new > _RANGE_GROWTH * old) & (new >= 0)).any():
             return True
         # A column that had fewer values than the degree needs repeats a node, and a new value must become one.
         nodes = self.columns.basis.nodes
-        short = np.flatnonzero((np.diff(nodes, axis=0) == 0).any(axis=0))
+        short = np.flatnonzero((nodes[1:] == nodes[:-1]).any(axis=0))
         return not all(np.isin(numbers[rows, column], nodes[:, column]).all() for column in short)
 
     def _rebased(self, dataset: Dataset, rows: Rows, fills: Floats, seen: Seen) -> "RunningFactor":
         """The earlier rows are stood for by their nodes and extremes."""
         encoder, old = self.columns.encoder, self.columns.basis
         nodes = np.where(np.isnan(self.based_on.extremes[0]), np.nan, old.nodes)
-        values = np.vstack([take_rows(dataset.features.numbers, rows), nodes, seen.extremes])
+        values = np.vstack([rows_of(dataset.features.numbers, rows), nodes, seen.extremes])
         # A flag's first node must be 0, or the product of two that exclude each other would not be seen to vanish.
         maybe = np.flatnonzero(np.isin(seen.extremes, (0, 1)).all(axis=0))
         values[:-1, maybe[np.isin(values[:, maybe], (0, 1)).all(axis=0)]] = 0

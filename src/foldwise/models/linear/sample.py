@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from foldwise.arrays import Floats, Rows, as_slice, take_rows
+from foldwise.arrays import Floats, Rows, as_slice, rows_of
 from foldwise.data.dataset import Dataset
 from foldwise.data.encoder import Encoder
 from foldwise.data.holdout import Fold
@@ -61,7 +61,7 @@ class Columns:
         """The rows' design, and their terms and targets multiplied by the roots of their weights."""
         place = as_slice(rows)
         design, roots = self.encoder.transform(dataset.features, place, np.float64), np.sqrt(dataset.weights[place])
-        return design, self.basis.expand(design, roots, take_rows(dataset.targets, place) - self.origins)
+        return design, self.basis.expand(design, roots, rows_of(dataset.targets, place) - self.origins)
 
     def gram(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Steps[Floats]:
         """The weighted products of the columns and then the targets."""
