@@ -67,12 +67,13 @@ def _differ_plainly(X: Any) -> bool:
         columns = list(islice(float_columns(X), _PROBED_COLUMNS))
     if not columns:
         return False
+    mixture = np.zeros(len(columns[0]))
     with np.errstate(over="ignore", invalid="ignore"):
-        mixture = sum(
-            np.where(column == column, column, 0) * np.sqrt(place + 2) for place, column in enumerate(columns)
-        )
-    ordered = np.sort(mixture)
-    return bool((ordered[1:] > ordered[:-1]).all())
+        for place, column in enumerate(columns):
+            part = column * np.sqrt(place + 2)
+            mixture += np.where(part == part, part, 0)
+    mixture.sort()
+    return bool((mixture[1:] > mixture[:-1]).all())
 
 
 def with_copies_together(dataset: Dataset, cv: Any) -> Dataset:

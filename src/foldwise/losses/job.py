@@ -20,7 +20,7 @@ SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _READABLE = frozenset(np.dtype(code) for code in np.typecodes["AllInteger"] + "fd")
 
 # Counts of values. A block is large enough to repay a thread, and small enough that Ctrl-C is prompt.
-_SMALL_INPUT, _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**13, 2**18, 2**24
+_SMALL_INPUT, _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**13, 2**19, 2**24
 _BLOCKS = 8
 # A block's temporary arrays are held to this share of the input, and few such blocks are under way at once.
 _TEMPORARY_SHARE, _COPYING_THREADS = 0.01, 4
@@ -123,7 +123,7 @@ class Job:
             return self._run_block(kernel, blocks[0], losses, derived, scale)
         if self._temporary_bytes():
             # Between short blocks, threads would only queue for the interpreter.
-            threads = min(threads, _COPYING_THREADS) if len(blocks[0]) * self._width >= _SMALLEST_BLOCK // 2 else 1
+            threads = min(threads, _COPYING_THREADS) if len(blocks[0]) * self._width >= _SMALLEST_BLOCK // 4 else 1
         return sum(map_blocks(lambda rows: self._run_block(kernel, rows, losses, derived, scale), blocks, threads))
 
     def _run_block(

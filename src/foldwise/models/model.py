@@ -20,6 +20,7 @@ from foldwise.losses.transforms import softmax
 from foldwise.models.arguments import choice, number, whole_number
 from foldwise.models.decision import Decision, Wishes, decided, default_decision
 from foldwise.models.frozen import Frozen
+from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.linear.t_intervals import least_squares_of, t_offsets
 from foldwise.models.member import Member
 from foldwise.models.residuals import Residuals, summarise_residuals
@@ -188,11 +189,11 @@ class Model(Frozen):
             return join_blocks(lambda rows: keep(rows, self._block_outputs(features, rows)), blocks, n_jobs)
 
     def _block_rows(self, features: Features) -> int:
-        """A long table of few columns gets longer blocks, so that threads seldom queue for the interpreter."""
-        longer = min(
-            len(features) // _FEWEST_LONG_BLOCKS, _LONG_BLOCK_CELLS // (self.schema.width + self.coding.outputs)
-        )
-        return max(1, min(max(_BLOCK_ROWS, longer // len(self.members)), _BLOCK_CELLS // self.coding.outputs))
+        """Cheap rows come in longer blocks, or threads would only queue for the interpreter."""
+        longer = _LONG_BLOCK_CELLS // (self.schema.width + self.coding.outputs) // len(self.members)
+        if not (isinstance(first := self.members[0].predictor, LinearPredictor) and first.basis.degree == 1):
+            longer = min(longer, len(features) // _FEWEST_LONG_BLOCKS)
+        return max(1, min(max(_BLOCK_ROWS, longer), _BLOCK_CELLS // self.coding.outputs))
 
     def _block_outputs(self, features: Features, rows: slice) -> Floats:
         def share_of(member: Member) -> Floats:

@@ -72,7 +72,7 @@ class Columns:
             gram = Gram(dense_width, self.basis.indicators)
             # Blocks that fit the nearest caches would have the threads queue for the interpreter.
             with np.errstate(over="ignore", invalid="ignore"):
-                for block in blocks(len(share), dense_width // 4, least=min(2 * dense_width, 2048)):
+                for block in blocks(len(share), dense_width // 2, least=min(2 * dense_width, 2048)):
                     design, dense = self.weighted(dataset, share[block])
                     gram.add(dense, design, np.arange(len(dense)))
             return gram.matrix()
