@@ -21,8 +21,8 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 WIDTHS, RATES, EPOCHS, BATCH = [(16,), (32,), (64,), (32, 32)], [0.001, 0.003, 0.01], 50, 64
 
 
-def grid_search(estimator, grid, n_jobs):
-    return GridSearchCV(estimator, grid, cv=FOLDS, scoring="neg_log_loss", n_jobs=n_jobs)
+def grid_search(estimator, grid, n_jobs, train=False):
+    return GridSearchCV(estimator, grid, cv=FOLDS, scoring="neg_log_loss", n_jobs=n_jobs, return_train_score=train)
 
 
 def networks(X, y):
@@ -56,13 +56,15 @@ def foreign(X, y):
         "random forest": (RandomForestClassifier(20, random_state=0), {"max_depth": [2, 4, 6, 8]}),
         "nearest neighbours": (KNeighborsClassifier(), {"n_neighbors": [5, 10, 20, 40, 80, 160]}),
     }
-    print_header(
-        "Other libraries' estimators, in seconds", "Estimator", "foldwise", "`GridSearchCV`, best `n_jobs`", "Ratio"
-    )
+    peers = "`GridSearchCV`, best `n_jobs`", "Ratio", "With `return_train_score`", "Ratio"
+    print_header("Other libraries' estimators, in seconds", "Estimator", "foldwise", *peers)
     for name, (estimator, grid) in cases.items():
-        ours = best_time(partial(fw.Search(estimator, grid).fit, X, y)).seconds
-        theirs = min(best_time(partial(grid_search(estimator, grid, n).fit, X, y)).seconds for n in (1, -1))
-        print_row(name, ours, theirs, f"{theirs / ours:.2f}×")
+        ours, cells = best_time(partial(fw.Search(estimator, grid).fit, X, y), budget=1.5).seconds, []
+        for train in (False, True):
+            searches = (grid_search(estimator, grid, n_jobs, train) for n_jobs in (1, -1))
+            theirs = min(best_time(partial(search.fit, X, y), budget=1.5).seconds for search in searches)
+            cells += [theirs, f"{theirs / ours:.2f}×"]
+        print_row(name, ours, *cells)
 
 
 def bootstrap_memory():

@@ -187,3 +187,14 @@ def test_shared_bits_agree_with_scikit_learn_and_ignore_noise(levels):
 def test_the_message_names_the_cause(call, words):
     with pytest.raises(fw.InputError, match=words):
         call()
+
+
+def test_long_distributions_and_samples():
+    random = np.random.default_rng(0)
+    p, q = random.dirichlet(np.ones(100_001), 2)
+    p[:1000] = 0
+    p /= p.sum()
+    assert info.entropy(p, base=math.e) == pytest.approx(stats.entropy(p), rel=1e-13)
+    assert info.kl_divergence(p, q, base=math.e) == pytest.approx(stats.entropy(p, q), rel=1e-13)
+    symbols = random.integers(9, size=300_001)
+    assert info.estimate_entropy(symbols, "plug_in") == pytest.approx(stats.entropy(np.bincount(symbols), base=2))

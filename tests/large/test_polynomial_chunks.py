@@ -107,3 +107,16 @@ def test_numbers_in_a_column_that_began_empty_do_not_become_labels():
     model = fw.PolynomialRegressor().partial_fit(pl.DataFrame({"a": A[:9], "b": [None] * 9}), Y[:9])
     with pytest.raises(InputError, match='Column "b" was empty in the first chunk'):
         model.partial_fit(pl.DataFrame({"a": A, "b": B}), Y)
+
+
+@pytest.mark.parametrize(("noise", "apart"), [(1, 1), (1e-7, 1), (1, 1e-5)])
+def test_long_chunks_keep_their_digits(noise, apart):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(9000, 3)) + 100
+    X[:, 2] = X[:, 1] + apart * random.normal(size=len(X))
+    y = X @ [1, -2, 3] + noise * random.normal(size=len(X))
+    whole, model = fw.PolynomialRegressor().fit(X, y), fw.PolynomialRegressor()
+    for rows in np.split(np.arange(len(X)), 3):
+        model.partial_fit(X[rows], y[rows])
+    np.testing.assert_allclose(model.coef_, whole.coef_, rtol=1e-12 / apart)
+    np.testing.assert_allclose(model.summary()["se"], whole.summary()["se"], rtol=1e-6)

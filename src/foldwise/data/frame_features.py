@@ -9,13 +9,13 @@ import polars as pl
 from foldwise.arrays import Array, Floats
 from foldwise.data.column import Column
 from foldwise.data.features import FIRST_LEVEL, MISSING, UNSEEN, days_since_1970
-from foldwise.data.frames import is_plain_number
 from foldwise.data.limits import require_memory
 from foldwise.data.reading.cells import Cells
 from foldwise.data.reading.conform import conform_columns
 from foldwise.data.reading.labels import as_text, positions
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.values import is_nested
+from foldwise.data.series import is_plain_number
 
 _AS_TRAINED = ReadOptions()
 _BLOCK_CELLS, _FEWEST_ROWS = 2**16, 1024

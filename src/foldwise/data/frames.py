@@ -11,16 +11,19 @@ from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_d
 from narwhals.exceptions import DuplicateError
 
 from foldwise.arrays import Array, Floats
+from foldwise.data.series import (
+    as_series,
+    from_narwhals,
+    from_objects,
+    is_numpy_number,
+    is_plain_number,
+    numbered_labels,
+)
 from foldwise.errors import InputError
 
 _TICKS_A_DAY, _PYTHON_DAYS = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}, 700_000
 
 _KINDS: dict[type, str | None] = {}
-# Up to this many cells of text are quicker to go through than to number.
-_FEW_CELLS = 1000
-_PLAIN_NUMBERS = frozenset(
-    {pl.Float64, pl.Float32, *(getattr(pl, f"{kind}{8 << size}") for kind in ("Int", "UInt") for size in range(4))}
-)
 
 
 def is_frame(data: Any) -> bool:
@@ -95,17 +98,17 @@ def as_frame(data: Any) -> pl.DataFrame:
         return data
     if records := _records(data):
         names = dict.fromkeys(name for record in records for name in record)
-        return pl.DataFrame([_from_objects(str(name), [record.get(name) for record in records]) for name in names])
+        return pl.DataFrame([from_objects(str(name), [record.get(name) for record in records]) for name in names])
     if is_pandas_dataframe(data) and data.columns.is_unique:
-        return pl.DataFrame([_as_series(column) for _, column in data.items()])
-    return pl.DataFrame([_from_narwhals(column) for column in _wrapped(data).iter_columns()])
+        return pl.DataFrame([as_series(column) for _, column in data.items()])
+    return pl.DataFrame([from_narwhals(column) for column in _wrapped(data).iter_columns()])
 
 
 def number_columns(data: Any) -> tuple[list[str], Array | list[Array]] | None:
     """The names and the columns of a frame that holds nothing but plain, named numbers, which need no reading."""
     if isinstance(data, pl.DataFrame) and data.width and all(map(is_plain_number, data.dtypes)):
         return data.columns, [series.to_numpy() for series in data.get_columns()]
-    if is_frame(data) and is_pandas_dataframe(data) and all(map(_is_numpy_number, data.dtypes.values)):
+    if is_frame(data) and is_pandas_dataframe(data) and all(map(is_numpy_number, data.dtypes.values)):
         names = data.columns.tolist()
         if set(map(type, names)) == {str} and len(set(names)) == len(names):
             return names, data.to_numpy().T
@@ -117,15 +120,7 @@ def float_columns(data: Any) -> Iterator[Array]:
     if isinstance(data, pl.DataFrame):
         yield from (series.to_numpy() for series in data.get_columns() if series.dtype.is_float())
     elif is_pandas_dataframe(data):
-        yield from (c.to_numpy() for _, c in data.items() if _is_numpy_number(c.dtype) and c.dtype.kind == "f")
-
-
-def is_plain_number(dtype: pl.DataType) -> bool:
-    return type(dtype) in _PLAIN_NUMBERS
-
-
-def _is_numpy_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+        yield from (c.to_numpy() for _, c in data.items() if is_numpy_number(c.dtype) and c.dtype.kind == "f")
 
 
 def _wrapped(data: Any) -> nw.DataFrame[Any]:
@@ -134,69 +129,6 @@ def _wrapped(data: Any) -> nw.DataFrame[Any]:
     except DuplicateError as error:
         raise InputError(f"A frame's columns must have distinct names. {' '.join(str(error).split())}") from None
     return frame
-
-
-def _as_series(given: Any) -> pl.Series:
-    """Column by column, because Polars' own conversion from pandas needs PyArrow."""
-    if isinstance(given, pl.Series):
-        return given
-    if is_pandas_series(given) and _is_numpy_number(given.dtype):
-        return pl.Series(str(given.name), given.to_numpy(), nan_to_null=given.dtype.kind == "f")
-    if is_pandas_series(given) and (numbered := _numbered_by_pandas(given)):
-        return pl.Series(str(given.name), [*numbered[0], None], pl.String).gather(numbered[1])
-    return _from_narwhals(nw.from_native(given, series_only=True))
-
-
-def _from_narwhals(column: Any) -> pl.Series:
-    if isinstance(native := column.to_native(), pl.Series):
-        return native
-    name = str(column.name)
-    if column.dtype.is_numeric() or column.dtype.is_temporal():
-        values = column.to_numpy()
-        if values.dtype.kind in "iuf" or (values.dtype.kind in "mM" and column.dtype == nw.Date):
-            return pl.Series(name, values, nan_to_null=values.dtype.kind == "f")
-    missing = column.is_null().to_list()
-    return _from_objects(name, [None if gone else cell for cell, gone in zip(column.to_list(), missing, strict=True)])
-
-
-def _numbered_by_pandas(column: Any) -> tuple[list[str], Array] | None:
-    """If it holds only text: its distinct labels, and each row's place among them, or −1 where it is missing."""
-    if column.dtype.kind != "O":
-        return None
-    try:
-        places, distinct = column.array.factorize()
-    except (TypeError, NotImplementedError):  # It holds lists or other things that have no hash.
-        return None
-    labels = distinct.tolist()
-    return (labels, places) if set(map(type, labels)) == {str} else None
-
-
-def numbered_labels(values: Any) -> tuple[Array, Array] | None:
-    """For a long series of text with no gaps: its sorted labels and each row's place among them.
-
-    This makes no Python string for each row.
-    """
-    if isinstance(values, pl.Series) and len(values) > _FEW_CELLS and not values.has_nulls():
-        if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return None
-        labels = sorted(values.unique().to_list())
-        return np.array(labels, object), values.cast(pl.Enum(labels)).to_physical().to_numpy()
-    if is_pandas_series(values) and (numbered := _numbered_by_pandas(values)) and numbered[1].min() >= 0:
-        distinct, ranks = np.unique(np.array(numbered[0], object), return_inverse=True)
-        return distinct, ranks[numbered[1]]
-    return None
-
-
-def _from_objects(name: str, cells: list[Any]) -> pl.Series:
-    """Left to itself, Polars would make null of whatever differs in type from the first cell."""
-    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
-    kinds = set(map(type, cells)) - {type(None)}
-    if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
-        return pl.Series(name, [None if cell is None else float(cell) for cell in cells], pl.Float64)
-    is_period = any(kind.__name__ in ("Interval", "Period") for kind in kinds)  # pandas' labels for ranges.
-    if len(kinds) > 1 or is_period:
-        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
-    return pl.Series(name, cells, strict=False)
 
 
 def as_column(data: Any) -> Any:
@@ -216,7 +148,7 @@ def as_table(data: Any) -> pl.DataFrame | Floats:
     is_textual = isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "OU"
     if is_textual and any(isinstance(cell, str) for cell in cells.flat):
         columns = cells.T.tolist()
-        return pl.DataFrame([_from_objects(f"x{index}", column) for index, column in enumerate(columns)])
+        return pl.DataFrame([from_objects(f"x{index}", column) for index, column in enumerate(columns)])
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
         return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.
     if is_sparse(data):
@@ -237,10 +169,10 @@ def as_array(values: Any) -> Array:
     """A column, or several, as an array. A missing value becomes NaN or None."""
     if is_frame(values):
         return as_frame(values).to_numpy()
-    if _kind_of(values) != "series" or (is_pandas_series(values) and _is_numpy_number(values.dtype)):
+    if _kind_of(values) != "series" or (is_pandas_series(values) and is_numpy_number(values.dtype)):
         return np.asarray(values)
     numbered = numbered_labels(values)
-    return _as_series(values).to_numpy() if numbered is None else np.asarray(numbered[0][numbered[1]])
+    return as_series(values).to_numpy() if numbered is None else np.asarray(numbered[0][numbered[1]])
 
 
 def column_names(values: Any) -> tuple[str, ...]:

@@ -21,7 +21,6 @@ from foldwise.data.frames import (
     as_table,
     declared_categories,
     has_names,
-    is_plain_number,
     is_sparse,
     number_columns,
     only_record,
@@ -33,6 +32,7 @@ from foldwise.data.reading.names import match_names
 from foldwise.data.reading.options import ReadOptions
 from foldwise.data.reading.settle import settle_columns
 from foldwise.data.record import RecordReader
+from foldwise.data.series import is_plain_number
 from foldwise.data.sparse import as_sparse_rows, made_dense
 from foldwise.data.stored import StoredRows, row_blocks
 from foldwise.errors import InputError, RowError, printable, rows_counted_after

@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from foldwise.arrays import Array, Floats, distinct_values, read_only
-from foldwise.data.frames import as_array, column_names, numbered_labels
+from foldwise.data.frames import as_array, column_names
 from foldwise.data.limits import require_classes
+from foldwise.data.series import numbered_labels
 from foldwise.errors import InputError, RowError
 from foldwise.kernels.extremes import find_greatest
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.arrays import Array, distinct_values
-from foldwise.data.frames import numbered_labels
+from foldwise.data.series import numbered_labels
 from foldwise.data.target import TargetCoding, code_classes, code_numbers, is_class_matrix, target_array
 from foldwise.errors import InputError, unknown_name
 

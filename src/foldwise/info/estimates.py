@@ -10,9 +10,6 @@ from foldwise.arrays import Array
 from foldwise.errors import InputError, unknown_name
 from foldwise.info.distributions import in_base
 from foldwise.info.measures import entropy
-from foldwise.threads import even_blocks, map_blocks
-
-_STRETCH = 2**17
 
 
 def _plug_in(counts: Array) -> float:
@@ -51,7 +48,8 @@ def estimate_entropy(samples: Iterable[Any], method: str = "miller_madow", *, ba
     spelling = "plug_in" if method == "plugin" else str(method).replace("-", "_")
     if spelling not in _METHODS:
         raise unknown_name("method", method, _METHODS)
-    return float(in_base(_METHODS[spelling](_counts(_codes("samples", samples))), base))
+    counts = np.bincount(_codes("samples", samples))
+    return float(in_base(_METHODS[spelling](counts[counts > 0]), base))
 
 
 def estimate_mutual_information(x: Iterable[Any], y: Iterable[Any], *, base: float = 2) -> float:
@@ -97,11 +95,9 @@ def _expected_by_chance(rows: Array, columns: Array) -> float:
 
 def _counts(codes: Array) -> Array:
     """How often each code that occurs does so."""
-    if (symbols := codes.max() + 1) > 4 * len(codes):
+    if codes.max() > 4 * len(codes):
         return np.unique(codes, return_counts=True)[1]
-    # `bincount` makes several passes, so it gets stretches that stay in the cache.
-    stretches = even_blocks(len(codes), max(_STRETCH, 16 * symbols))
-    counts: Array = np.sum(map_blocks(lambda part: np.bincount(codes[part], minlength=symbols), stretches, -1), axis=0)
+    counts = np.bincount(codes)
     return counts[counts > 0]
 
 

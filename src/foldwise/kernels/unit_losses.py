@@ -14,7 +14,7 @@ from foldwise.kernels.compilation import Function, inlined, kernel
 from foldwise.kernels.elementary import exp, log, log1p, sigmoid
 from foldwise.kernels.memory import Pointer, address, lanes
 from foldwise.kernels.objective import add_binary_shortfall, add_surprise, binary_crossentropy, squared_error
-from foldwise.kernels.streaming import in_double, load_some, prefetch, store_some
+from foldwise.kernels.streaming import in_double, load_as, load_some, prefetch, store_some
 from foldwise.kernels.vector import Mask, Vector, at_least, first_lanes, fma, splat, total, where
 from foldwise.probabilities import RANGE_SLACK
 
@@ -131,6 +131,15 @@ def _run_of_probabilities(values: Pointer, labels: Pointer, like: Pointer, setti
 
 
 @inlined
+def _run_of_squares(values: Pointer, labels: Pointer, like: Pointer, settings: Settings) -> Vector:
+    """It needs no logarithm, and only gains from having nothing to store."""
+    squares = splat(0, like)
+    for at in range(0, _RUN * lanes(like), lanes(like)):
+        squares += squared_error(load_as(values + at, like), load_as(labels + at, like))[0]
+    return squares
+
+
+@inlined
 def _no_shortcut(values: Pointer, labels: Pointer, like: Pointer, settings: Settings) -> Vector:
     return splat(math.nan, like)
 
@@ -168,7 +177,7 @@ def _over_units(formula: Any, shortcut: Any = _no_shortcut) -> Callable[..., flo
 binary_from_logits = _over_units(_from_logit, _run_of_logits)
 binary_from_probabilities = _over_units(_from_probability, _run_of_probabilities)
 binary_gradient = _over_units(_slope)
-squared_errors = _over_units(_squared)
+squared_errors = _over_units(_squared, _run_of_squares)
 sigmoids = _over_units(_sigmoid)
 
 

@@ -159,3 +159,14 @@ def test_the_same_bits_on_any_threads():
     X, y = problem(50_000, 50, 3)
     one, two = (fw.SoftmaxClassifier(n_jobs=n).fit(X, y).coef_ for n in (1, 2))
     assert one.tobytes() == two.tobytes()
+
+
+def test_a_long_fit_reaches_the_optimum_from_a_sampled_hessian():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60_000, 5)) @ random.normal(size=(5, 5))
+    X[:, 4] = np.arange(len(X)) % 15 == 1  # Evenly spaced rows may all miss this flag.
+    y = (X @ random.normal(size=(5, 3)) + random.gumbel(size=(len(X), 3))).argmax(axis=1)
+    model = fw.SoftmaxClassifier().fit(X, y)
+    errors, spreads = model.predict_proba(X) - np.eye(3)[y], X.std(axis=0)
+    gradient = ((X - X.mean(axis=0)) / spreads).T @ errors + (model.coef_ * spreads).T
+    assert abs(gradient).max() / len(X) < 1e-8

@@ -1,4 +1,4 @@
-"""A fold's standardised rows, and the directions in which they vary."""
+"""A fold's standardised rows, as the softmax reads them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from foldwise.errors import FitError
 from foldwise.kernels.design import Design
 from foldwise.kernels.linear import add_pair_outputs
 from foldwise.kernels.standardising import Standardised, fill_scales, weigh_rows
+from foldwise.models.linear.axes import Axes
 from foldwise.models.linear.basis import Basis, blocks
 from foldwise.models.linear.gram import Gram
 from foldwise.models.linear.sample import SHARE_WORK, counted_rows, share_count
@@ -26,40 +27,6 @@ _MOST_WIDE_ROWS = 1024
 # An axis with less than this share of the largest sum of squares is rounding, and the columns are dependent.
 _LEAST_SHARE = 1e-12
 _OUT_OF_RANGE = "The squares of these values are out of range. Rescale the columns by powers of ten."
-
-
-@dataclass(frozen=True, eq=False)
-class Axes:
-    """Coordinates in which the columns are centred and uncorrelated, or only centred if `vectors` is `None`."""
-
-    means: Floats
-    vectors: Floats | None
-    squares: Floats
-    """The weighted sum of squares along the constant and then along each axis. It is 0 where nothing varies."""
-
-    @cached_property
-    def idle(self) -> Floats:
-        """Columns × directions: the changes of the weights that change no row's logit."""
-        positions = np.flatnonzero(self.squares == 0)
-        return self.to_weights((np.arange(len(self.squares))[:, None] == positions).astype(np.float64))
-
-    def without_idle(self, weights: Floats) -> Floats:
-        return weights - self.idle @ (self.idle[1:].T @ weights[1:])
-
-    def from_gradient(self, gradient: Floats) -> Floats:
-        """Both ways, the last two axes are columns × units, and the argument is overwritten with the result."""
-        first, rest = gradient[..., :1, :], gradient[..., 1:, :]
-        rest -= np.dot(self.means[:, None], first) if first.ndim == 2 else self.means[:, None] * first
-        if self.vectors is not None:
-            rest[:] = self.vectors.T @ rest
-        return gradient
-
-    def to_weights(self, coordinates: Floats) -> Floats:
-        first, rest = coordinates[..., :1, :], coordinates[..., 1:, :]
-        if self.vectors is not None:
-            rest[:] = self.vectors @ rest
-        first -= self.means[None] @ rest
-        return coordinates
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from scipy.linalg.blas import daxpy, dtrsv
 
 from foldwise.arrays import Floats
 from foldwise.errors import FitError
+from foldwise.models.linear.axes import Axes
 from foldwise.models.linear.quasi_newton import Point
-from foldwise.models.linear.softmax_inputs import Axes
 from foldwise.models.linear.softmax_loss import CrossEntropy
 from foldwise.models.linear.steps import Steps
 

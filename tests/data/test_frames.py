@@ -1,0 +1,70 @@
+"""Typed columns skip the reader, and must come out as it would have read them."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import foldwise as fw
+from foldwise.data.frames import as_frame
+from foldwise.data.schema import FIRST_LEVEL, MISSING, UNSEEN, infer_schema
+from foldwise.data.target import code_classes
+
+RANDOM = np.random.default_rng(0)
+COLUMNS = {"a": RANDOM.normal(size=3000), "b": RANDOM.integers(-9, 9, 3000), "c": np.float32(RANDOM.normal(size=3000))}
+COLUMNS["a"][::7] = np.nan
+WORDS = np.array(["pear", "apple", "fig"], object)[RANDOM.integers(3, size=3000)]
+TEXT = {
+    "object": lambda words: pd.Series(words, dtype=object),
+    "string": lambda words: pd.Series(words, dtype="string"),
+    "category": lambda words: pd.Series(pd.Categorical(words, ["unused", *dict.fromkeys(filter(None, words))])),
+    "Polars": lambda words: pl.Series(list(words)),
+    "Polars category": lambda words: pl.Series(list(words), dtype=pl.Categorical),
+}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_numbers_are_found_by_name(frame):
+    schema, expected = infer_schema(frame(COLUMNS)), np.column_stack(list(COLUMNS.values()))
+    shuffled = dict(reversed(COLUMNS.items()))
+    for columns in (COLUMNS, shuffled, shuffled | {"more": COLUMNS["b"]}, shuffled | {"more": list(WORDS)}):
+        features = schema.features(frame(columns))
+        np.testing.assert_array_equal(features.numbers, expected)
+        assert not features.is_complete
+    with pytest.raises(fw.InputError, match='lack "b"'):
+        schema.features(frame({"a": COLUMNS["a"], "c": COLUMNS["c"]}))
+    with pytest.raises(fw.InputError, match='"b" holds an infinite value in row 3'):
+        schema.features(frame(COLUMNS | {"b": np.where(np.arange(3000) == 2, np.inf, 0)}))
+
+
+def test_plain_numbers_take_the_decimal_mark_of_the_text_beside_them():
+    schema = infer_schema(pl.DataFrame({"a": [1.0, 2.0], "b": [3, 4], "price": ["1,5", "2,25"]}))
+    assert [column.spelling.decimal for column in schema.columns] == [","] * 3
+
+
+@pytest.mark.parametrize("series", TEXT.values(), ids=TEXT)
+def test_labels_in_text(series):
+    coding = code_classes(series(WORDS))
+    assert coding.classes.tolist() == ["apple", "fig", "pear"]
+    np.testing.assert_array_equal(coding.classes[coding.encode(series(WORDS))[:, 0].astype(int)], WORDS)
+    with pytest.raises(fw.InputError, match=r"missing .* in row 3001"):
+        code_classes(series([*WORDS, None]))
+
+    schema = infer_schema(series(WORDS).to_frame("fruit"))
+    for later, codes in ((["fig", None], [FIRST_LEVEL + 1, MISSING]), (["Apple ", "kiwi"], [FIRST_LEVEL, UNSEEN])):
+        assert schema.features(series(later).to_frame("fruit")).codes[:, 0].tolist() == codes
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "category"])
+def test_labels_that_differ_after_a_null_character(dtype):
+    words = pd.Series(["a\0b", "a\0c", "a"], dtype=object)
+    given = words.astype(pd.CategoricalDtype(words.tolist()) if dtype == "category" else dtype)
+    assert as_frame(given.to_frame("x"))["x"].to_list() == given.tolist()
+
+
+def test_an_arrow_table_is_read_quietly():
+    table = pytest.importorskip("pyarrow").table({"a": [1.5, None], "b": ["x", "y"]})
+    with warnings.catch_warnings(action="error"):
+        assert as_frame(table).to_dicts() == [{"a": 1.5, "b": "x"}, {"a": None, "b": "y"}]
