@@ -9,16 +9,19 @@ import numpy as np
 
 from foldwise.errors import InputError, unknown_name
 
+# The plain types come first, since a grid checks hundreds of values and an abstract type is slow to test.
+_WHOLE, _REAL = (int, Integral), (float, int, Real)
+
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or value < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
 
 def number(name: str, value: Any, *, below: float = math.inf, may_be_zero: bool = True) -> float:
     """A finite number from 0 up to, but not including, `below`."""
-    if not isinstance(value, Real) or not 0 <= float(value) < below or not (value or may_be_zero):
+    if not isinstance(value, _REAL) or not 0 <= float(value) < below or not (value or may_be_zero):
         lowest = "at least 0" if may_be_zero else "above 0"
         highest = f" and below {below:g}" if below < math.inf else ""
         raise InputError(f"{name} must be a finite number, {lowest}{highest}, not {value!r}.")

@@ -47,4 +47,4 @@ def edges_reached(candidates: Sequence[Settings], sums: Floats, winner: int, uni
 
 
 def _number(value: object) -> float:
-    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    return float(value) if isinstance(value, float | int | Real) and not isinstance(value, bool) else np.nan

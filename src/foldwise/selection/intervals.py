@@ -14,6 +14,7 @@ _NORMAL_CRITICAL = float(ndtri(0.975))
 # Folds share training rows, so their errors are not independent and the plain variance is too small. In
 # simulation this surplus covers that up to this many units; it fades from there, as the folds' models grow alike.
 _SHARED_ROWS_SURPLUS, _FEW_UNITS = 0.72, 80
+_LEAST_SAFE_LENGTH = 1e-140
 
 
 class Score(NamedTuple):
@@ -47,7 +48,8 @@ class Units:
 
     def standard_error(self, sums: Floats) -> Any:
         count = len(self.weights)
-        residuals = sums - np.multiply.outer(self.weights, self.mean(sums))
+        residuals = np.multiply.outer(self.weights, -self.mean(sums))
+        residuals += sums
         scale = count / (count - 1) if count > 1 else np.nan
         return _length(residuals) * np.sqrt(scale) / self.weights.sum()
 
@@ -87,6 +89,9 @@ class Units:
 
 def _length(values: Floats) -> Any:
     """The root of the sum of squares along the first axis. Losses may be vast or tiny squares already."""
+    lengths = np.sqrt(np.einsum("u...,u...->...", values, values))
+    if not values[:, (lengths < _LEAST_SAFE_LENGTH) | (lengths == inf)].any():
+        return lengths
     size = abs(values).max(axis=0)
     shares = values / np.where((size > 0) & (size < inf), size, 1)
     return np.sqrt(np.einsum("u...,u...->...", shares, shares)) * size
