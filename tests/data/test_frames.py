@@ -39,6 +39,13 @@ def test_numbers_are_found_by_name(frame):
         schema.features(frame(COLUMNS | {"b": np.where(np.arange(3000) == 2, np.inf, 0)}))
 
 
+def test_an_infinite_value_far_down_is_named_by_its_row():
+    numbers = np.zeros((300_000, 2))
+    numbers[5, 0], numbers[299_000, 1] = np.nan, -np.inf
+    with pytest.raises(fw.InputError, match='"x1" holds an infinite value in row 299001'):
+        infer_schema(numbers).features(numbers)
+
+
 def test_plain_numbers_take_the_decimal_mark_of_the_text_beside_them():
     schema = infer_schema(pl.DataFrame({"a": [1.0, 2.0], "b": [3, 4], "price": ["1,5", "2,25"]}))
     assert [column.spelling.decimal for column in schema.columns] == [","] * 3

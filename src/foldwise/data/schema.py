@@ -36,8 +36,10 @@ from foldwise.data.series import is_plain_number
 from foldwise.data.sparse import as_sparse_rows, made_dense
 from foldwise.data.stored import StoredRows, row_blocks
 from foldwise.errors import InputError, RowError, printable, rows_counted_after
+from foldwise.threads import even_blocks
 
 _AS_TRAINED = ReadOptions()
+_CHECKED_CELLS = 2**18
 
 
 @dataclass(frozen=True)
@@ -179,16 +181,19 @@ class Schema:
 
     def _check_finite(self, numbers: Floats) -> bool:
         """Refuse infinities, and say whether every number is there."""
-        if np.isfinite(numbers).all():
-            return True
-        if (infinite := np.isinf(numbers)).any():
-            row, column = np.argwhere(infinite)[0]
-            raise RowError(
-                f'Column "{self.numbers[column].name}" holds an infinite value in row ',
-                row + 1,
-                ". Replace it with a number, or leave it empty.",
-            )
-        return False
+        is_complete = True
+        for rows in even_blocks(len(numbers), 1 + _CHECKED_CELLS // max(1, numbers.shape[1])):
+            if np.isfinite(numbers[rows]).all():
+                continue
+            if (infinite := np.isinf(numbers[rows])).any():
+                row, column = np.argwhere(infinite)[0]
+                raise RowError(
+                    f'Column "{self.numbers[column].name}" holds an infinite value in row ',
+                    rows.start + row + 1,
+                    ". Replace it with a number, or leave it empty.",
+                )
+            is_complete = False
+        return is_complete
 
 
 def infer_schema(data: Any) -> Schema:

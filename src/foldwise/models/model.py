@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import iadd
 from typing import Any
 
@@ -25,7 +25,7 @@ from foldwise.models.linear.t_intervals import least_squares_of, t_offsets
 from foldwise.models.member import Member
 from foldwise.models.residuals import Residuals, summarise_residuals
 from foldwise.models.unusual.profile import Profile
-from foldwise.threads import even_blocks, join_blocks, one_blas_thread
+from foldwise.threads import even_blocks, join_blocks
 
 # A block has about this many rows and at most this many outputs, which bounds the memory and the wait for Ctrl-C.
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**21
@@ -184,16 +184,20 @@ class Model(Frozen):
 
     def by_blocks(self, features: Features, keep: Callable[[slice, Floats], Array], n_jobs: int | None = -1) -> Array:
         """What `keep` makes of each block of rows and their outputs, which are never held all at once."""
-        with one_blas_thread:
-            blocks = even_blocks(len(features), self._block_rows(features))
-            return join_blocks(lambda rows: keep(rows, self._block_outputs(features, rows)), blocks, n_jobs)
+        most, longer, is_cheap = self._block_sizes
+        size = min(most, max(_BLOCK_ROWS, longer if is_cheap else min(longer, len(features) // _FEWEST_LONG_BLOCKS)))
+        blocks = even_blocks(len(features), size)
+        return join_blocks(lambda rows: keep(rows, self._block_outputs(features, rows)), blocks, n_jobs)
 
-    def _block_rows(self, features: Features) -> int:
-        """Cheap rows come in longer blocks, or threads would only queue for the interpreter."""
+    @cached_property
+    def _block_sizes(self) -> tuple[int, int, bool]:
+        """The most rows that a block may have, those of a long block, and whether any table's blocks should be long.
+
+        In short blocks of cheap rows, threads would only queue for the interpreter.
+        """
         longer = _LONG_BLOCK_CELLS // (self.schema.width + self.coding.outputs) // len(self.members)
-        if not (isinstance(first := self.members[0].predictor, LinearPredictor) and first.basis.degree == 1):
-            longer = min(longer, len(features) // _FEWEST_LONG_BLOCKS)
-        return max(1, min(max(_BLOCK_ROWS, longer), _BLOCK_CELLS // self.coding.outputs))
+        is_cheap = isinstance(first := self.members[0].predictor, LinearPredictor) and first.basis.degree == 1
+        return max(1, _BLOCK_CELLS // self.coding.outputs), longer, is_cheap
 
     def _block_outputs(self, features: Features, rows: slice) -> Floats:
         def share_of(member: Member) -> Floats:

@@ -10,6 +10,7 @@ from foldwise.data.encoder import Encoder
 from foldwise.errors import InputError
 from foldwise.kernels.design import Design
 from foldwise.models.linear.basis import Basis
+from foldwise.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ class LinearPredictor:
     """Only an unpenalised fit with rows to spare has one."""
 
     def outputs(self, design: Design) -> Floats:
-        return self.basis.outputs(design, np.require(self.weights, requirements=["C", "A", "W"]))
+        with one_blas_thread:
+            return self.basis.outputs(design, np.require(self.weights, requirements=["C", "A", "W"]))
 
     def check(self, encoder: Encoder, outputs: int) -> None:
         basis, errors = self.basis, self.uncertainty
