@@ -77,6 +77,6 @@ class ModelCases:
         model = getattr(loaded, "model_", loaded)
         features = model.schema.features(self.rows)
         outputs = model.outputs(features)
-        prediction_frame(model.coding, outputs, model.decode(outputs))
+        prediction_frame(model.coding, outputs, model.decode(outputs), model.chances)
         if model.profile is not None:
             model.doubts(features)

@@ -12,6 +12,7 @@ def in_batches(monkeypatch):
     def shrink(size=4999):
         monkeypatch.setattr("foldwise.data.batches.BATCH_BYTES", size)
         monkeypatch.setattr("foldwise.data.reading.pieces._HEAD_LINES", 250)
+        monkeypatch.setattr("foldwise.data.reading.pieces._BYTES_A_COLUMN", 100)
 
     return shrink
 

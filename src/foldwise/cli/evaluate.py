@@ -2,16 +2,13 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.reading.options import ReadOptions
-
-if TYPE_CHECKING:
-    from foldwise.selection.intervals import Score
 
 
 @with_reading_flags
@@ -46,16 +43,9 @@ def evaluate(
         decision = {} if scores.decision is None else {"decision": scores.decision}
         print(terminal.as_json({name: score._asdict() for name, score in scores.items()} | decision))
         return
-    show_scores(scores)
+    terminal.show_scores(scores)
     if scores.decision is not None:
         terminal.show()
         terminal.show('The positive class is "{positive}": {positives:,} of {rows:,} rows.'.format(**scores.decision))
         if (least := scores.decision["threshold"]) is not None:
             terminal.show(f"A row gets it from a probability of {least:.4g} up.")
-
-
-def show_scores(scores: "dict[str, Score]") -> None:
-    from foldwise.cli.terminal import show_table
-
-    lines = ((name, f"{value:.4g}", f"{low:.4g} to {high:.4g}") for name, (value, low, high) in scores.items())
-    show_table(("Metric", "Value", "95% interval"), lines)

@@ -107,8 +107,7 @@ def _report(result: "Result") -> bytes:
 
 
 def _show(result: "Result") -> None:
-    from foldwise.cli.evaluate import show_scores
-    from foldwise.cli.terminal import show, show_table
+    from foldwise.cli.terminal import show, show_scores, show_table
 
     show(f"{result.rows:,} rows. The task is {result.task}, since {result.task_reason}.")
     show(f"The loss is {result.loss.replace('_', ' ')}.")
@@ -134,8 +133,7 @@ def _show(result: "Result") -> None:
 
 
 def _show_decision(decision: dict[str, Any]) -> None:
-    from foldwise.cli.evaluate import show_scores
-    from foldwise.cli.terminal import show
+    from foldwise.cli.terminal import show, show_scores
     from foldwise.selection.intervals import Score
 
     show()

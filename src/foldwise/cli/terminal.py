@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -48,6 +48,12 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     with console.capture() as drawn:
         console.print(table)
     _write(drawn.get())
+
+
+def show_scores(scores: Mapping[str, Sequence[float]]) -> None:
+    """Each metric's value, and the two ends of its interval."""
+    lines = ((name, f"{value:.4g}", f"{low:.4g} to {high:.4g}") for name, (value, low, high) in scores.items())
+    show_table(("Metric", "Value", "95% interval"), lines)
 
 
 def as_json(content: dict[str, Any]) -> str:

@@ -53,7 +53,7 @@ class Delimited:
         while True:
             stack = Stack(columns, self.read.missing, is_packed)
             sieve, done = Sieve(layout, stack.parts.__iter__), 0
-            pieces = cutter.pieces(separator, layout)
+            pieces = cutter.pieces(separator, layout, size)
             for piece in _ahead(pieces) if size else pieces:
                 stack.add(sieve.sifted(parse_piece(piece, separator, stack.parsed_as), piece.is_last), piece.is_last)
                 done += len(piece.text)

@@ -19,7 +19,8 @@ Parts = Mapping[Path | bytes, Mapping[str, str | None]]
 
 # A batch of Parquet has as many cells as a batch of text would with this many bytes a cell.
 _BYTES_PER_CELL = 8
-_PACKED_BATCH_BYTES = 2**25
+# Each column of a batch has a fixed cost, so a table that is held anyway comes in batches of many rows.
+_PACKED_BATCH_BYTES, _FEWEST_HELD_ROWS = 2**25, 16_384
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -63,6 +64,7 @@ def _batches(parts: Parts, batch_bytes: int | None, is_held: bool) -> Iterator[C
     tables, counts = _scanned(parts)
     total, width = sum(counts.values()), len(next(iter(tables.values())).collect_schema())
     size = inf if batch_bytes is None else max(1, batch_bytes // (_BYTES_PER_CELL * max(1, width)))
+    size = max(size, _FEWEST_HELD_ROWS) if is_held else size
     require_room(total if is_held else int(min(size, total)), width)
     frames, done, held = list[pl.DataFrame](), 0, 0
     for part, table in tables.items():

@@ -19,7 +19,7 @@ _HEAD_LINES, _HEAD_BYTES = 6000, 2**25
 _LONGEST_RECORD = 16 * MAX_CELL_CHARACTERS
 _QUOTATIONS_TRIED = 8
 # Each column of a piece has a fixed cost, which a wide table would pay for every few rows.
-_BYTES_A_COLUMN = 1024
+_BYTES_A_COLUMN, _FEWEST_PIECES = 2**15, 8
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
 
 
@@ -58,9 +58,13 @@ class Cutter:
     def top(self) -> bytes:
         return self._text if self._is_whole else self._text[: _last_line(self._text, len(self._text)) or None]
 
-    def pieces(self, separator: str, layout: Layout) -> Iterator[Piece]:
-        """Each starts with a record, except that the first has the lines above the rows."""
-        lines_before, skip, least = 0, layout.first_line - 1, min(_BYTES_A_COLUMN * layout.width, _HEAD_BYTES)
+    def pieces(self, separator: str, layout: Layout, size: int = 0) -> Iterator[Piece]:
+        """Each starts with a record, except that the first has the lines above the rows.
+
+        The `size` of a file that will be held whole allows larger pieces.
+        """
+        least = min(_BYTES_A_COLUMN * layout.width, max(_HEAD_BYTES, size // _FEWEST_PIECES))
+        lines_before, skip = 0, layout.first_line - 1
         while not self._is_whole:
             end = _last_record(self._text, separator, skip) if len(self._text) >= least else 0
             if end or len(self._text) > max(least, _LONGEST_RECORD):
@@ -69,12 +73,16 @@ class Cutter:
                 lines_before, skip = lines_before + _line_count(text), 0
                 if not end:
                     raise InputError(f"A row after line {lines_before} has over {_LONGEST_RECORD:,} bytes.")
-            self._read_on()
+            self._read_on(least)
         yield Piece(self._text, lines_before, skip, is_last=True)
 
-    def _read_on(self) -> None:
-        assert self._following is not None
-        self._text, self._following = self._text + self._following, next(self._texts, None)
+    def _read_on(self, least: int = 0) -> None:
+        """Take another text, or as many as make `least` bytes."""
+        texts = [self._text]
+        while self._following is not None and (len(texts) == 1 or sum(map(len, texts)) < least):
+            texts.append(self._following)
+            self._following = next(self._texts, None)
+        self._text = b"".join(texts)
 
 
 def _line_count(text: bytes) -> int:
