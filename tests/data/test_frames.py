@@ -46,6 +46,15 @@ def test_an_infinite_value_far_down_is_named_by_its_row():
         infer_schema(numbers).features(numbers)
 
 
+def test_numbers_in_either_order_of_bytes():
+    numbers, values = np.column_stack(list(COLUMNS.values())), COLUMNS["c"] * 2
+    plain, swapped = (
+        fw.PolynomialRegressor().fit(X, values).predict(X)
+        for X in (numbers, numbers.astype(numbers.dtype.newbyteorder()))
+    )
+    np.testing.assert_array_equal(plain, swapped)
+
+
 def test_plain_numbers_take_the_decimal_mark_of_the_text_beside_them():
     schema = infer_schema(pl.DataFrame({"a": [1.0, 2.0], "b": [3, 4], "price": ["1,5", "2,25"]}))
     assert [column.spelling.decimal for column in schema.columns] == [","] * 3

@@ -150,7 +150,8 @@ def as_table(data: Any) -> pl.DataFrame | Floats:
         columns = cells.T.tolist()
         return pl.DataFrame([from_objects(f"x{index}", column) for index, column in enumerate(columns)])
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.char in "fd":
-        return np.asarray(data)  # The usual case, which scikit-learn takes 40 µs to approve.
+        # The usual case, which scikit-learn takes 40 µs to approve. Kernels read only this machine's order of bytes.
+        return np.asarray(data, data.dtype.type)
     if is_sparse(data):
         raise InputError(
             "A sparse matrix cannot be used here. Give it to SoftmaxClassifier, MLPClassifier or MLPRegressor, "

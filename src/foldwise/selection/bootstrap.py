@@ -59,10 +59,11 @@ class Resamples(LazyFolds):
         size = int(units.max()) + 1
         draws = np.ones(size, np.intp)
         while draws.all():
-            draws = np.bincount(random.integers(size, size=size), minlength=size)
+            draws = np.bincount(picks := random.integers(size, size=size), minlength=size)
+        if times is None and self.dataset.groups is None:
+            return Fold(np.sort(picks), np.flatnonzero(draws == 0))
         if times is None:
-            counts = draws if self.dataset.groups is None else draws[units]
-            return Fold(np.repeat(rows, counts), np.flatnonzero(counts == 0))
+            return Fold(np.repeat(rows, draws[units]), rows[draws[units] == 0])
         # A model may be scored only on later rows, so resample the past of a random moment in the later half.
         moment = random.integers((times.max() + 1) // 2, times.max() + 1)
         past = purge_groups(Fold(rows[times < moment], rows[times >= moment]), self.dataset.groups)
