@@ -1,7 +1,8 @@
 """Delimited text, which is always parsed a piece at a time, so that its bytes are never held whole."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -15,8 +16,9 @@ from foldwise.data.reading.records import first_records, read_records
 from foldwise.data.reading.rows import Body, Sieve, ragged_error
 from foldwise.data.reading.separator import declared_separator, find_separator
 from foldwise.data.reading.stacking import Stack, plain_columns, still_plain
+from foldwise.threads import helpers
 
-_TEXT_CELL_BYTES = 24
+_TEXT_CELL_BYTES, _BYTES_AT_ONCE = 24, 10 * 2**20
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,8 @@ class Delimited:
         while True:
             stack = Stack(columns, self.read.missing, is_packed)
             sieve, done = Sieve(layout, stack.parts.__iter__), 0
-            pieces = cutter.pieces(separator, layout, size)
-            for piece in _ahead(pieces) if size else pieces:
-                stack.add(sieve.sifted(parse_piece(piece, separator, stack.parsed_as), piece.is_last), piece.is_last)
+            for piece, body in _parsed(cutter.pieces(separator, layout, size), separator, stack):
+                stack.add(sieve.sifted(body, piece.is_last), piece.is_last)
                 done += len(piece.text)
                 require_memory(stack.size * max(1, size / done), "Reading this table")
             if not stack.has_lost_text:
@@ -71,15 +72,19 @@ class Delimited:
         return cutter, _dialect(cutter.top, self.read, self.trained.names)
 
 
-def _ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Each is read and decoded while Polars parses the one before. Not for pipes, which may keep a thread waiting."""
-    piece = next(pieces)
-    with ThreadPoolExecutor(1) as thread:
-        while not piece.is_last:
-            following = thread.submit(next, pieces)
-            yield piece
-            piece = following.result()
-    yield piece
+def _parsed(pieces: Iterator[Piece], separator: str, stack: Stack) -> Iterator[tuple[Piece, Body]]:
+    """Several are parsed at once while the next is read, since Polars keeps few cores busy with one of this size.
+
+    The first goes alone, because it shows which columns the others must parse as text.
+    """
+    first = next(pieces)
+    yield first, parse_piece(first, separator, stack.parsed_as)
+    started: deque[tuple[Piece, Future[Body]]] = deque()
+    for piece in pieces:
+        started.append((piece, helpers().submit(parse_piece, piece, separator, list(stack.parsed_as))))
+        while started and (piece.is_last or sum(len(waiting.text) for waiting, _ in started) > _BYTES_AT_ONCE):
+            oldest, parsing = started.popleft()
+            yield oldest, parsing.result()
 
 
 def _dialect(text: bytes, read: ReadOptions, trained: Collection[str]) -> tuple[str, Layout, list[list[str]]]:
