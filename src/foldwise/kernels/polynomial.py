@@ -48,11 +48,11 @@ def expand_terms(recurrence: Recurrence, numbers: Array, extra: Array, roots: Ar
     """Each row of `out` becomes its root times the constant, its other terms and its row of `extra`."""
     keep_loops_rolled()
     parents, inputs, nodes, scales = recurrence
-    count = numbers.shape[1]
+    # A straight fit needs no look-ups, so it runs on vectors. Higher terms would stall on reading those back.
+    count = numbers.shape[1] if len(parents) == numbers.shape[1] else 0
     for row in range(len(numbers)):
-        x, terms, root = address(numbers) + row * count, address(out) + row * out.shape[1] + 1, roots[row]
+        x, terms, root = address(numbers) + row * numbers.shape[1], address(out) + row * out.shape[1] + 1, roots[row]
         terms[-1] = root
-        # The first degree needs no look-ups, so this loop runs on vectors.
         for at in range(0, count, lanes(terms)):
             offsets = load_some(x + at, count - at, terms) - load_some(address(nodes) + at, count - at, terms)
             store_some(terms + at, count - at, offsets * load_some(address(scales) + at, count - at, terms) * root)

@@ -26,7 +26,7 @@ from foldwise.models.linear.wide import WideRidge
 # A row with less of one minus leverage than this has lost too many digits, and is refitted instead.
 _LEAST_SLACK, _LEAST_PENALISED_SLACK = 1e-4, 1e-8
 # In multiplications: a job's share, and what reading and scoring a row cost.
-_JOB_WORK, _ROW_WORK, _MOST_JOBS = 2**28, 1000, 16
+_JOB_WORK, _ROW_WORK, _MOST_JOBS = 2**29, 1000, 16
 _SWEEP_CELLS = 2**24
 
 
