@@ -55,7 +55,7 @@ class Delimited:
         while True:
             stack = Stack(columns, self.read.missing, is_packed)
             sieve, done = Sieve(layout, stack.parts.__iter__), 0
-            for piece, body in _parsed(cutter.pieces(separator, layout, size), separator, stack):
+            for piece, body in _parsed(cutter.pieces(separator, layout, size), separator, stack, is_packed):
                 stack.add(sieve.sifted(body, piece.is_last), piece.is_last)
                 done += len(piece.text)
                 require_memory(stack.size * max(1, size / done), "Reading this table")
@@ -72,13 +72,14 @@ class Delimited:
         return cutter, _dialect(cutter.top, self.read, self.trained.names)
 
 
-def _parsed(pieces: Iterator[Piece], separator: str, stack: Stack) -> Iterator[tuple[Piece, Body]]:
+def _parsed(pieces: Iterator[Piece], separator: str, stack: Stack, is_frugal: bool) -> Iterator[tuple[Piece, Body]]:
     """Several are parsed at once while the next is read, since Polars keeps few cores busy with one of this size.
 
-    The first goes alone, because it shows which columns the others must parse as text.
+    The first goes alone, because it shows which columns the others must parse as text. So do all where memory
+    matters more, since each thread leaves some behind.
     """
-    first = next(pieces)
-    yield first, parse_piece(first, separator, stack.parsed_as)
+    for piece in pieces if is_frugal else islice(pieces, 1):
+        yield piece, parse_piece(piece, separator, stack.parsed_as)
     started: deque[tuple[Piece, Future[Body]]] = deque()
     for piece in pieces:
         started.append((piece, helpers().submit(parse_piece, piece, separator, list(stack.parsed_as))))
