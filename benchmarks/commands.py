@@ -80,9 +80,10 @@ def processes(folder):
     print_header("As whole processes: the same", "Command", "Rows", "CSV", "Parquet")
     for rows in SIZES:
         files = written(labelled(rows), folder)
-        peer = seconds(*SCRIPT, "boosted", files[1], out / "model.cbm")
+        # On the largest table CatBoost takes minutes, which `calls` has shown.
+        peer = seconds(*SCRIPT, "boosted", files[1], out / "model.cbm") if rows < SIZES[-1] else None
         fits = (seconds(*COMMAND, "fit", file, "--target", TARGET, "--out", out / "fit") for file in files)
-        print_row("`fit`", f"{rows:,}", *(beside(fit, peer) for fit in fits))
+        print_row("`fit`", f"{rows:,}", *(f"{fit:.3g}" if peer is None else beside(fit, peer) for fit in fits))
         for name, arguments in jobs.items():
             pairs = ((seconds(*COMMAND, name, *a), seconds(*SCRIPT, name, *b)) for a, b in map(arguments, files))
             print_row(f"`{name}`", f"{rows:,}", *(beside(*pair) for pair in pairs))
