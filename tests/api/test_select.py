@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -369,3 +371,25 @@ def test_bad_arguments_are_named(penguins, arguments, message):
 def test_when_every_model_diverges_the_error_says_so():
     with pytest.raises(fw.FitError, match="diverged in epoch"):
         fw.select(linear_table(200), target="y", models=[fw.MLPRegressor(optimizer=fw.SGD(1e6))])
+
+
+@pytest.mark.parametrize("form", ["arrays", "pandas"])
+@pytest.mark.parametrize("test_size", [0, 0.2])
+def test_a_result_stays_as_it_was_when_the_users_data_changes(form, test_size, tmp_path):
+    random = np.random.default_rng(0)
+    X, weights, ids = random.normal(size=(300, 2)), random.uniform(1, 2, 300), np.arange(300) + 5000
+    y = X.sum(axis=1) + random.normal(size=300)
+    frame = pd.DataFrame({"id": ids, "a": X[:, 0], "b": X[:, 1], "y": y, "w": weights}, copy=False)
+    given = {"data": frame, "target": "y", "sample_weight": "w"}
+    if form == "arrays":
+        given = {"data": X, "y": y, "sample_weight": weights}
+    result = fw.select(**given, models="linear", test_size=test_size)
+    twin = copy.deepcopy(result)
+    predictions = result.predictions.to_dict(as_series=False)
+    for array in (X, y, weights, ids):
+        array *= 3
+    assert result.predictions.to_dict(as_series=False) == predictions
+    result.report(tmp_path / "after.html")
+    twin.report(tmp_path / "before.html")
+    is_same = (tmp_path / "after.html").read_bytes() == (tmp_path / "before.html").read_bytes()
+    assert is_same

@@ -84,3 +84,35 @@ def test_an_arrow_table_is_read_quietly():
     table = pytest.importorskip("pyarrow").table({"a": [1.5, None], "b": ["x", "y"]})
     with warnings.catch_warnings(action="error"):
         assert as_frame(table).to_dicts() == [{"a": 1.5, "b": "x"}, {"a": None, "b": "y"}]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [lambda x: pd.Series(x > 0, dtype=object), lambda x: pd.cut(pd.Series(x), 3), lambda x: (x > 0) / 2],
+    ids=["booleans as objects", "intervals", "halves"],
+)
+def test_any_labels_that_can_be_fitted_can_be_scored(labels):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, weights = labels(X[:, 0] + X[:, 1]), np.arange(200.0)
+    model = fw.SoftmaxClassifier().fit(X[:, :1], y)
+    is_right = [str(given) == str(found) for given, found in zip(y, model.predict(X[:, :1]), strict=True)]
+    assert 0.5 < model.score(X[:, :1], y, weights) == pytest.approx(np.average(is_right, weights=weights))
+    with pytest.raises(fw.InputError, match="was not there in training"):
+        model.score(X[:, :1], ["other"] * 200)
+
+
+@pytest.mark.parametrize("gap", [pd.NA, pd.NaT, np.float32("nan"), np.datetime64("NaT")], ids=repr)
+def test_every_kind_of_gap_in_a_record_is_missing(gap):
+    frame = pl.DataFrame({"x": [1.0, 2.0, None, 4.0, 7.0, 3.0], "c": ["a", "b", "a", None, "b", "a"]})
+    model = fw.PolynomialRegressor(alpha=1).fit(frame, [1, 2, 9, 4, 5, 3])
+    expected = model.predict([{"x": None, "c": None}, {"x": 2.0, "c": "a"}])
+    np.testing.assert_allclose(model.predict([{"x": gap, "c": gap}, {"x": 2.0, "c": "a"}]), expected)
+    np.testing.assert_allclose(model.predict({"x": gap, "c": gap}), expected[:1])
+
+
+def test_a_whole_number_of_any_size_is_read_or_refused():
+    model = fw.PolynomialRegressor().fit(pl.DataFrame({"x": [1.0, 2.0, 4.0]}), [1, 2, 4])
+    np.testing.assert_allclose(model.predict([{"x": 10**40}, {"x": 3}]), [1e40, 3])
+    for records in ({"x": 10**400}, [{"x": 10**400}, {"x": 3}], [{"x": 10**400}, {"x": 3.5}]):
+        with pytest.raises(fw.InputError, match='"x"'):
+            model.predict(records)

@@ -77,3 +77,7 @@ def test_arrays():
     numbers = useful_schema(X).features(X).numbers
     np.testing.assert_array_equal(numbers, X[:, [1]], strict=True)
     assert infer_schema(X).features(X).numbers is X
+
+
+def test_identifiers_too_long_for_a_float_are_still_identifiers():
+    assert reason("account_id", 2**60 + COUNT) == "it is an identifier"

@@ -125,3 +125,9 @@ def test_numbered_folds_are_those_of_scikit_learn(seed):
         expected = splitter(count, shuffle=True, random_state=seed).split(inputs, labels)
         for fold, (_, test) in zip(make_folds(count, Dataset.of(inputs, labels, coding), seed), expected, strict=True):
             np.testing.assert_array_equal(fold.test, test)
+
+
+def test_a_split_whose_test_groups_leave_too_few_rows_says_so():
+    groups = np.random.default_rng(0).integers(0, 40, 400)
+    with pytest.raises(fw.InputError, match="rows are left, and validation_size takes 80"):
+        fw.split(np.zeros((400, 1)), groups=groups, order_by=np.arange(400))

@@ -97,10 +97,8 @@ def _in_table_order(judge: Judge, development: Problem, tested: Tested | None, c
 
 
 def _actual(problem: Problem) -> list[pl.Series]:
-    """With nulls for the rows that were left out."""
+    """A copy, since the user may change the original, with nulls for the rows that were left out."""
     columns = target_columns("actual", column_names(problem.target), as_array(problem.target))
-    if len(problem) == problem.source_rows:
-        return columns
     picks = pl.Series(dtype=pl.UInt32).clear(problem.source_rows).scatter(problem.positions, np.arange(len(problem)))
     return [series.gather(picks) for series in columns]
 
@@ -112,4 +110,6 @@ def _identifiers(problem: Problem, schema: Schema) -> list[pl.Series]:
     names = {column.name for column in schema.columns if _NAMES_A_ROW.search(column.reason)}
     if isinstance(groups := problem.role_columns.get("groups"), str):
         names.add(groups)
-    return [table.as_written(name) for name in table.frame.columns if name in names]
+    columns = (table.as_written(name) for name in table.frame.columns if name in names)
+    # Numbers may lie in the memory of the user's frame.
+    return [series.gather(np.arange(len(series))) if series.dtype.is_numeric() else series for series in columns]

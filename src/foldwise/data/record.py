@@ -22,6 +22,7 @@ from foldwise.data.reading.dates import days_meant
 from foldwise.data.reading.labels import TrainedLabels
 from foldwise.data.reading.marks import PADDING, VALUE_MARKS
 from foldwise.data.reading.numbers import LARGEST_EXACT, PLAIN_NUMBER
+from foldwise.data.series import is_missing
 
 _NUMBER_TYPES = frozenset({int, float, np.float64, np.float32, np.int64, np.int32})
 _ISO_TIME = re.compile(
@@ -45,10 +46,6 @@ class RecordReader:
         return np.array([numbers], np.float64), np.array([codes], np.int32)
 
 
-def _is_missing(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float | datetime) and cell != cell)
-
-
 class _Values:
     def __init__(self, column: Column) -> None:
         self._spelling = column.spelling
@@ -61,7 +58,7 @@ class _Values:
         if isinstance(cell, str):
             text = cell.strip(PADDING)
             return nan if text.lower() in self._marks else self._of_text(text)
-        return nan if _is_missing(cell) else None
+        return nan if is_missing(cell) else None
 
 
 class _Numbers(_Values):
@@ -71,7 +68,7 @@ class _Numbers(_Values):
         self._gaps = set(pl.Series(marks).cast(pl.Float64, strict=False).drop_nulls()) if marks else set()
 
     def value(self, cell: Any) -> float | None:
-        if type(cell) in _NUMBER_TYPES:
+        if type(cell) in _NUMBER_TYPES and (type(cell) is not int or cell.bit_length() < 64):
             return nan if cell in self._gaps else cell
         return super().value(cell)
 
@@ -83,7 +80,7 @@ class _Numbers(_Values):
 
 class _Dates(_Values):
     def value(self, cell: Any) -> float | None:
-        if not isinstance(cell, date) or _is_missing(cell):
+        if not isinstance(cell, date) or is_missing(cell):
             return super().value(cell)
         moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
         start = _EPOCH if moment.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
@@ -114,5 +111,5 @@ class _Labels:
         if type(cell) in _NUMBER_TYPES and abs(cell) < LARGEST_EXACT and cell % 1 == 0:
             cell = str(int(cell))
         if not isinstance(cell, str):
-            return MISSING if _is_missing(cell) else None
+            return MISSING if is_missing(cell) else None
         return self._codes.get(cell if cell in self._codes else self._trained.meant_by(cell), UNSEEN)

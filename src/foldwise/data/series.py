@@ -1,5 +1,6 @@
 """One column of the user's, from pandas, Arrow or a list, as a Polars series or as numbered labels."""
 
+from datetime import datetime
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from foldwise.arrays import Array
 
 # Up to this many cells of text are quicker to go through than to number.
 _FEW_CELLS = 1000
+_MAY_BE_NAN = (float, np.floating, datetime, np.datetime64, np.timedelta64)
 _PLAIN_NUMBERS = frozenset(
     {pl.Float64, pl.Float32, *(getattr(pl, f"{kind}{8 << size}") for kind in ("Int", "UInt") for size in range(4))}
 )
@@ -76,10 +78,17 @@ def numbered_labels(values: Any) -> tuple[Array, Array] | None:
     return None
 
 
+def is_missing(cell: Any) -> bool:
+    """None, or a NaN or NaT of any type, or pandas' NA, which cannot be compared."""
+    return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, _MAY_BE_NAN) and bool(cell != cell))
+
+
 def from_objects(name: str, cells: list[Any]) -> pl.Series:
     """Left to itself, Polars would make null of whatever differs in type from the first cell."""
-    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+    cells = [cell if type(cell) is str or not is_missing(cell) else None for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
+    if int in kinds and any(type(cell) is int and cell.bit_length() > 126 for cell in cells):
+        kinds.add(str)  # Polars would make null of a number that it has no type for.
     if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
         return pl.Series(name, [None if cell is None else float(cell) for cell in cells], pl.Float64)
     is_period = any(kind.__name__ in ("Interval", "Period") for kind in kinds)  # pandas' labels for ranges.

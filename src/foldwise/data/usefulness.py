@@ -84,6 +84,8 @@ def why_not_a_quantity(values: pl.Series | Array, words: list[str]) -> str | Non
         return None
     numbers = np.asarray(values, np.float64)
     numbers = numbers[~np.isnan(numbers)]
+    if isinstance(values, pl.Series) and values.dtype in (pl.Int64, pl.UInt64):
+        numbers = values.drop_nulls().to_numpy().astype(np.int64)  # As floats, long ones would run together.
     if len(numbers) < max(3, 0.9 * len(values)) or not _are_whole(numbers):
         return None
     is_identifier = bool(words and _IDENTIFIER.fullmatch(words[-1]))

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset import Dataset
+from foldwise.data.dataset import Dataset, one_per_row
 from foldwise.data.fingerprint import Fingerprint
 from foldwise.data.limits import require_memory
 from foldwise.data.schema import Features, Schema
-from foldwise.data.target import TargetCoding
+from foldwise.data.target import TargetCoding, target_array
 from foldwise.errors import InputError, RowError
 from foldwise.losses.transforms import softmax
 from foldwise.models.arguments import choice, number, whole_number
@@ -73,6 +73,12 @@ class Model(Frozen):
 
         if self.coding.loss == "categorical_crossentropy" and np.ndim(y) == 2:
             y = self.coding.classes[self.coding.encode(y).argmax(axis=1)]
+        if self.coding.has_labels:
+            # scikit-learn refuses some labels that can be fitted, such as 0.5, so they are compared here.
+            is_right = one_per_row(target_array(y).ravel(), "y", len(predictions)) == predictions
+            if not is_right.any():
+                self.coding.encode(y)  # Which refuses labels of another kind.
+            y, predictions = np.ones(len(is_right), bool), is_right
         measure = r2_score if self.coding.task == "regression" else accuracy_score
         return float(measure(y, predictions, sample_weight=sample_weight))
 

@@ -59,6 +59,11 @@ def split(
         facts = facts._replace(groups=copies_as_given(X, classes[:, np.newaxis]))
     rest, parts = np.arange(rows), []
     for count in counts:
+        if count >= len(rest):
+            raise InputError(
+                f"Once the test rows and their groups are put aside, {len(rest)} rows are left, and validation_size "
+                f"takes {count}. Ask for fewer, or give only one of groups and order_by."
+            )
         rest, aside = hold_out(rest, count, facts, seed) if count else (rest, rest[:0])
         parts.append(aside)
     return Split(rest, validation=parts[1], test=parts[0])

@@ -146,3 +146,12 @@ def test_pandas_types():
     )
     with pytest.raises(InputError, match="distinct names"):
         load_table(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+@pytest.mark.parametrize("line", ["{code},1.5\n", "1.5,{code}\n", '"{code}",1.5\n'])
+@pytest.mark.parametrize("plain_rows", [2000, 500_000])
+def test_leading_zeros_make_codes_however_late_they_begin(tmp_path, line, plain_rows):
+    path = tmp_path / "postcodes.csv"
+    rows = [line.format(code=code) for code in ("90210", "10001", "02134")]
+    path.write_text(line.format(code="code").replace("1.5", "x") + (rows[0] + rows[1]) * (plain_rows // 2) + rows[2])
+    assert load_table(path).frame["code"].cast(pl.String).tail(2).to_list() == ["10001", "02134"]

@@ -84,6 +84,7 @@ def are_codes(text: pl.Series) -> bool:
     """Whether the cells are digits whose leading zeros would be lost in a number."""
     if not all(cell.isdigit() for cell in text.head(20).drop_nulls()):
         return False
+    text = text.cast(pl.String)
     padded = text.filter(text.str.starts_with("0"))
     return bool(padded.str.contains(_ZERO_PADDED).any() and text.str.contains("^[0-9]+$").all())
 

@@ -14,7 +14,7 @@ from foldwise.data.reading.pieces import Piece, quotes_are_regular
 from foldwise.data.reading.records import GAPS, Record
 from foldwise.data.reading.rows import Body, ragged_error
 
-_BATCH_CELLS = 200_000
+_BATCH_CELLS, _BLOCK_BYTES = 200_000, 2**18
 # More lines than this with a single cell are not titles.
 _LONE_LINES = 1000
 
@@ -32,7 +32,8 @@ def _regular_body(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.
     start = _line_start(text, piece.skip + 1)
     if separator in (WHITESPACE, GAPS) or start is None:
         return None
-    body = _parse(piece, separator, types)
+    # Polars would drop a code's leading zeros unseen.
+    body = None if pl.Int64 in types and _has_padded_digits(text, separator) else _parse(piece, separator, types)
     if body is None and any(dtype != pl.String for dtype in types):
         body = _parse(piece, separator, [pl.String()] * width)
     if body is None:
@@ -77,8 +78,20 @@ def _line_start(text: bytes, line: int) -> int | None:
 
 def _count(text: bytes, start: int, separator: str) -> int:
     codes = np.frombuffer(text, np.uint8)
-    blocks = range(start, len(codes), 2**18)
+    blocks = range(start, len(codes), _BLOCK_BYTES)
     return sum(int(np.count_nonzero(codes[block : block + blocks.step] == ord(separator))) for block in blocks)
+
+
+def _has_padded_digits(text: bytes, separator: str) -> bool:
+    """Whether any cell opens with a zero and two more digits."""
+    codes, zero = np.frombuffer(b"\n" + text, np.uint8), np.uint8(ord("0"))
+    for start in range(0, len(codes), _BLOCK_BYTES):
+        block = codes[start : start + _BLOCK_BYTES + 3]
+        before = block[:-3]
+        opens = (block[1:-2] == zero) & ((before == ord(separator)) | (before == ord("\n")) | (before == ord('"')))
+        if (opens & (block[2:-1] - zero < 10) & (block[3:] - zero < 10)).any():
+            return True
+    return False
 
 
 def _parse(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:

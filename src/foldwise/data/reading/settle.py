@@ -153,8 +153,9 @@ def _settle_plainly(
     if cells.from_file and (truths := _booleans(labels.values)) is not None:
         return Settled(truths, Column(name, "category", spelling=Spelling(boolean=True)))
     notes = labels.notes
-    if not forced and cells.from_file and (first := labels.values.drop_nulls().head(1000)).len() and are_codes(first):
-        example = listed(map(quoted, first.filter(first.str.starts_with("0")).head(1)))
+    if not forced and cells.from_file and are_codes(labels.values):
+        codes = labels.values.cast(pl.String)
+        example = listed(map(quoted, codes.filter(codes.str.starts_with("0")).head(1)))
         notes += (f'Column "{name}" has codes such as {example}, read as labels. If not, use --number "{name}".',)
     values = labels.values.cast(pl.Categorical) if cells.is_packed and series.dtype == pl.Categorical else labels.values
     return Settled(values, Column(name, "category", spelling=Spelling(keep_case=read.keep_case)), notes)
