@@ -148,7 +148,7 @@ def test_pandas_types():
         load_table(pd.DataFrame([[1, 2]], columns=["a", "a"]))
 
 
-@pytest.mark.parametrize("line", ["{code},1.5\n", "1.5,{code}\n", '"{code}",1.5\n'])
+@pytest.mark.parametrize("line", ["{code},1.5\n", "1.5,{code}\n", "1.5;{code}\n", '"{code}",1.5\n'])
 @pytest.mark.parametrize("plain_rows", [2000, 500_000])
 def test_leading_zeros_make_codes_however_late_they_begin(tmp_path, line, plain_rows):
     path = tmp_path / "postcodes.csv"

@@ -83,15 +83,16 @@ def _count(text: bytes, start: int, separator: str) -> int:
 
 
 def _has_padded_digits(text: bytes, separator: str) -> bool:
-    """Whether any cell opens with a zero and two more digits."""
-    codes, zero = np.frombuffer(b"\n" + text, np.uint8), np.uint8(ord("0"))
+    """Whether a cell may open with a zero and two more digits. Line ends, blanks and quotes all come before a comma."""
+    codes = np.frombuffer(text, np.uint8)
     for start in range(0, len(codes), _BLOCK_BYTES):
         block = codes[start : start + _BLOCK_BYTES + 3]
-        before = block[:-3]
-        opens = (block[1:-2] == zero) & ((before == ord(separator)) | (before == ord("\n")) | (before == ord('"')))
-        if (opens & (block[2:-1] - zero < 10) & (block[3:] - zero < 10)).any():
+        is_digit, opens = block - np.uint8(ord("0")) < 10, block[:-3] <= ord(",")
+        if separator > ",":
+            opens |= block[:-3] == ord(separator)
+        if (opens & (block[1:-2] == ord("0")) & is_digit[2:-1] & is_digit[3:]).any():
             return True
-    return False
+    return text.startswith(b"0") and text[:3].isdigit()
 
 
 def _parse(piece: Piece, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
