@@ -106,7 +106,8 @@ def _is_quantity(target: pl.Series) -> bool:
 def _counts(series: pl.Series) -> Array:
     """How many rows have each different value. Being missing counts as one."""
     if not series.dtype.is_numeric():
-        return series.alias("").value_counts()["count"].to_numpy().astype(np.int64)
+        # Polars gives them in any order, which would change the last digit of their entropy.
+        return series.alias("").value_counts()["count"].sort().to_numpy().astype(np.int64)
     counts = set_sizes(series.drop_nulls().to_numpy()) if series.count() else np.empty(0, np.int64)
     return np.append(counts, series.null_count()) if series.has_nulls() else counts
 
