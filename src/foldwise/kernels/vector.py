@@ -134,11 +134,6 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return _first_vector((a, b, c))(a, b, c), _on_vectors(emit_fma)
 
 
-@intrinsic
-def sqrt(typing: Any, vector: Any) -> Any:
-    return vector(vector), _on_vectors(emit_sqrt)
-
-
 def emit_at_least(builder: Any, value: Any, lowest: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value)
 

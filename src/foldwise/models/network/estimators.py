@@ -131,7 +131,7 @@ class MLP(Estimator):
             assert footing is not None
             assert self._reach is not None
             footing = made_ready(footing, train, before)
-            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, chunk)
+            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, chunk, seen)
         training = self._trained(Training(setup, train, None, footing), train, None)
         member = training.member() if before is None else with_history(training.member(), self._predictor)
         self.model_ = seen.model(member, getattr(self, "model_", None))

@@ -85,9 +85,9 @@ class Reach:
         targets = sample.dataset.targets[sample.rows, : None if sample.dataset.coding.task == "regression" else 0]
         return cls(np.stack([targets.min(axis=0), targets.max(axis=0)]))
 
-    def after(self, sample: Sample, before: Seen, chunk: Seen) -> "Reach":
+    def after(self, sample: Sample, before: Seen, chunk: Seen, seen: Seen) -> "Reach":
         """Refuse a chunk that leaves too many of the values so far out of reach."""
-        seen, dataset = before.then(chunk), sample.dataset
+        dataset = sample.dataset
         numbers, inputs = before.extremes if self.numbers is None else self.numbers, len(seen.schema.numbers)
         numbers = np.where(numbers[0] < numbers[1], numbers, seen.extremes)  # One that never varied is scaled now.
         ranges = np.hstack([numbers, self.targets])
