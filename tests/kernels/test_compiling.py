@@ -1,15 +1,18 @@
 """Other processors' code, and the disk cache. Both need processes of their own."""
 
+import ast
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import foldwise
+from foldwise.kernels.machine_code import kernel_sources
 
 ROOT = Path(__file__).parents[2]
 TARGETS = {
@@ -66,3 +69,12 @@ def test_machine_code_is_reused_until_any_kernel_source_changes(tmp_path):
     callee.write_text(callee.read_text() + "\n_define_binary(operator.sub, ir.IRBuilder.fadd)\n")
     callee.write_text(callee.read_text().replace('("add", "sub", "mul")', '("add", "mul")'))
     assert python(A_SMALL_KERNEL, **environment).stdout.split() == ["16.0", "1"]
+
+
+def test_the_cache_key_covers_every_module_that_kernels_import():
+    """Numba freezes an imported constant into the machine code."""
+    sources = kernel_sources()
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source.read_text("utf-8")))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("foldwise")}
+    # The errors are imported only by Python functions, which no kernel can call.
+    assert {Path(import_module(name).__file__) for name in modules - {"foldwise.errors"}} <= set(sources)

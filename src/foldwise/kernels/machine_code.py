@@ -12,7 +12,6 @@ import pickle
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,6 +21,8 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
 from platformdirs import user_cache_path
+
+import foldwise
 
 
 class MachineCodeCache(caching.NullCache):  # type: ignore[misc]
@@ -65,10 +66,15 @@ def _build_digest() -> str:
     tools = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
     settings = (numba.config.OPT, numba.config.BOUNDSCHECK)
     digest = hashlib.sha256(repr((tools, settings)).encode())
-    for source in sorted(files("foldwise.kernels").iterdir(), key=lambda entry: entry.name):
-        if source.name.endswith(".py"):
-            digest.update(source.read_bytes())
+    for source in kernel_sources():
+        digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
+
+
+def kernel_sources() -> list[Path]:
+    """Every file whose code or constants can end up in machine code."""
+    package = Path(foldwise.__file__).parent
+    return [*sorted((package / "kernels").rglob("*.py")), package / "arrays.py", package / "probabilities.py"]
 
 
 @cache
