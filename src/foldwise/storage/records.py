@@ -3,72 +3,56 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 from inspect import signature
+from pkgutil import resolve_name
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.column import Column, Spelling
-from foldwise.data.encoder import Encoder, Recipe
-from foldwise.data.fingerprint import Fingerprint
-from foldwise.data.schema import Schema
-from foldwise.data.target import TargetCoding
 from foldwise.errors import InputError
-from foldwise.models.decision import Costs, Decision
-from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.member import Member
-from foldwise.models.model import Model
-from foldwise.models.network.predictor import NetworkPredictor
-from foldwise.models.residuals import Residuals
-from foldwise.models.unusual.ellipsoid import Ellipsoid
-from foldwise.models.unusual.pairs import Pairs
-from foldwise.models.unusual.profile import Profile
-from foldwise.models.unusual.ranges import Ranges
 
-# These names and the fields of their types are the file format. A field may be added, with a default.
-_TYPES: dict[str, type] = {
-    "Model": Model,
-    "Member": Member,
-    "Decision": Decision,
-    "Costs": Costs,
-    "Residuals": Residuals,
-    "Profile": Profile,
-    "Ranges": Ranges,
-    "Ellipsoid": Ellipsoid,
-    "Pairs": Pairs,
-    "Fingerprint": Fingerprint,
-    "Schema": Schema,
-    "Column": Column,
-    "Spelling": Spelling,
-    "TargetCoding": TargetCoding,
-    "Encoder": Encoder,
-    "Recipe": Recipe,
-    "NetworkPredictor": NetworkPredictor,
-    "LinearPredictor": LinearPredictor,
-    "Basis": Basis,
-    "Uncertainty": Uncertainty,
+# Each type's name in the file, and where it is defined. Those names and the types' fields are the file format; the
+# classes may be renamed and moved. They are imported on demand, since the estimators bring in scikit-learn.
+_TYPES = {
+    "Model": "foldwise.models.model:Model",
+    "Member": "foldwise.models.member:Member",
+    "Decision": "foldwise.models.decision:Decision",
+    "Costs": "foldwise.models.decision:Costs",
+    "Residuals": "foldwise.models.residuals:Residuals",
+    "Profile": "foldwise.models.unusual.profile:Profile",
+    "Ranges": "foldwise.models.unusual.ranges:Ranges",
+    "Ellipsoid": "foldwise.models.unusual.ellipsoid:Ellipsoid",
+    "Pairs": "foldwise.models.unusual.pairs:Pairs",
+    "Fingerprint": "foldwise.data.fingerprint:Fingerprint",
+    "Schema": "foldwise.data.schema:Schema",
+    "Column": "foldwise.data.column:Column",
+    "Spelling": "foldwise.data.column:Spelling",
+    "TargetCoding": "foldwise.data.target:TargetCoding",
+    "Encoder": "foldwise.data.encoder:Encoder",
+    "Recipe": "foldwise.data.encoder:Recipe",
+    "NetworkPredictor": "foldwise.models.network.predictor:NetworkPredictor",
+    "LinearPredictor": "foldwise.models.linear.predictor:LinearPredictor",
+    "Basis": "foldwise.models.linear.basis:Basis",
+    "Uncertainty": "foldwise.models.linear.predictor:Uncertainty",
+    "MLPClassifier": "foldwise.models.network.estimators:MLPClassifier",
+    "MLPRegressor": "foldwise.models.network.estimators:MLPRegressor",
+    "SGD": "foldwise.models.network.optimizers:SGD",
+    "Adam": "foldwise.models.network.optimizers:Adam",
+    "BaselineClassifier": "foldwise.models.baseline:BaselineClassifier",
+    "BaselineRegressor": "foldwise.models.baseline:BaselineRegressor",
+    "ConstantPredictor": "foldwise.models.baseline:ConstantPredictor",
+    "PolynomialRegressor": "foldwise.models.linear.polynomial_regressor:PolynomialRegressor",
+    "SoftmaxClassifier": "foldwise.models.linear.softmax_classifier:SoftmaxClassifier",
 }
-# The module of each further type. These bring in scikit-learn, which takes longer than most predictions do.
-_LATER_TYPES = {
-    "MLPClassifier": "foldwise.models.network.estimators",
-    "MLPRegressor": "foldwise.models.network.estimators",
-    "SGD": "foldwise.models.network.optimizers",
-    "Adam": "foldwise.models.network.optimizers",
-    "BaselineClassifier": "foldwise.models.baseline",
-    "BaselineRegressor": "foldwise.models.baseline",
-    "ConstantPredictor": "foldwise.models.baseline",
-    "PolynomialRegressor": "foldwise.models.linear.polynomial_regressor",
-    "SoftmaxClassifier": "foldwise.models.linear.softmax_classifier",
-}
+_NAMES = {location: name for name, location in _TYPES.items()}
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
+@cache
 def _type_named(name: str) -> type | None:
-    return getattr(import_module(_LATER_TYPES[name]), name) if name in _LATER_TYPES else _TYPES.get(name)
+    return resolve_name(_TYPES[name]) if name in _TYPES else None
 
 
 def describe(value: Any, arrays: dict[str, Array]) -> Any:
@@ -76,7 +60,7 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
     match value:
         case _ if type(value) in _PLAIN:
             return value
-        case _ if _type_named(name := type(value).__name__) is type(value):
+        case _ if name := _NAMES.get(f"{type(value).__module__}:{type(value).__qualname__}"):
             fields = {field: describe(getattr(value, field), arrays) for field in _field_tests(name)}
             return {"type": name, "fields": fields}
         case np.generic() if value.dtype.kind in "biufU":
