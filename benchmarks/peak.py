@@ -7,9 +7,9 @@ import numba
 import numpy as np
 
 from benchmarks.timing import best_time
-from foldwise.kernels.memory import address, load
-from foldwise.kernels.processor import LANES
-from foldwise.kernels.vector import fma, total
+from foldwise.kernels.simd.memory import address, load
+from foldwise.kernels.simd.processor import LANES
+from foldwise.kernels.simd.vector import fma, total
 
 TURNS, CHAINS = 20_000_000, 12
 

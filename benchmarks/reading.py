@@ -13,7 +13,7 @@ import polars as pl
 import foldwise as fw
 from benchmarks.processes import measured
 from benchmarks.timing import best_time, print_header, print_row
-from foldwise.data.reading.text import ENCODINGS
+from foldwise.data.formats.text import ENCODINGS
 
 ROWS = 1_000_000
 READ = "import sys; from foldwise import read_table; [*map(read_table, sys.argv[1:])]"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import foldwise as fw
-from foldwise.data.predictions import prediction_frame
+from foldwise.evaluation.prediction_table import prediction_frame
 from fuzz.tables import damaged
 from tests.storage.forgery import forged, opened
 
@@ -79,4 +79,4 @@ class ModelCases:
         outputs = model.outputs(features)
         prediction_frame(model.coding, outputs, model.decode(outputs), model.chances)
         if model.profile is not None:
-            model.doubts(features)
+            model.novelty_reasons(features)

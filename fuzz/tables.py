@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from foldwise import ReadOptions
-from foldwise.data.batches import load_rows
-from foldwise.data.predictions import csv_chunks
-from foldwise.data.table import load_table, useful_schema
+from foldwise.data.table.batches import load_rows
+from foldwise.data.table.loading import load_table, useful_schema
+from foldwise.evaluation.prediction_table import csv_chunks
 from tests.data.workbooks import workbook
 
 CELLS = [

@@ -2,11 +2,13 @@ import os
 import shlex
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
-from foldwise.selection import scheduler
+from foldwise.cli import main
+from foldwise.execution import scheduler
 
 ROOT = Path(__file__).parents[1]
 _QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
@@ -60,3 +62,26 @@ def ctrl_c_is_heard():
 def no_workers_from_earlier_tests(monkeypatch):
     """Otherwise a short search could go to another test's worker processes, where this one's patches do not hold."""
     monkeypatch.setattr(scheduler, "_workers", scheduler._Workers())
+
+
+@pytest.fixture
+def in_batches(monkeypatch):
+    """Call it to have even a small file read in many batches."""
+
+    def shrink(size=4999):
+        monkeypatch.setattr("foldwise.data.table.batches.BATCH_BYTES", size)
+        monkeypatch.setattr("foldwise.data.formats.delimited_chunks._HEAD_LINES", 250)
+        monkeypatch.setattr("foldwise.data.formats.delimited_chunks._BYTES_A_COLUMN", 100)
+
+    return shrink
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["foldwise", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -78,7 +78,7 @@ def test_a_signature_is_the_codes(name):
 def test_the_results_members(fitted):
     cells = [row[0] for row in table_after("It returns a `fw.Result`")]
     assert_members(fitted["result"], ", ".join(cells))
-    public = {name for name in dir(fitted["result"]) if not name.startswith("_")} - {"evidence"}
+    public = {name for name in dir(fitted["result"]) if not name.startswith("_")} - {"diagnostics"}
     assert {name for cell in cells for name, _ in members_in(cell)} == public
 
 

@@ -10,19 +10,19 @@ from typing import Any, ParamSpec
 
 from plotly.graph_objects import Figure
 
-from foldwise.api.evaluating import labelled_rows
 from foldwise.api.result import Result
+from foldwise.diagnostics.dependence import partial_dependence
+from foldwise.diagnostics.importance import permutation_importance
+from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.errors import InputError
+from foldwise.evaluation.evaluate import labelled_rows
+from foldwise.evaluation.scores import model_outputs, own_model, summaries_of, training_coding
 from foldwise.models.decision import default_decision
-from foldwise.report.dependence import partial_dependence
 from foldwise.report.export import save
 from foldwise.report.figures import classification, fits, regression, rows, run, theory, training
 from foldwise.report.figures.plane import require_same_rows
 from foldwise.report.figures.theme import MOST_POINTS, Spec, sample_rows
-from foldwise.report.importance import permutation_importance
-from foldwise.report.outcomes import Outcomes
-from foldwise.selection.evaluation import model_outputs, own_model, summaries_of, training_coding
-from foldwise.selection.foreign import offers, take_rows
+from foldwise.resampling.sklearn_adapter import offers, take_rows
 
 __all__ = [
     "calibration",
@@ -82,13 +82,13 @@ def leaderboard(result: Result) -> Figure:
 
 def importance(result: Result) -> Figure:
     """How much the loss on held-out rows rises when each column is shuffled."""
-    evidence = _run(result).evidence
-    return Figure(run.importance(permutation_importance(evidence), evidence.outcomes.colour))
+    diagnostics = _run(result).diagnostics
+    return Figure(run.importance(permutation_importance(diagnostics), diagnostics.outcomes.colour))
 
 
 def dependence(result: Result, column: str) -> Figure:
     """The mean prediction when every row is given the same value of `column`."""
-    return Figure(run.dependence(partial_dependence(_run(result).evidence, column), result.task != "regression"))
+    return Figure(run.dependence(partial_dependence(_run(result).diagnostics, column), result.task != "regression"))
 
 
 def confusion_matrix(source: Any, X: Any = None, y: Any = None) -> Figure:
@@ -132,15 +132,15 @@ def _run(result: Any) -> Result:
     return result
 
 
-def _outcomes(source: Any, X: Any, y: Any, most_rows: int | None = None) -> Outcomes:
+def _outcomes(source: Any, X: Any, y: Any, most_rows: int | None = None) -> ScoredRows:
     if X is None and isinstance(source, Result):
-        return source.evidence.outcomes
+        return source.diagnostics.outcomes
     if X is None:
         raise InputError("Pass either what fw.select returns, or a fitted model with X and y.")
     return _answers(source.model if isinstance(source, Result) else source, X, y, most_rows)
 
 
-def _answers(model: Any, X: Any, y: Any, most_rows: int | None) -> Outcomes:
+def _answers(model: Any, X: Any, y: Any, most_rows: int | None) -> ScoredRows:
     """`X` and `y` are as for `evaluate`. A figure that draws only `most_rows` has only those predicted."""
     problem, known = labelled_rows(model, X, y), summaries_of(model)
     coding = training_coding(model, problem)
@@ -152,5 +152,5 @@ def _answers(model: Any, X: Any, y: Any, most_rows: int | None) -> Outcomes:
     rows = problem.dataset(coding, None if known is None else known.schema)
     has_probabilities = own_model(model) is not None or offers(model, "probabilities", coding)
     outputs = model_outputs(model, problem.inputs, coding, "probabilities" if has_probabilities else "labels")
-    decision = (known and known.decision) or default_decision(coding, rows.facts.strata)
-    return Outcomes(coding, rows.targets, outputs, rows.weights, None, has_probabilities, decision)
+    decision = (known and known.decision) or default_decision(coding, rows.constraints.strata)
+    return ScoredRows(coding, rows.targets, outputs, rows.weights, None, has_probabilities, decision)

@@ -68,7 +68,7 @@ def map_blocks(work: Callable[[Block], Outcome], blocks: Sequence[Block], n_jobs
     if threads <= 1:
         return [work(block) for block in blocks]
     team = _Team(work, blocks)
-    helping = [helpers().submit(team.take_part) for _ in range(threads - 1)]
+    helping = [thread_pool().submit(team.take_part) for _ in range(threads - 1)]
     team.take_part()
     for helper in helping:
         if not helper.cancel():
@@ -104,13 +104,13 @@ def join_blocks(work: Callable[[slice], Array], blocks: Sequence[slice], n_jobs:
 
 
 @cache
-def helpers() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     """Threads that wait between calls, since starting one takes longer than many a call. They start as needed."""
     return ThreadPoolExecutor(_MOST_HELPERS, "foldwise")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=helpers.cache_clear)  # A forked child has none of the threads.
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)  # A forked child has none of the threads.
 
 
 @cache

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import foldwise as fw
+from foldwise.automl.threshold import cost_curve
 from foldwise.models.decision import Costs
-from foldwise.selection.thresholds import cost_curve
 
 
 def customers(rows, seed=0):

@@ -9,7 +9,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import foldwise as fw
-from foldwise.api.inspecting import inspect_table
+from foldwise.api.inspect import inspect_table
 from foldwise.cli import app
 
 ROWS = 4000

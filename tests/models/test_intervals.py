@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import PolynomialFeatures
 
 import foldwise as fw
-from foldwise.models.residuals import summarise_residuals
+from foldwise.models.conformal import summarise_residuals
 
 
 def sample(rows, seed=0):

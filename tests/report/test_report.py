@@ -14,7 +14,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.svm import LinearSVC
 
 import foldwise as fw
-from foldwise.report.importance import permutation_importance
+from foldwise.diagnostics.importance import permutation_importance
 
 
 def words(result):
@@ -23,7 +23,7 @@ def words(result):
 
 
 def importances(result):
-    return dict(permutation_importance(result.evidence).table.select("column", "importance").rows())
+    return dict(permutation_importance(result.diagnostics).table.select("column", "importance").rows())
 
 
 def test_it_opens_with_the_score_against_a_constant_guess(posed):
@@ -63,7 +63,7 @@ def test_a_model_that_memorises_noise_gives_it_no_importance(options):
     frame = pl.DataFrame({"noise": random.normal(size=rows), "y": random.normal(size=rows)})
     result = fw.select(frame, target="y", models=[ExtraTreesRegressor(1, random_state=0)], **options)
     # On rows that it trained on the tree is exact, so its error there would be 0 and shuffling would add 2.
-    for trial in result.evidence.trials:
+    for trial in result.diagnostics.trials:
         assert np.abs(trial.fitted.predict(trial.rows.X) - trial.rows.y).min() > 0
     assert abs(importances(result)["noise"]) < 1.2
 
@@ -73,14 +73,14 @@ def test_without_a_test_set_the_models_probed_are_the_folds_own(posed):
     result = fw.select(frame, target="amount", test_size=0, models=["linear", "network"])
     held_out = dict(result.predictions.select("actual", "prediction").rows())
     assert result.winner == "blend"
-    for trial in result.evidence.trials:
+    for trial in result.diagnostics.trials:
         np.testing.assert_allclose(trial.fitted.predict(trial.rows.X), [held_out[y] for y in trial.rows.y], atol=1e-4)
 
 
 def test_the_telling_columns_are_found_among_hundreds():
     X = np.random.default_rng(0).normal(size=(1500, 300))
     found = permutation_importance(
-        fw.select(X, 2 * X[:, 211] + X[:, 7] + np.sin(X[:, 0] * 99), models="linear").evidence
+        fw.select(X, 2 * X[:, 211] + X[:, 7] + np.sin(X[:, 0] * 99), models="linear").diagnostics
     )
     assert found.is_screened
     assert found.table["column"].to_list()[:2] == ["x211", "x7"]
@@ -114,7 +114,7 @@ def test_what_is_kept_and_drawn_stops_growing():
     random = np.random.default_rng(0)
     X = random.normal(size=(300_000, 6))
     result = fw.select(X, X[:, 0] + random.normal(size=len(X)), models="linear")
-    assert len(pickle.dumps(result.evidence)) < 2_000_000
+    assert len(pickle.dumps(result.diagnostics)) < 2_000_000
     assert len(result.to_html().encode()) < 6_000_000
     assert "a sample of 50,000 of" in words(result)
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Floats
-from foldwise.data.schema import Column, Schema, infer_schema
+from foldwise.data.table.column import Column
+from foldwise.data.table.schema import Schema, infer_schema
 
 
 def describe_columns(table: pl.DataFrame | Floats, schema: Schema) -> list[dict[str, Any]]:

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from foldwise.arrays import Array
-from foldwise.data.dataset import Dataset
-from foldwise.data.holdout import Fold
-from foldwise.data.repeats import find_specimens
-from foldwise.data.row_hashes import RowValues
-from foldwise.data.schema import Schema
-from foldwise.report.evidence import Finding
-from foldwise.selection.contest import Contest
-from foldwise.selection.intervals import is_heavy_tailed
-from foldwise.selection.splits import rare_class_notes
+from foldwise.automl.racing import Contest
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.duplicates import find_repeated_measures
+from foldwise.data.dataset.holdout import Fold
+from foldwise.data.dataset.row_hashes import RowValues
+from foldwise.data.table.schema import Schema
+from foldwise.diagnostics.record import Finding
+from foldwise.metrics.intervals import is_heavy_tailed
+from foldwise.resampling.splits import rare_class_notes
 
 _MOST_NAMES, _FOLDS_LOOKED_AT, _NOTED_LEAK = 30, 25, 0.02
 # A loss this far below the baseline's is an exact fit, and its spread is only rounding.
@@ -51,7 +51,7 @@ def copy_notes(copies: Array | None, folds: Sequence[Fold], are_bound: bool) -> 
 
 
 def specimen_findings(dataset: Dataset, inputs: RowValues) -> list[Finding]:
-    if dataset.groups is not None or (found := find_specimens(dataset, inputs)) is None:
+    if dataset.groups is not None or (found := find_repeated_measures(dataset, inputs)) is None:
         return []
     schema = dataset.schema
     others = [column.name for column in schema.inputs if column.name != found.varying]
@@ -72,20 +72,20 @@ def specimen_findings(dataset: Dataset, inputs: RowValues) -> list[Finding]:
 
 
 def contest_notes(contest: Contest) -> list[str]:
-    judge, marking = contest.judge, contest.judge.marking
-    notes = rare_class_notes(marking.dataset, marking.folds, "were left out of the comparison and the estimate")
+    selector, plan = contest.selector, contest.selector.plan
+    notes = rare_class_notes(plan.dataset, plan.folds, "were left out of the comparison and the estimate")
     for entrant, reason in contest.unscored.items():
         if not reason.startswith("dropped"):
             notes.append(f'"{entrant.name}" has no score, {reason.rstrip(".")}.')
-    if marking.metric.bounds == "positive" and marking.metric.rows is not None:
-        answers = marking.answers(judge.outputs())
-        losses, baseline = marking.metric.losses(answers), marking.units.mean(judge.verdict.sums[:, 0])
+    if plan.metric.bounds == "positive" and plan.metric.rows is not None:
+        answers = plan.answers(selector.outputs())
+        losses, baseline = plan.metric.losses(answers), plan.units.mean(selector.selection.sums[:, 0])
         if answers.mean(losses) > _ROUNDING * baseline and is_heavy_tailed(losses, answers.weights):
             notes.append(
                 "The losses are heavy-tailed: a few rows carry much of the error, so the intervals "
                 "may be too narrow. Look at the rows that the model missed by most."
             )
-    if judge.verdict.is_blend:
+    if selector.selection.is_blend:
         notes.append(
             "The estimate is cautious: it describes single models trained on one fold's rows, "
             "while the returned model averages several."

@@ -6,13 +6,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from foldwise.data.reading.options import ReadOptions
-from foldwise.report.evidence import Origin
+from foldwise.data.formats.options import ReadOptions
+from foldwise.diagnostics.record import Provenance
 
 _LONGEST_LIST = 50
 
 
-def origin_of(arguments: Mapping[str, Any], defaults: Mapping[str, Any], seed: int) -> Origin:
+def origin_of(arguments: Mapping[str, Any], defaults: Mapping[str, Any], seed: int) -> Provenance:
     """An argument that cannot be written out, such as a frame, stands as a variable of its own name."""
     given = {**arguments, "random_state": seed}
     written = {name: _literal(value) or name for name, value in given.items()}
@@ -25,7 +25,7 @@ def origin_of(arguments: Mapping[str, Any], defaults: Mapping[str, Any], seed: i
     paths = {name: Path(given[name]) for name in ("data", "test_data") if _is_path(given[name])}
     files = [path.expanduser().absolute() for path in paths.values()]
     file_name = paths["data"].name if "data" in paths else None
-    return Origin(file_name, files, seed, f"fw.select({', '.join(parts)})")
+    return Provenance(file_name, files, seed, f"fw.select({', '.join(parts)})")
 
 
 def _is_path(value: Any) -> bool:

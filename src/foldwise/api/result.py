@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.report.evidence import Evidence
-from foldwise.selection.evaluation import Scores
-from foldwise.selection.intervals import Score
+from foldwise.diagnostics.record import Diagnostics
+from foldwise.evaluation.scores import Scores
+from foldwise.metrics.intervals import Score
 from foldwise.storage.atomic import refuse_to_overwrite, write_files
 
 
@@ -39,13 +39,13 @@ class Result:
     bits: dict[str, float] | None
     """For classes: the label's `entropy`, the model's `cross_entropy` and their difference, `explained`."""
     notes: list[str]
-    evidence: Evidence
+    diagnostics: Diagnostics
     """Samples of the rows, for the report and `fw.plot`. Its fields are not public."""
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the report, one HTML file that works offline, and return its path."""
         destination = Path(path).expanduser()
-        refuse_to_overwrite([destination], self.evidence.origin.files)
+        refuse_to_overwrite([destination], self.diagnostics.origin.files)
         write_files({destination: self.to_html().encode()})
         return destination
 
@@ -53,12 +53,12 @@ class Result:
         """The text of that file."""
         from foldwise.report.page import report_html
 
-        return report_html(self.to_dict(), self.evidence)
+        return report_html(self.to_dict(), self.diagnostics)
 
     def _repr_html_(self) -> str:
         from foldwise.report.page import notebook_html
 
-        return notebook_html(self.to_dict(), self.evidence)
+        return notebook_html(self.to_dict(), self.diagnostics)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model and the predictions, as plain values."""

@@ -8,7 +8,7 @@ import typer
 
 from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.formats.options import ReadOptions
 
 
 @with_reading_flags
@@ -29,14 +29,14 @@ def evaluate(
     read: ReadOptions,
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
-    from foldwise.api import evaluating
     from foldwise.cli import terminal
+    from foldwise.evaluation import evaluate
     from foldwise.storage.model_file import load_model
 
     rows: dict[str, Any] = {"groups": group_columns(groups), "order_by": order_by, "sample_weight": sample_weight}
     rule: dict[str, Any] = {"positive": positive, "costs": cost_pair(costs), "threshold": threshold}
     with warnings.catch_warnings(record=True) as notes:
-        scores = evaluating.evaluate(load_model(model), file, target=target, read=read, **rows, **rule)
+        scores = evaluate.evaluate(load_model(model), file, target=target, read=read, **rows, **rule)
     for note in notes:
         terminal.say(f"Note: {note.message}")
     if as_json:

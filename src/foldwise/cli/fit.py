@@ -11,7 +11,7 @@ import typer
 from foldwise.cli.cluster import SchedulerAddress, using_cluster
 from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
 from foldwise.cli.reading import with_reading_flags
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.formats.options import ReadOptions
 from foldwise.errors import InputError
 from foldwise.storage.atomic import refuse_to_overwrite, write_files
 
@@ -58,9 +58,9 @@ def fit(
     read: ReadOptions,
 ) -> None:
     """Compare models on a table, test the best, and save it."""
-    from foldwise.api.selecting import select
+    from foldwise.api.select import select
     from foldwise.cli import terminal
-    from foldwise.data.predictions import csv_chunks
+    from foldwise.evaluation.prediction_table import csv_chunks
     from foldwise.storage.model_file import model_bytes
 
     paths = [out / name for name in ("model.foldwise", "result.json", "predictions.csv", "report.html")]
@@ -102,8 +102,8 @@ def fit(
 
 
 def _report(result: "Result") -> bytes:
-    origin = replace(result.evidence.origin, command=shlex.join(["foldwise", *sys.argv[1:]]))
-    return replace(result, evidence=replace(result.evidence, origin=origin)).to_html().encode()
+    origin = replace(result.diagnostics.origin, command=shlex.join(["foldwise", *sys.argv[1:]]))
+    return replace(result, diagnostics=replace(result.diagnostics, origin=origin)).to_html().encode()
 
 
 def _show(result: "Result") -> None:
@@ -134,7 +134,7 @@ def _show(result: "Result") -> None:
 
 def _show_decision(decision: dict[str, Any]) -> None:
     from foldwise.cli.terminal import show, show_scores
-    from foldwise.selection.intervals import Score
+    from foldwise.metrics.intervals import Score
 
     show()
     show(decision["reason"])

@@ -8,10 +8,10 @@ import typer
 
 from foldwise.cli.options import AsJson
 from foldwise.cli.reading import with_reading_flags
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.formats.options import ReadOptions
 
 if TYPE_CHECKING:
-    from foldwise.api.inspecting import Inspection
+    from foldwise.api.inspect import Inspection
 
 
 @with_reading_flags
@@ -26,7 +26,7 @@ def inspect(
     read: ReadOptions,
 ) -> None:
     """Show how a file is read, each column's entropy, and what it tells about a target."""
-    from foldwise.api.inspecting import inspect_table
+    from foldwise.api.inspect import inspect_table
     from foldwise.cli import terminal
 
     inspection = inspect_table(file, target or (), read)

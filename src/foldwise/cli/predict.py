@@ -9,13 +9,13 @@ import typer
 
 from foldwise.cli.options import AsJson, Costs, Positive, Threshold, cost_pair
 from foldwise.cli.reading import with_reading_flags
-from foldwise.data.reading.options import ReadOptions
+from foldwise.data.formats.options import ReadOptions
 from foldwise.storage.atomic import Spool, refuse_to_overwrite, write_files
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from foldwise.api.predicting import Predictions
+    from foldwise.evaluation.predict import FilePredictions
 
 _JSON_CELLS = 2**16
 
@@ -46,15 +46,15 @@ def predict(
     read: ReadOptions,
 ) -> None:
     """Predict each row of a file, in order, and mark those that are unlike the training rows."""
-    from foldwise.api.predicting import Predictions
     from foldwise.cli import terminal
-    from foldwise.data.predictions import csv_chunks
+    from foldwise.evaluation.predict import FilePredictions
+    from foldwise.evaluation.prediction_table import csv_chunks
     from foldwise.storage.model_file import load_model
 
     refuse_to_overwrite([out] if out else [], [model, file])
     fitted = load_model(model).with_decision(positive=positive, costs=cost_pair(costs), threshold=threshold)
     top = None if top is None else fitted.checked_top(top)
-    predictions, records = Predictions(fitted, file, read, keep or [], interval, top), Spool()
+    predictions, records = FilePredictions(fitted, file, read, keep or [], interval, top), Spool()
     frames = _recorded(predictions, records) if as_json else predictions
     lines = csv_chunks(frames)
     if out:
@@ -81,7 +81,7 @@ def _recorded(frames: Iterable["pl.DataFrame"], records: Spool) -> Iterator["pl.
         yield frame
 
 
-def _as_json(predictions: "Predictions", records: Spool) -> Iterator[bytes]:
+def _as_json(predictions: "FilePredictions", records: Spool) -> Iterator[bytes]:
     from foldwise.cli.terminal import as_json
 
     outline = as_json({"rows": predictions.rows, "predictions": [], "notes": predictions.notes})

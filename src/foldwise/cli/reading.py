@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foldwise.data.reading.options import KINDS, ReadOptions
+from foldwise.data.formats.options import KINDS, ReadOptions
 from foldwise.errors import InputError
 
 

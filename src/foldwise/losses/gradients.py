@@ -7,8 +7,8 @@ the gradient of its own loss.
 from numpy.typing import ArrayLike
 
 from foldwise.arrays import Floats
-from foldwise.kernels.class_losses import crossentropy_gradient
-from foldwise.kernels.unit_losses import binary_gradient
+from foldwise.kernels.loss.class_losses import crossentropy_gradient
+from foldwise.kernels.loss.unit_losses import binary_gradient
 from foldwise.losses.arguments import binary_job, categorical_job, configure, sparse_job
 from foldwise.losses.job import Reduction
 

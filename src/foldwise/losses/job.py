@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.arrays import Array
 from foldwise.errors import InputError, unknown_name
-from foldwise.kernels.unit_losses import weighted_sum
+from foldwise.kernels.loss.unit_losses import weighted_sum
 from foldwise.losses.faults import Rule, explain
 from foldwise.threads import map_blocks, thread_count
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
-from foldwise.kernels.class_losses import log_softmaxes, softmaxes
-from foldwise.kernels.unit_losses import sigmoids
+from foldwise.kernels.loss.class_losses import log_softmaxes, softmaxes
+from foldwise.kernels.loss.unit_losses import sigmoids
 from foldwise.losses import faults
 from foldwise.losses.arguments import precision_of
 from foldwise.losses.job import Job

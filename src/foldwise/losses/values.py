@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from foldwise.kernels import class_losses, unit_losses
+from foldwise.kernels.loss import class_losses, unit_losses
 from foldwise.losses.arguments import binary_job, categorical_job, configure, sparse_job, squared_job
 from foldwise.losses.job import Reduction
 

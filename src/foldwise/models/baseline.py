@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.arrays import Floats, Rows
-from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Encoder, Recipe
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
 from foldwise.errors import InputError
-from foldwise.kernels.design import Design
+from foldwise.kernels.encoding.design import Design
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.member import Member
 
@@ -42,7 +42,7 @@ class Baseline(Estimator):
             least = _UNSEEN_ROWS / len(rows)
             against = 1 if coding.task == "multiclass" else np.where(values < 1, 1 - values, least)
             values = np.log(np.where(values > 0, values, least) / against)
-        return Member(dataset.encoder(Recipe(), rows), ConstantPredictor(values))
+        return Member(dataset.encoder(EncoderConfig(), rows), ConstantPredictor(values))
 
 
 class BaselineClassifier(Baseline, Classifier):

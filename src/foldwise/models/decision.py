@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from foldwise.arguments import check_number
 from foldwise.arrays import Array, Floats
-from foldwise.data.target import TargetCoding
+from foldwise.data.dataset.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
-from foldwise.models.arguments import number
 
 _FAR = 1e300
 
@@ -52,7 +52,7 @@ class Decision:
             raise InputError("The costs must be above 0.")
 
 
-def decided(logits: Floats, decision: Decision | None) -> Floats:
+def apply_threshold(logits: Floats, decision: Decision | None) -> Floats:
     """Outputs whose likeliest class is the decided one. They are for labels only, never for probabilities."""
     if decision is None or decision.threshold is None:
         return logits
@@ -65,7 +65,7 @@ def decided(logits: Floats, decision: Decision | None) -> Floats:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class DecisionOptions:
     """`positive`, `costs` and `threshold` as the user gave them."""
 
     positive: Any = None
@@ -87,7 +87,7 @@ class Wishes:
             standing = Decision(standing.positive, costs.break_even, costs)
         if self.threshold is None:
             return standing
-        return replace(standing, threshold=number("threshold", self.threshold, below=1, may_be_zero=False))
+        return replace(standing, threshold=check_number("threshold", self.threshold, below=1, may_be_zero=False))
 
 
 def default_decision(coding: TargetCoding, classes: Array | None) -> Decision | None:
@@ -119,4 +119,4 @@ def _costs(given: Any) -> Costs:
             f'costs must be those of a miss and a false alarm, as (5, 1) or {{"miss": 5, "false_alarm": 1}}, '
             f"not {given!r}."
         )
-    return Costs(*(number("Each of costs", cost, may_be_zero=False) for cost in given))
+    return Costs(*(check_number("Each of costs", cost, may_be_zero=False) for cost in given))

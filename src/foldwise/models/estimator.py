@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.arrays import Array, Floats, Rows
-from foldwise.data.dataset import Dataset
-from foldwise.data.schema import Features
-from foldwise.data.target import TargetCoding, code_classes, code_numbers
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding
+from foldwise.data.table.features import Features
 from foldwise.errors import FitError, InputError
-from foldwise.models.chunks import Seen, cannot_continue
-from foldwise.models.jobs import Assignment, Job, Settings
+from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.member import Member
 from foldwise.models.model import Model
-from foldwise.models.unusual.profile import quick_profile
-from foldwise.threads import helpers, one_blas_thread, thread_count
+from foldwise.models.novelty.profile import quick_profile
+from foldwise.models.running_stats import RunningStats, cannot_continue
+from foldwise.threads import one_blas_thread, thread_count, thread_pool
 
 _CELLS_FOR_A_THREAD = 2**21
 
@@ -28,7 +28,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """Everything learnt is in `model_`, and other fitted attributes are views of it, so a saved one is whole."""
 
     model_: Model
-    _seen: Seen | None = None
+    _seen: RunningStats | None = None
 
     @staticmethod
     @abstractmethod
@@ -38,7 +38,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
         """Fit to `rows` alone, which may repeat, and leave this estimator as it is."""
 
-    def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
+    def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
         """Jobs that cover every candidate on every fold, or `None` to have each refitted plainly."""
         return None
 
@@ -46,7 +46,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """How many stages of each fold's model its jobs offer, when an assignment asks for checkpoints."""
         return 1
 
-    def complexity(self, settings: Settings) -> tuple[float, ...]:
+    def complexity(self, settings: Params) -> tuple[float, ...]:
         """Sorts this estimator's candidates from the simplest up, for the one-standard-error rule."""
         return ()
 
@@ -58,11 +58,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         with one_blas_thread:
             if dataset.features.numbers.size > _CELLS_FOR_A_THREAD and thread_count(self._threads) > 1:
                 # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
-                pending = helpers().submit(quick_profile, dataset, rows)
+                pending = thread_pool().submit(quick_profile, dataset, rows)
                 member, profile = self._fit_to_keep(dataset, rows), pending.result()
             else:
                 member, profile = self._fit_to_keep(dataset, rows), quick_profile(dataset, rows)
-        self.model_, self._seen = Model.of_one(member, dataset, profile), Seen.of(dataset, rows, profile)
+        self.model_, self._seen = Model.of_one(member, dataset, profile), RunningStats.of(dataset, rows, profile)
         return self
 
     def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
@@ -121,7 +121,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    code_target = staticmethod(code_numbers)
+    code_target = staticmethod(regression_coding)
 
     def predict_interval(self, X: Any, level: float = 0.95, *, method: str = "auto") -> Floats:
         """A (low, high) for each row's own value; for several targets, rows × targets × 2.
@@ -142,7 +142,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    code_target = staticmethod(code_classes)
+    code_target = staticmethod(classification_coding)
     class_weight: dict[Any, float] | str | None = None
 
     @property
@@ -176,7 +176,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         weights = super().training_weights(dataset, rows)
         if self.class_weight is None:
             return weights
-        coding, numbers = dataset.coding, dataset.facts.strata
+        coding, numbers = dataset.coding, dataset.constraints.strata
         if numbers is None:
             raise InputError("class_weight needs one class a row. For several labels, use sample_weight.")
         totals = np.bincount(numbers[rows], weights[rows], len(coding.classes))

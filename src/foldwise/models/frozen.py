@@ -5,8 +5,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from foldwise.arrays import Array
-from foldwise.data.schema import Schema
-from foldwise.data.target import TargetCoding
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError
 
 

@@ -1,6 +1,6 @@
 """How a search asks a model family for held-out predictions.
 
-The family answers an `Assignment` with jobs. A job may cover one candidate on one fold or share work
+The family answers an `FitRequest` with jobs. A job may cover one candidate on one fold or share work
 among many, and reports what it finds as a stream of events.
 """
 
@@ -12,11 +12,11 @@ from typing import Any, Literal, Protocol, overload
 import numpy as np
 
 from foldwise.arrays import Floats, Rows
-from foldwise.data.dataset import Dataset
-from foldwise.data.holdout import Fold
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.holdout import Fold
 from foldwise.models.member import Member
 
-Settings = Mapping[str, Any]
+Params = Mapping[str, Any]
 """A candidate: the parameters that are set on a copy of the estimator."""
 
 _CHUNK_VALUES = 2**19
@@ -52,8 +52,8 @@ class LeaveOneOut(LazyFolds):
 
 
 @dataclass(frozen=True)
-class Assignment:
-    candidates: Sequence[Settings]
+class FitRequest:
+    candidates: Sequence[Params]
     folds: Sequence[Fold]
     """Any folds at all: training rows may repeat, and held-out rows need not cover the dataset."""
     training: Literal["none", "loss", "outputs"] = "none"

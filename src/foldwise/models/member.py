@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from foldwise.arrays import Floats, Rows
-from foldwise.data.encoder import Encoder
-from foldwise.data.schema import Features
-from foldwise.kernels.design import Design
+from foldwise.data.preprocessing.encoder import Encoder
+from foldwise.data.table.features import Features
+from foldwise.kernels.encoding.design import Design
 
 
 class Predictor(Protocol):

@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.arguments import check_choice, check_integer, check_number
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset import Dataset, one_per_row
-from foldwise.data.fingerprint import Fingerprint
-from foldwise.data.limits import require_memory
-from foldwise.data.schema import Features, Schema
-from foldwise.data.target import TargetCoding, target_array
+from foldwise.data.dataset.dataset import Dataset, one_per_row
+from foldwise.data.dataset.fingerprint import Fingerprint
+from foldwise.data.dataset.target import TargetCoding, target_array
+from foldwise.data.table.features import Features
+from foldwise.data.table.limits import require_memory
+from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError, RowError
 from foldwise.losses.transforms import softmax
-from foldwise.models.arguments import choice, number, whole_number
-from foldwise.models.decision import Decision, Wishes, decided, default_decision
+from foldwise.models.conformal import Residuals, summarise_residuals
+from foldwise.models.decision import Decision, DecisionOptions, apply_threshold, default_decision
 from foldwise.models.frozen import Frozen
+from foldwise.models.linear.polynomial.t_intervals import least_squares_of, t_offsets
 from foldwise.models.linear.predictor import LinearPredictor
-from foldwise.models.linear.t_intervals import least_squares_of, t_offsets
 from foldwise.models.member import Member
-from foldwise.models.residuals import Residuals, summarise_residuals
-from foldwise.models.unusual.profile import Profile
+from foldwise.models.novelty.profile import Profile
 from foldwise.threads import even_blocks, join_blocks
 
 # A block has about this many rows and at most this many outputs, which bounds the memory and the wait for Ctrl-C.
@@ -48,7 +49,7 @@ class Model(Frozen):
     @classmethod
     def of_one(cls, member: Member, dataset: Dataset, profile: Profile) -> "Model":
         """The model of a lone fit."""
-        decision = default_decision(dataset.coding, dataset.facts.strata)
+        decision = default_decision(dataset.coding, dataset.constraints.strata)
         # A sparse row is expected to hold columns that few other rows do, so ranges would say nothing about it.
         kept = None if dataset.schema.sparse_width else profile
         return cls(dataset.schema, dataset.coding, (member,), decision=decision, profile=kept)
@@ -94,13 +95,13 @@ class Model(Frozen):
     def checked_top(self, top: int) -> int:
         if self.coding.task == "regression":
             raise InputError("top is for classes, and this model predicts quantities.")
-        if whole_number("top", top, 1) > len(self.coding.classes):
+        if check_integer("top", top, 1) > len(self.coding.classes):
             raise InputError(f"top can be at most {len(self.coding.classes):,}, the number of classes, not {top}.")
         return int(top)
 
     def decode(self, outputs: Floats) -> Array:
         """Predictions in the user's own labels or units, by the threshold if there is one."""
-        return self.coding.decode(decided(outputs, self.decision))
+        return self.coding.decode(apply_threshold(outputs, self.decision))
 
     def predict_proba(self, X: Any, *, top: int | None = None) -> Floats:
         """A probability for each row and each of `classes_`; or for each label that `predict` gives with `top`."""
@@ -126,7 +127,7 @@ class Model(Frozen):
 
     def with_decision(self, *, positive: Any = None, costs: Any = None, threshold: float | None = None) -> "Model":
         """A copy whose `predict` decides in another way. Its probabilities are the same."""
-        return replace(self, decision=Wishes(positive, costs, threshold).settle(self.coding, self.decision))
+        return replace(self, decision=DecisionOptions(positive, costs, threshold).settle(self.coding, self.decision))
 
     def predict_interval(self, X: Any, level: float = 0.95, *, method: str = "auto") -> Floats:
         """A (low, high) for each row's own value; for several targets, rows × targets × 2.
@@ -144,7 +145,7 @@ class Model(Frozen):
         )
 
     def interval_offsets(self, features: Features, level: float, method: str = "auto") -> Floats:
-        method = choice("method", method, ("auto", "t", "conformal"))
+        method = check_choice("method", method, ("auto", "t", "conformal"))
         if method == "t" or (method == "auto" and self.has_t_intervals):
             return t_offsets(self.members, self.coding, features, level, is_of_mean=False)
         return self.conformal_offsets(level)
@@ -157,7 +158,7 @@ class Model(Frozen):
                 "This model has no held-out rows to measure its errors on, so it cannot give intervals. "
                 "Use select, or call calibrate(X, y) with rows that it was not trained on."
             )
-        return self.residuals.offsets(number("level", level, below=1, may_be_zero=False))
+        return self.residuals.offsets(check_number("level", level, below=1, may_be_zero=False))
 
     @property
     def has_t_intervals(self) -> bool:
@@ -176,9 +177,9 @@ class Model(Frozen):
 
     def unusual(self, X: Any) -> pl.Series:
         """Why each row is unlike the training rows, or null where it is like them."""
-        return self.doubts(self.schema.features(X))
+        return self.novelty_reasons(self.schema.features(X))
 
-    def doubts(self, features: Features) -> pl.Series:
+    def novelty_reasons(self, features: Features) -> pl.Series:
         if self.profile is None:
             raise InputError("This model kept no summary of its training rows, so it cannot compare rows with them.")
         return pl.Series("unusual", self.profile.reasons(self.schema, features), pl.String)

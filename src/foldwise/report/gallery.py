@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.report.dependence import partial_dependence
-from foldwise.report.evidence import Evidence
+from foldwise.diagnostics.dependence import partial_dependence
+from foldwise.diagnostics.importance import Importance
+from foldwise.diagnostics.record import Diagnostics
+from foldwise.diagnostics.scored_rows import ScoredRows, output_names
+from foldwise.evaluation.scores import own_model
 from foldwise.report.figures import classification, fits, regression, run
 from foldwise.report.figures.theme import Spec
-from foldwise.report.importance import Importance
-from foldwise.report.outcomes import Outcomes, output_names
 from foldwise.report.sentences import Summary
-from foldwise.selection.evaluation import own_model
 
 _MOST_TARGETS, _MOST_DEPENDENCES = 4, 4
 # Rows beyond this many make a confusion matrix too large for half of the page.
@@ -50,28 +50,28 @@ def leaderboard_exhibit(summary: Summary) -> Exhibit:
     return _exhibit(run.leaderboard(summary["leaderboard"], summary["metric"]), caption, is_wide=True)
 
 
-def quality_exhibits(evidence: Evidence) -> list[Exhibit]:
-    if evidence.outcomes.coding.task != "regression":
-        return _for_classes(evidence.outcomes)
-    return [*_for_one_input(evidence), *_for_quantities(evidence.outcomes)]
+def quality_exhibits(diagnostics: Diagnostics) -> list[Exhibit]:
+    if diagnostics.outcomes.coding.task != "regression":
+        return _for_classes(diagnostics.outcomes)
+    return [*_for_one_input(diagnostics), *_for_quantities(diagnostics.outcomes)]
 
 
-def _for_one_input(evidence: Evidence) -> list[Exhibit]:
-    schema, coding = evidence.sample.schema, evidence.outcomes.coding
-    is_plain = len(schema.columns) == 1 or (schema.named and own_model(evidence.model) is not None)
+def _for_one_input(diagnostics: Diagnostics) -> list[Exhibit]:
+    schema, coding = diagnostics.sample.schema, diagnostics.outcomes.coding
+    is_plain = len(schema.columns) == 1 or (schema.named and own_model(diagnostics.model) is not None)
     if [column.kind for column in schema.inputs] != ["number"] or coding.outputs > 1 or not is_plain:
         return []
-    x, y = evidence.sample.features.numbers, pl.Series(output_names(coding)[0], evidence.sample.targets[:, 0])
+    x, y = diagnostics.sample.features.numbers, pl.Series(output_names(coding)[0], diagnostics.sample.targets[:, 0])
     if np.isnan(x).all():
         return []
     inputs = pl.Series(schema.inputs[0].name, x[:, 0], nan_to_null=True) if schema.named else x
     caption = "The prediction band should hold 95% of new rows. A confidence band, if there is one, is for the curve."
-    if evidence.outcomes.role != "test":
+    if diagnostics.outcomes.role != "test":
         caption += " This figure alone shows the final model on its own training rows."
-    return [_exhibit(fits.fitted_curve(evidence.model, inputs, y), caption, is_wide=True)]
+    return [_exhibit(fits.fitted_curve(diagnostics.model, inputs, y), caption, is_wide=True)]
 
 
-def _for_quantities(outcomes: Outcomes) -> list[Exhibit]:
+def _for_quantities(outcomes: ScoredRows) -> list[Exhibit]:
     exhibits = []
     for target in range(min(_MOST_TARGETS, outcomes.coding.outputs)):
         which = f": {output_names(outcomes.coding)[target]}" if outcomes.coding.outputs > 1 else ""
@@ -83,7 +83,7 @@ def _for_quantities(outcomes: Outcomes) -> list[Exhibit]:
     return exhibits
 
 
-def _for_classes(outcomes: Outcomes) -> list[Exhibit]:
+def _for_classes(outcomes: ScoredRows) -> list[Exhibit]:
     task, count = outcomes.coding.task, len(outcomes.coding.classes)
     caption = "Each label's hits and misses." if task == "multilabel" else "Rows off the diagonal are mistakes."
     is_wide = count > _ROOMY_MATRIX and task != "multilabel"
@@ -109,18 +109,18 @@ def top_columns(measured: Importance) -> list[str]:
     return clear or measured.table["column"].head(1).to_list()
 
 
-def column_exhibits(evidence: Evidence, measured: Importance, columns: Sequence[str]) -> list[Exhibit]:
+def column_exhibits(diagnostics: Diagnostics, measured: Importance, columns: Sequence[str]) -> list[Exhibit]:
     caption = (
         f"How much worse the model does on {measured.rows:,} held-out rows when a column is shuffled, with 95% "
         "intervals. Columns that say the same thing share the credit."
     )
     if measured.is_screened:
         caption += " There were so many columns that they were first screened in blocks."
-    exhibits = [_exhibit(run.importance(measured, evidence.outcomes.colour), caption, "Importance", is_wide=True)]
-    moves = [found for name in columns if (found := partial_dependence(evidence, name)).curves]
+    exhibits = [_exhibit(run.importance(measured, diagnostics.outcomes.colour), caption, "Importance", is_wide=True)]
+    moves = [found for name in columns if (found := partial_dependence(diagnostics, name)).curves]
     # On one scale, a column that hardly moves the prediction looks flat.
     every = np.concatenate([np.empty(0), *(curve for found in moves for curve in found.curves.values())])
     for found in moves:
-        figure = run.dependence(found, evidence.outcomes.coding.task != "regression", (every.min(), every.max()))
+        figure = run.dependence(found, diagnostics.outcomes.coding.task != "regression", (every.min(), every.max()))
         exhibits.append(_exhibit(figure, "", f"The mean prediction, by {found.column.name}"))
     return exhibits

@@ -7,10 +7,10 @@ from typing import Any
 
 import jinja2
 
+from foldwise.diagnostics.importance import permutation_importance
+from foldwise.diagnostics.record import Diagnostics
 from foldwise.errors import printable
 from foldwise.report import gallery, sentences, tables
-from foldwise.report.evidence import Evidence
-from foldwise.report.importance import permutation_importance
 from foldwise.report.sentences import Summary
 from foldwise.report.wording import metric_name, rounded
 from foldwise.threads import one_blas_thread
@@ -18,19 +18,19 @@ from foldwise.threads import one_blas_thread
 _PACKAGES = ("foldwise", "numpy", "numba", "polars", "scikit-learn", "plotly")
 
 
-def report_html(summary: Summary, evidence: Evidence) -> str:
+def report_html(summary: Summary, diagnostics: Diagnostics) -> str:
     with one_blas_thread:
-        measured = permutation_importance(evidence)
+        measured = permutation_importance(diagnostics)
         columns = gallery.top_columns(measured)
         exhibits = {
-            "quality": gallery.quality_exhibits(evidence),
+            "quality": gallery.quality_exhibits(diagnostics),
             "models": [gallery.leaderboard_exhibit(summary)],
-            "columns": gallery.column_exhibits(evidence, measured, columns),
+            "columns": gallery.column_exhibits(diagnostics, measured, columns),
         }
     page = _template("report.html").render(
-        _shared(summary, evidence),
+        _shared(summary, diagnostics),
         exhibits=exhibits,
-        surprises=tables.surprises_table(evidence, columns[:3]),
+        surprises=tables.surprises_table(diagnostics, columns[:3]),
         versions={name: _version(name) for name in _PACKAGES} | {"Python": platform.python_version()},
         plotly=resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
     )
@@ -38,23 +38,23 @@ def report_html(summary: Summary, evidence: Evidence) -> str:
     return page.encode(errors="replace").decode()
 
 
-def notebook_html(summary: Summary, evidence: Evidence) -> str:
-    return _template("result.html").render(_shared(summary, evidence))
+def notebook_html(summary: Summary, diagnostics: Diagnostics) -> str:
+    return _template("result.html").render(_shared(summary, diagnostics))
 
 
-def _shared(summary: Summary, evidence: Evidence) -> dict[str, Any]:
-    constant = tables.constant_scores(evidence)
-    told = {*map(str, evidence.findings), *evidence.reading_notes}
+def _shared(summary: Summary, diagnostics: Diagnostics) -> dict[str, Any]:
+    constant = tables.constant_scores(diagnostics)
+    told = {*map(str, diagnostics.findings), *diagnostics.reading_notes}
     return {
         "summary": summary,
-        "evidence": evidence,
-        "subject": sentences.subject(evidence),
-        "opening": sentences.opening(summary, evidence, constant),
+        "diagnostics": diagnostics,
+        "subject": sentences.subject(diagnostics),
+        "opening": sentences.opening(summary, diagnostics, constant),
         "tiles": _tiles(summary, constant),
         "notes": [note for note in summary["notes"] if note not in told],
         "scores": tables.scores_table(summary, constant),
         "leaderboard": tables.leaderboard_table(summary),
-        "columns": tables.columns_table(summary, evidence.outcomes.coding.names),
+        "columns": tables.columns_table(summary, diagnostics.outcomes.coding.names),
     }
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.reading.cells import listed, quoted
-from foldwise.report.evidence import Evidence
-from foldwise.report.outcomes import output_names
+from foldwise.data.formats.cells import join_names, quoted
+from foldwise.diagnostics.record import Diagnostics
+from foldwise.diagnostics.scored_rows import output_names
 from foldwise.report.wording import metric_name, rounded
 
 Summary = Mapping[str, Any]
@@ -22,10 +22,10 @@ _LOSSES = {
 _SHARES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 
-def subject(evidence: Evidence) -> str:
-    names = evidence.outcomes.coding.names
+def subject(diagnostics: Diagnostics) -> str:
+    names = diagnostics.outcomes.coding.names
     if len(names) > 2:
-        return f"{len(names)} {'quantities' if evidence.outcomes.coding.task == 'regression' else 'labels'}"
+        return f"{len(names)} {'quantities' if diagnostics.outcomes.coding.task == 'regression' else 'labels'}"
     return " and ".join(names) or "the target"
 
 
@@ -35,14 +35,14 @@ def score_text(metric: str, value: float | None) -> str:
     return f"{value:.1%}" if value == 1 or value < 0.9995 else f"{min(value, 0.9999):.2%}"
 
 
-def opening(summary: Summary, evidence: Evidence, constant: Mapping[str, float]) -> list[str]:
+def opening(summary: Summary, diagnostics: Diagnostics, constant: Mapping[str, float]) -> list[str]:
     """Short paragraphs: the question, the winner, and how good it is."""
-    return [_question(summary, evidence), _winner(summary), _quality(summary, constant)]
+    return [_question(summary, diagnostics), _winner(summary), _quality(summary, constant)]
 
 
-def _question(summary: Summary, evidence: Evidence) -> str:
-    coding, inputs = evidence.outcomes.coding, len(evidence.sample.schema.inputs)
-    target = listed(map(quoted, coding.names)) or "the target"
+def _question(summary: Summary, diagnostics: Diagnostics) -> str:
+    coding, inputs = diagnostics.outcomes.coding, len(diagnostics.sample.schema.inputs)
+    target = join_names(map(quoted, coding.names)) or "the target"
     kind = {
         "binary": f", which is {' or '.join(map(quoted, output_names(coding)))},",
         "multiclass": f", one of {len(coding.classes)} classes,",

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.report.evidence import Evidence
-from foldwise.report.outcomes import Outcomes, output_names
+from foldwise.diagnostics.record import Diagnostics
+from foldwise.diagnostics.scored_rows import ScoredRows, output_names
+from foldwise.metrics.definitions import find_metric, metrics_for
+from foldwise.metrics.pooled import Predictions
 from foldwise.report.sentences import Summary, score_text
 from foldwise.report.wording import metric_name, rounded
-from foldwise.selection.metrics import find_metric, metrics_for
-from foldwise.selection.pooled_metrics import Answers
 
 _LONGEST_CELL = 80
 
@@ -26,10 +26,10 @@ class Table:
     emphasised: int | None = None
 
 
-def constant_scores(evidence: Evidence) -> dict[str, float]:
+def constant_scores(diagnostics: Diagnostics) -> dict[str, float]:
     """What a constant guess scores on the rows that the figures are drawn from."""
-    rows, same = evidence.outcomes, np.zeros(len(evidence.outcomes), np.intp)
-    answers = Answers(rows.coding, rows.targets, evidence.constant[same], rows.weights, same, same)
+    rows, same = diagnostics.outcomes, np.zeros(len(diagnostics.outcomes), np.intp)
+    answers = Predictions(rows.coding, rows.targets, diagnostics.constant[same], rows.weights, same, same)
     metrics = metrics_for(rows.coding, rows.decision)
     return {metric.name: float(metric.report(metric.mean_loss(answers))) for metric in metrics}
 
@@ -77,11 +77,11 @@ def columns_table(summary: Summary, targets: Sequence[str]) -> Table:
     return Table(("Column", "Read as", "Missing", "Mean", "Remark"), rows, (2, 3))
 
 
-def surprises_table(evidence: Evidence, columns: Sequence[str]) -> Table:
+def surprises_table(diagnostics: Diagnostics, columns: Sequence[str]) -> Table:
     """`columns` are the inputs to show beside each row."""
-    surprises = evidence.surprises
+    surprises = diagnostics.surprises
     outcomes = surprises.outcomes
-    answers = _quantities(outcomes) if outcomes.coding.task == "regression" else _classes(evidence)
+    answers = _quantities(outcomes) if outcomes.coding.task == "regression" else _classes(diagnostics)
     cells = {"Where": surprises.places, **answers}
     inputs = [[_cell(row.get(name)) for row in surprises.inputs] for name in columns]
     numeric = [place for place, name in enumerate(cells) if name != "Where" and (name == "Bits" or "Error" in cells)]
@@ -90,7 +90,7 @@ def surprises_table(evidence: Evidence, columns: Sequence[str]) -> Table:
     return Table([*cells, *columns], list(zip(*cells.values(), *inputs, strict=True)), numeric)
 
 
-def _quantities(outcomes: Outcomes) -> dict[str, list[str]]:
+def _quantities(outcomes: ScoredRows) -> dict[str, list[str]]:
     """Of several targets, the one that each row missed by most."""
     rows, worst = np.arange(len(outcomes)), abs(outcomes.targets - outcomes.outputs).argmax(axis=1)
     actual, predicted = outcomes.targets[rows, worst], outcomes.outputs[rows, worst]
@@ -105,8 +105,8 @@ def _quantities(outcomes: Outcomes) -> dict[str, list[str]]:
     }
 
 
-def _classes(evidence: Evidence) -> dict[str, list[str]]:
-    outcomes = evidence.surprises.outcomes
+def _classes(diagnostics: Diagnostics) -> dict[str, list[str]]:
+    outcomes = diagnostics.surprises.outcomes
     names, is_multilabel = np.array(output_names(outcomes.coding)), outcomes.coding.task == "multilabel"
     predicted = [", ".join(np.atleast_1d(names[decision])) or "(none)" for decision in outcomes.decisions]
     cells = {"Labelled": [", ".join(names[has]) or "(none)" for has in outcomes.memberships], "Predicted": predicted}
@@ -115,7 +115,7 @@ def _classes(evidence: Evidence) -> dict[str, list[str]]:
     if not is_multilabel:
         chances = outcomes.probabilities[np.arange(len(outcomes)), outcomes.decisions]
         cells["Predicted"] = [f"{name} ({_chance(chance)})" for name, chance in zip(predicted, chances, strict=True)]
-    nats = outcomes.losses(find_metric(None, evidence.sample)) * (len(names) if is_multilabel else 1)
+    nats = outcomes.losses(find_metric(None, diagnostics.sample)) * (len(names) if is_multilabel else 1)
     return cells | {"Bits": [f"{value / log(2):.1f}" for value in nats]}
 
 

@@ -75,7 +75,7 @@ def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None
 
 
 def _parquet_files(folder: Path) -> list[Path]:
-    from foldwise.data.reading.parquet import parquet_files
+    from foldwise.data.formats.parquet import parquet_files
 
     return parquet_files(folder)
 

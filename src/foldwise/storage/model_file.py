@@ -11,9 +11,9 @@ import safetensors
 import safetensors.numpy
 
 from foldwise.arrays import Array
-from foldwise.data.limits import require_memory
-from foldwise.data.schema import Schema
-from foldwise.data.target import TargetCoding
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.table.limits import require_memory
+from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError
 from foldwise.models.model import Model
 from foldwise.storage.atomic import write_files

@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import foldwise as fw
-from foldwise.data.dataset import Dataset
-from foldwise.data.holdout import Fold
-from foldwise.models.jobs import Assignment, Failed, LeaveOneOut, Predicted, TrainingLoss
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.holdout import Fold
+from foldwise.models.jobs import Failed, FitRequest, LeaveOneOut, Predicted, TrainingLoss
 from foldwise.models.linear.sample import Columns
 
 ROWS = 48
@@ -64,7 +64,7 @@ def make_dataset(estimator, X, y, weighted):
 def by_shortcut(estimator, candidates, dataset, folds):
     """Held-out outputs by (candidate, fold, row), training losses by (candidate, fold), and the failures."""
     outputs, losses, failed = {}, {}, set()
-    for job in estimator.jobs(Assignment(candidates, folds, "loss"), dataset):
+    for job in estimator.jobs(FitRequest(candidates, folds, "loss"), dataset):
         for event in pickle.loads(pickle.dumps(job)).run(dataset):
             if isinstance(event, Failed):
                 failed.update(event.candidates)
@@ -105,7 +105,7 @@ def training_loss(dataset, rows, outputs):
     elif coding.task == "multilabel":
         losses = (np.logaddexp(0, outputs) - targets * outputs).mean(axis=1)
     else:
-        losses = -np.log(coding.probabilities(outputs)[np.arange(len(rows)), coding.class_numbers(targets)])
+        losses = -np.log(coding.probabilities(outputs)[np.arange(len(rows)), coding.class_indices(targets)])
     return np.average(losses, weights=dataset.weights[rows])
 
 

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows
-from foldwise.kernels.design import Design
-from foldwise.kernels.linear import add_pair_outputs
-from foldwise.kernels.polynomial import Recurrence, choose_nodes, expand_terms
-from foldwise.kernels.processor import VECTOR_BYTES, aligned_zeros
+from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.linear.polynomial import Recurrence, choose_nodes, expand_terms
+from foldwise.kernels.linear.products import add_pair_outputs
+from foldwise.kernels.simd.processor import VECTOR_BYTES, aligned_zeros
 from foldwise.models.linear.terms import Terms, terms_of
 
 CACHED_CELLS = 2**16

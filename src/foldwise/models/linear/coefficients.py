@@ -8,8 +8,9 @@ import polars as pl
 from scipy.special import ndtri, stdtrit
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.encoder import Encoder
-from foldwise.data.schema import FIRST_LEVEL, Schema
+from foldwise.data.preprocessing.encoder import Encoder
+from foldwise.data.table.features import FIRST_LEVEL
+from foldwise.data.table.schema import Schema
 from foldwise.models.linear.basis import Basis
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
 from foldwise.models.model import Model

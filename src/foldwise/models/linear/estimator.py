@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from foldwise.arguments import check_integer, check_number
 from foldwise.arrays import Floats
-from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Recipe
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.preprocessing.encoder import EncoderConfig
 from foldwise.errors import InputError
-from foldwise.models.arguments import number, whole_number
 from foldwise.models.estimator import Estimator
-from foldwise.models.jobs import Assignment, Job, Settings
+from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.linear.coefficients import coefficients, summary, term_names
 from foldwise.models.linear.formula import Formula, write_formula
 from foldwise.models.linear.grid import Grid, Refusal
@@ -48,11 +48,11 @@ class Linear(Estimator):
         Where there are errors, levels are measured from their category's first, and classes from the first class.
         """
         check_is_fitted(self)
-        return summary(self.model_, self._predictor, number("level", level, below=1, may_be_zero=False))
+        return summary(self.model_, self._predictor, check_number("level", level, below=1, may_be_zero=False))
 
     def formula(self, digits: int = 15) -> Formula:
         """The model written out, in the user's names and units. With all 15 digits it reproduces `predict`."""
-        return write_formula(self._model, self._predictor, whole_number("digits", digits, 1))
+        return write_formula(self._model, self._predictor, check_integer("digits", digits, 1))
 
     @property
     def _predictor(self) -> LinearPredictor:
@@ -64,34 +64,34 @@ class Linear(Estimator):
     def _has_plain_target(self) -> bool:
         return self.model_.coding.task == "regression" and not self.model_.coding.columns
 
-    def jobs(self, assignment: Assignment, dataset: Dataset) -> list[Job] | None:
-        if not all(settings.keys() <= {"degree", "alpha"} for settings in assignment.candidates):
+    def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
+        if not all(settings.keys() <= {"degree", "alpha"} for settings in request.candidates):
             return None
         usable, refusals = {}, list[Job]()
-        for candidate, settings in enumerate(assignment.candidates):
+        for candidate, settings in enumerate(request.candidates):
             try:
                 usable[candidate] = self._degree(settings), self._alpha(settings)
             except InputError as error:
                 refusals.append(Refusal((candidate,), error))
         with one_blas_thread:
-            return refusals + (self._shared_jobs(Grid.of(usable), assignment, dataset) if usable else [])
+            return refusals + (self._shared_jobs(Grid.of(usable), request, dataset) if usable else [])
 
     @abstractmethod
-    def _shared_jobs(self, grid: Grid, assignment: Assignment, dataset: Dataset) -> list[Job]: ...
+    def _shared_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]: ...
 
-    def complexity(self, settings: Settings) -> tuple[float, ...]:
+    def complexity(self, settings: Params) -> tuple[float, ...]:
         return (self._setting(settings, "degree"), -self._setting(settings, "alpha"))
 
-    def _degree(self, settings: Settings) -> int:
-        return whole_number("degree", self._setting(settings, "degree"), 1)
+    def _degree(self, settings: Params) -> int:
+        return check_integer("degree", self._setting(settings, "degree"), 1)
 
-    def _setting(self, settings: Settings, name: str) -> Any:
+    def _setting(self, settings: Params, name: str) -> Any:
         return settings[name] if name in settings else getattr(self, name)
 
-    def _alpha(self, settings: Settings) -> float:
-        return number("alpha", self._setting(settings, "alpha"))
+    def _alpha(self, settings: Params) -> float:
+        return check_number("alpha", self._setting(settings, "alpha"))
 
     @property
-    def _recipe(self) -> Recipe:
+    def _recipe(self) -> EncoderConfig:
         most = self.max_levels
-        return Recipe(max_levels=None if most is None else whole_number("max_levels", most, 1))
+        return EncoderConfig(max_levels=None if most is None else check_integer("max_levels", most, 1))

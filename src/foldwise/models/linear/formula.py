@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.data.column import Column
-from foldwise.data.schema import FIRST_LEVEL, MISSING
+from foldwise.data.table.column import Column
+from foldwise.data.table.features import FIRST_LEVEL, MISSING
 from foldwise.models.linear.coefficients import coefficients
 from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.linear.terms import powers
 from foldwise.models.model import Model
-from foldwise.models.unusual.profile import shown
+from foldwise.models.novelty.profile import shown
 
 # Where the terms are this many times larger than their sum, plain powers lose too many digits to cancellation.
 _MOST_CANCELLATION = 1e3

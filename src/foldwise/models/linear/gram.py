@@ -3,9 +3,9 @@
 import numpy as np
 
 from foldwise.arrays import Floats, Rows
-from foldwise.kernels.design import Design
-from foldwise.kernels.linear import PANEL_ROWS, PANEL_WIDTH, add_dense_products, add_pair_products, mirror
-from foldwise.kernels.processor import aligned_zeros
+from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.linear.products import PANEL_ROWS, PANEL_WIDTH, add_dense_products, add_pair_products, mirror
+from foldwise.kernels.simd.processor import aligned_zeros
 from foldwise.models.linear.basis import aligned_matrix
 
 _BLAS_WIDTH = 512

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset import Dataset
+from foldwise.data.dataset.dataset import Dataset
 from foldwise.models.jobs import Event, Failed
 
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.data.encoder import Encoder
+from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.errors import InputError
-from foldwise.kernels.design import Design
+from foldwise.kernels.encoding.design import Design
 from foldwise.models.linear.basis import Basis
 from foldwise.threads import one_blas_thread
 

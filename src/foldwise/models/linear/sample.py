@@ -7,11 +7,11 @@ from math import ceil
 import numpy as np
 
 from foldwise.arrays import Floats, Rows, as_slice, rows_of
-from foldwise.data.dataset import Dataset
-from foldwise.data.encoder import Encoder
-from foldwise.data.holdout import Fold
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.holdout import Fold
+from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.errors import FitError
-from foldwise.kernels.design import Design
+from foldwise.kernels.encoding.design import Design
 from foldwise.models.jobs import Event, Predicted, TrainingLoss
 from foldwise.models.linear.basis import Basis, blocks, choose_basis, typical_values
 from foldwise.models.linear.gram import Gram

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.arrays import Array, Floats
+from foldwise.automl import threshold
+from foldwise.diagnostics.scored_rows import ScoredRows, output_names
 from foldwise.errors import InputError
-from foldwise.models.decision import Costs, Wishes
+from foldwise.models.decision import Costs, DecisionOptions
 from foldwise.report.figures.theme import (
     DISTINCT_COLOURS,
     INK,
@@ -24,8 +26,6 @@ from foldwise.report.figures.theme import (
     listing_axis,
     points,
 )
-from foldwise.report.outcomes import Outcomes, output_names
-from foldwise.selection import thresholds
 
 _MOST_CLASSES = 40
 # In a larger matrix the cells are too small for their counts, which then show on hovering.
@@ -34,7 +34,7 @@ _CURVE_POINTS = 300
 _SHARES = {"range": [-0.02, 1.02], "dtick": 0.2}
 
 
-def confusion_matrix(outcomes: Outcomes) -> Spec:
+def confusion_matrix(outcomes: ScoredRows) -> Spec:
     """Counts of rows by actual and predicted class, shaded by their share of the actual class."""
     outcomes.require_classes()
     shown, names = _commonest(outcomes), output_names(outcomes.coding)
@@ -67,19 +67,19 @@ def confusion_matrix(outcomes: Outcomes) -> Spec:
     return figure("Confusion matrix", [cells], max(420, 140 + 15 * len(labels)), **axes)
 
 
-def _commonest(outcomes: Outcomes) -> Array:
+def _commonest(outcomes: ScoredRows) -> Array:
     """The numbers of the classes that there is room for, in their own order."""
     return np.sort(np.argsort(-outcomes.memberships.sum(axis=0), kind="stable")[:_MOST_CLASSES])
 
 
-def _counts_by_class(outcomes: Outcomes, shown: Array, size: int) -> Array:
+def _counts_by_class(outcomes: ScoredRows, shown: Array, size: int) -> Array:
     places = np.full(len(outcomes.coding.classes), len(shown))
     places[shown] = np.arange(len(shown))
-    cells = places[outcomes.coding.class_numbers(outcomes.targets)] * size + places[outcomes.decisions]
+    cells = places[outcomes.coding.class_indices(outcomes.targets)] * size + places[outcomes.decisions]
     return np.bincount(cells, outcomes.weights, size * size).reshape(size, size)
 
 
-def _counts_by_label(outcomes: Outcomes, shown: Array) -> tuple[Array, Array]:
+def _counts_by_label(outcomes: ScoredRows, shown: Array) -> tuple[Array, Array]:
     has, gets = outcomes.memberships[:, shown], outcomes.decisions[:, shown]
     counts = np.column_stack([outcomes.weights @ cell for cell in (has & gets, has & ~gets, ~has & gets, ~has & ~gets)])
     return counts, _shares_of_rows(counts.reshape(-1, 2)).reshape(counts.shape)
@@ -90,7 +90,7 @@ def _shares_of_rows(counts: Array) -> Array:
     return np.asarray(counts / np.where(totals > 0, totals, 1))
 
 
-def roc(outcomes: Outcomes) -> Spec:
+def roc(outcomes: ScoredRows) -> Spec:
     """The share of a class that is found against the share of the other rows that raise a false alarm."""
 
     def curve(hits: Floats, alarms: Floats) -> tuple[Array, Array]:
@@ -100,7 +100,7 @@ def roc(outcomes: Outcomes) -> Spec:
     return figure("ROC curve", [guide([0, 1], [0, 1]), *_curves(outcomes, curve)], 420, **axes)
 
 
-def precision_recall(outcomes: Outcomes) -> Spec:
+def precision_recall(outcomes: ScoredRows) -> Spec:
     """How many of the rows flagged are in a class, against how much of the class is found."""
 
     def curve(hits: Floats, alarms: Floats) -> tuple[Array, Array]:
@@ -116,7 +116,7 @@ def precision_recall(outcomes: Outcomes) -> Spec:
     return figure("Precision and recall", traces, xaxis=axis("Recall", **_SHARES), yaxis=axis("Precision", **_SHARES))
 
 
-def _curves(outcomes: Outcomes, curve: Callable[[Floats, Floats], tuple[Array, Array]]) -> list[Spec]:
+def _curves(outcomes: ScoredRows, curve: Callable[[Floats, Floats], tuple[Array, Array]]) -> list[Spec]:
     """A line for the class of interest, or for each class against the rest."""
     probabilities, names = outcomes.probabilities, output_names(outcomes.coding)
     if not (numbers := classes_with_curves(outcomes)):
@@ -144,13 +144,13 @@ def _flagged(actual: Array, chances: Floats, weights: Floats) -> tuple[Floats, F
     return np.cumsum(sorted_weights * inside)[ends], np.cumsum(sorted_weights * ~inside)[ends]
 
 
-def classes_with_curves(outcomes: Outcomes) -> list[int]:
+def classes_with_curves(outcomes: ScoredRows) -> list[int]:
     """A class needs rows both in it and out of it."""
     numbers = [outcomes.positive] if outcomes.coding.task == "binary" else _commonest(outcomes).tolist()
     return [number for number in numbers if 0 < outcomes.memberships[:, number].sum() < len(outcomes)]
 
 
-def calibration(outcomes: Outcomes) -> Spec:
+def calibration(outcomes: ScoredRows) -> Spec:
     """How often things happen against the probability that they were given. Many classes are pooled."""
     columns = [outcomes.positive] if outcomes.coding.task == "binary" else slice(None)
     given, happened = outcomes.probabilities[:, columns], outcomes.memberships[:, columns]
@@ -170,15 +170,15 @@ def calibration(outcomes: Outcomes) -> Spec:
     return figure("Calibration", [guide([0, 1], [0, 1]), trace], 420, **axes)
 
 
-def cost_curve(outcomes: Outcomes, costs: Any = None, positive: Any = None) -> Spec:
+def cost_curve(outcomes: ScoredRows, costs: Any = None, positive: Any = None) -> Spec:
     """The mean cost of a row at each threshold, with the model's own marked. Without costs, every mistake costs 1."""
     outcomes.require_classes()
     own = outcomes.decision
-    if (decision := Wishes(positive, costs).settle(outcomes.coding, own)) is None:
+    if (decision := DecisionOptions(positive, costs).settle(outcomes.coding, own)) is None:
         raise InputError("A cost curve needs one class of interest. Name it with positive=.")
     actual, chances = outcomes.memberships[:, decision.positive], outcomes.probabilities[:, decision.positive]
     prices = decision.costs or Costs(1, 1)
-    x, y = thresholds.cost_curve(actual, chances, outcomes.weights, prices)
+    x, y = threshold.cost_curve(actual, chances, outcomes.weights, prices)
     kept = np.unique(np.searchsorted(x, np.linspace(0, 1, _CURVE_POINTS)))
     traces = [line(x[kept], y[kept], None, outcomes.colour)]
     if own is not None and own.positive == decision.positive and (own.threshold or outcomes.coding.task == "binary"):

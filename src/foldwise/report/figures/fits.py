@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.arguments import check_number
 from foldwise.arrays import Floats
 from foldwise.errors import InputError
-from foldwise.models.arguments import number
-from foldwise.models.linear.polynomial_regressor import PolynomialRegressor
+from foldwise.models.linear.polynomial.regressor import PolynomialRegressor
 from foldwise.report.figures.plane import Curve, Quantities, x_and_y
 from foldwise.report.figures.rows import points_by_role, truth_line
 from foldwise.report.figures.theme import (
@@ -29,7 +29,7 @@ from foldwise.report.figures.theme import (
     sample_rows,
 )
 from foldwise.report.wording import rounded
-from foldwise.selection.splits import Split
+from foldwise.resampling.splits import Split
 
 
 def polynomial_fits(
@@ -103,7 +103,7 @@ def fitted_curve(model: Any, x: Any, y: Any, level: float = 0.95) -> Spec:
 
 
 def _bands(model: Any, inputs: Quantities, steps: Floats, level: float) -> list[Spec]:
-    number("level", level, below=1, may_be_zero=False)
+    check_number("level", level, below=1, may_be_zero=False)
     bands = []
     for name, method, opacity in (("prediction", "predict_interval", 0.1), ("confidence", "mean_interval", 0.25)):
         with suppress(InputError):  # Not every model can give every interval.

@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.utils.validation import _num_samples
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.frames import as_array, column_names
+from foldwise.data.table.frames import as_array, column_names
 from foldwise.errors import InputError
 from foldwise.report.figures.theme import Spec, as_text, axis
 

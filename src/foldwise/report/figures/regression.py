@@ -1,10 +1,10 @@
 """How good a model of quantities is."""
 
+from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.report.figures.theme import Spec, as_text, axis, figure, guide, points, sample_rows
-from foldwise.report.outcomes import Outcomes
 
 
-def predicted_against_actual(outcomes: Outcomes, target: str | int = 0) -> Spec:
+def predicted_against_actual(outcomes: ScoredRows, target: str | int = 0) -> Spec:
     """Each row's prediction against its true value."""
     name, actual, predicted = outcomes.take(sample_rows(len(outcomes))).quantity(target)
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
@@ -13,7 +13,7 @@ def predicted_against_actual(outcomes: Outcomes, target: str | int = 0) -> Spec:
     return figure("Predicted against actual", traces, 420, **axes)
 
 
-def residuals(outcomes: Outcomes, target: str | int = 0) -> Spec:
+def residuals(outcomes: ScoredRows, target: str | int = 0) -> Spec:
     """Each row's error against its prediction."""
     name, actual, predicted = outcomes.take(sample_rows(len(outcomes))).quantity(target)
     ends = [predicted.min(), predicted.max()]

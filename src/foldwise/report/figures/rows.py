@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import _num_samples
 
+from foldwise.arguments import seed_from
 from foldwise.arrays import Array
-from foldwise.data.dataset import Dataset
-from foldwise.data.target import TargetCoding, code_classes, code_numbers
-from foldwise.data.task import guess_task
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding
+from foldwise.data.dataset.task import guess_task
 from foldwise.errors import InputError
-from foldwise.models.arguments import seed_from
 from foldwise.report.figures.plane import Curve, Quantities, require_same_rows, x_and_y
 from foldwise.report.figures.theme import (
     DISTINCT_COLOURS,
@@ -27,7 +27,7 @@ from foldwise.report.figures.theme import (
     points,
     sample_rows,
 )
-from foldwise.selection.splits import Split, make_folds
+from foldwise.resampling.splits import Split, make_folds
 
 _REGION_STEPS = 240
 _MOST_FOLDS, _MOST_STRIPES = 30, 500
@@ -36,8 +36,8 @@ _MOST_FOLDS, _MOST_STRIPES = 30, 500
 def classes(X: Any, y: Any, model: Any = None) -> Spec:
     """Points by class, for two inputs. With a fitted `model`, the regions in which it predicts each class."""
     require_same_rows(X, y)
-    inputs, coding = Quantities.of(X, 2, "X"), code_classes(y)
-    if (numbers := coding.class_numbers(coding.encode(y))) is None:
+    inputs, coding = Quantities.of(X, 2, "X"), classification_coding(y)
+    if (numbers := coding.class_indices(coding.encode(y))) is None:
         raise InputError("This figure needs one class a row, but y gives several labels. Pass one of its columns.")
     drawn = sample_rows(len(numbers))
     traces = [] if model is None else [_regions(model, inputs, coding)]
@@ -86,7 +86,7 @@ def folds(
 ) -> Spec:
     """Which rows train, validate and test, in each fold of `cv`. With classes as `y`, the folds are stratified."""
     y = np.zeros(_num_samples(X)) if (is_blank := y is None) else y
-    coding = code_classes(y) if not is_blank and guess_task(y).is_classes else code_numbers(y)
+    coding = classification_coding(y) if not is_blank and guess_task(y).is_classes else regression_coding(y)
     dataset = Dataset.of(X, y, coding, groups=groups, order_by=order_by)
     every = make_folds(cv, dataset, seed_from(random_state))
     rows, shown = sample_rows(len(dataset), _MOST_STRIPES), every[:_MOST_FOLDS]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.report.dependence import Dependence
+from foldwise.diagnostics.dependence import Dependence
+from foldwise.diagnostics.importance import Importance
 from foldwise.report.figures.theme import (
     ACCENT,
     DISTINCT_COLOURS,
@@ -22,7 +23,6 @@ from foldwise.report.figures.theme import (
     listing_axis,
     points,
 )
-from foldwise.report.importance import Importance
 from foldwise.report.wording import metric_name
 
 _MOST_BARS = 15

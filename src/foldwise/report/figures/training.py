@@ -8,6 +8,7 @@ import polars as pl
 
 from foldwise.arrays import Array
 from foldwise.errors import InputError, unknown_name
+from foldwise.metrics.definitions import find_metric
 from foldwise.report.figures.theme import (
     INK,
     ROLE_COLOURS,
@@ -24,11 +25,10 @@ from foldwise.report.figures.theme import (
     points,
 )
 from foldwise.report.wording import metric_name
-from foldwise.selection import curves
-from foldwise.selection.foreign import dataset_for
-from foldwise.selection.metrics import find_metric
-from foldwise.selection.search import Search
-from foldwise.selection.splits import Split
+from foldwise.resampling import curves
+from foldwise.resampling.search import Search
+from foldwise.resampling.sklearn_adapter import dataset_for
+from foldwise.resampling.splits import Split
 
 # Settings, and scores, that span more than these ratios get a logarithmic axis.
 _WIDE_SETTINGS, _WIDE_SCORES = 100, 8

@@ -1,0 +1,135 @@
+"""What `foldwise inspect` finds: how a table was read, and how many bits each column holds and shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.api.columns import describe_columns
+from foldwise.arrays import Array
+from foldwise.data.dataset.row_hashes import set_sizes
+from foldwise.data.dataset.task import guess_task
+from foldwise.data.formats.options import ReadOptions
+from foldwise.data.table.ignored_columns import useless_columns
+from foldwise.data.table.loading import Table, load_table, without
+from foldwise.data.table.schema import Schema, described
+from foldwise.errors import InputError
+from foldwise.info import entropy, estimate_entropy, estimate_mutual_information
+from foldwise.threads import map_blocks
+
+_MOST_BINS = 32
+_ROWS_PER_CELL = 5
+
+
+@dataclass(frozen=True)
+class Target:
+    names: list[str]
+    rows: int
+    """The rows that have a target."""
+    entropy: float
+    """In bits, over the classes or, for a quantity, over its bins."""
+    is_binned: bool
+
+
+@dataclass(frozen=True)
+class Inspection:
+    rows: int
+    columns: list[dict[str, Any]]
+    """What `fit` reports, with `distinct`, `entropy` and, given a target, `mutual_information`."""
+    target: Target | None
+    bins: int | None
+    """How many bins a quantity is cut into, to find what it shares."""
+    notes: list[str]
+
+
+def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | None = None) -> Inspection:
+    table = load_table(source, read)
+    names = list(dict.fromkeys(map(table.column, targets)))
+    columns = describe_columns(table.frame, _schema(table, names))
+    unread = {table.column(name) for name in read.ignore} if read else set()
+    unread |= {series.name for series in table.frame if series.dtype.is_nested() or series.dtype.is_object()}
+    if both := unread.intersection(names):
+        raise InputError(f'Column "{min(both)}" is ignored, so it cannot be the target.')
+    counts = map_blocks(
+        lambda series: None if series.name in unread else _counts(series), table.frame.get_columns(), -1
+    )
+    for column, series, found in zip(columns, table.frame, counts, strict=True):
+        column["distinct"] = None if found is None else len(found) - series.has_nulls()
+        column["entropy"] = None if found is None else float(entropy(found, from_counts=True))
+    inspection = Inspection(len(table.frame), columns, None, None, list(table.notes))
+    return _with_target(inspection, without(table.frame, unread), names) if names else inspection
+
+
+def _schema(table: Table, targets: list[str]) -> Schema:
+    """Every column as `fit` would take it. Unlike `fit`, this has an answer when no column is of use."""
+    columns = [described(series, table.columns[series.name]) for series in table.frame]
+    inputs = Schema(tuple(column for column in columns if column.name not in targets), named=True)
+    reasons = useless_columns(inputs, without(table.frame, targets), table.chosen) if inputs.columns else {}
+    kept = (replace(c, kind="ignored", reason=reasons[c.name]) if c.name in reasons else c for c in columns)
+    return Schema(tuple(kept), named=True)
+
+
+def _with_target(inspection: Inspection, frame: pl.DataFrame, names: list[str]) -> Inspection:
+    has_target = np.all([frame[name].is_not_null().to_numpy() for name in names], axis=0)
+    labelled = frame if has_target.all() else frame.filter(has_target)
+    if labelled.is_empty():
+        raise InputError("The target is missing in every row.")
+    bins = min(max(round(math.sqrt(len(labelled) / _ROWS_PER_CELL)), 2), _MOST_BINS)
+    quantities = [name for name in names if _is_quantity(labelled[name])]
+    answers = np.zeros(len(labelled), np.int64)
+    for name in names:
+        symbols = _by_bin(labelled[name], bins) if name in quantities else _by_value(labelled[name])
+        answers = _by_value(pl.Series(answers * (int(symbols.max()) + 1) + symbols))
+
+    def shared(name: str, kind: str) -> float | None:
+        if name in names or name not in labelled:
+            return None
+        # An identifier is not binned: in a sorted file, ranges of row numbers would give the target away.
+        symbols = _by_bin(labelled[name], bins) if kind in ("number", "date") else _by_value(labelled[name])
+        return estimate_mutual_information(symbols, answers)
+
+    bits = map_blocks(lambda column: shared(column["name"], column["kind"]), inspection.columns, -1)
+    columns = [{**column, "mutual_information": found} for column, found in zip(inspection.columns, bits, strict=True)]
+    target = Target(names, len(labelled), estimate_entropy(answers, "plug_in"), bool(quantities))
+    return replace(inspection, columns=columns, target=target, bins=bins)
+
+
+def _is_quantity(target: pl.Series) -> bool:
+    if target.dtype.is_numeric():
+        return not guess_task(target).is_classes
+    return target.dtype.is_temporal()
+
+
+def _counts(series: pl.Series) -> Array:
+    """How many rows have each different value. Being missing counts as one."""
+    if not series.dtype.is_numeric():
+        # Polars gives them in any order, which would change the last digit of their entropy.
+        return series.alias("").value_counts()["count"].sort().to_numpy().astype(np.int64)
+    counts = set_sizes(series.drop_nulls().to_numpy()) if series.count() else np.empty(0, np.int64)
+    return np.append(counts, series.null_count()) if series.has_nulls() else counts
+
+
+def _by_value(series: pl.Series) -> Array:
+    """A code for each different value, from 1. Missing values get 0."""
+    values = series.drop_nulls().unique(maintain_order=True)
+    if values.is_empty():
+        return np.zeros(len(series), np.int64)
+    return series.replace_strict(values, pl.Series(np.arange(1, len(values) + 1)), default=0).to_numpy()
+
+
+def _by_bin(series: pl.Series, bins: int) -> Array:
+    """A code for each of about `bins` equally full ranges, from 1. Missing values get 0."""
+    numbers = (series.to_physical() if series.dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
+    ordered = np.sort(numbers)[: series.count()]
+    if np.count_nonzero(ordered[1:] != ordered[:-1]) < bins:
+        return _by_value(series)
+    codes: Array = (numbers == numbers).astype(np.uint8)
+    for edge in np.unique(ordered[np.arange(1, bins) * (len(ordered) - 1) // bins]):
+        codes += numbers > edge
+        # A common value, such as the 0 of a count, is a bin by itself and does not swallow its neighbours.
+        if (np.searchsorted(ordered, edge, "right") - np.searchsorted(ordered, edge)) * bins > len(ordered):
+            codes += numbers >= edge
+    return codes

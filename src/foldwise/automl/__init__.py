@@ -1,0 +1,1 @@
+"""Model selection and stacking: the steps of `select`."""

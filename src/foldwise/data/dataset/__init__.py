@@ -1,0 +1,1 @@
+"""Inputs with their target, weights, groups and time order."""

@@ -1,0 +1,203 @@
+"""From the user's target to the loss and the arrays that a model trains on, and from outputs back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from foldwise.arrays import Array, Floats, distinct_values, read_only
+from foldwise.data.table.frames import as_array, column_names
+from foldwise.data.table.limits import require_classes
+from foldwise.data.table.series import numbered_labels
+from foldwise.errors import InputError, RowError
+from foldwise.kernels.encoding.extremes import find_greatest
+
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+
+# Probabilities that were saved with two decimals can miss a sum of 1 by this much.
+_SUM_TOLERANCE = 0.011
+# A pass over the logits for each place is quicker than a sort, up to about this many.
+_MOST_PICKED_IN_TURN = 200
+_SHORT_ROW, _MANY_LOGITS = 24, 2000
+
+
+@dataclass(frozen=True, eq=False)
+class TargetCoding:
+    task: Task
+    classes: Array
+    """The user's labels in the order of the outputs. Empty for regression."""
+    columns: int
+    """How many columns the target came in, or 0 if it was one-dimensional."""
+    names: tuple[str, ...] = ()
+    """The target's column names, where it had any."""
+
+    @property
+    def loss(self) -> str:
+        if self.task == "multiclass":
+            return "categorical_crossentropy" if self.columns else "sparse_categorical_crossentropy"
+        return "mean_squared_error" if self.task == "regression" else "binary_crossentropy"
+
+    @property
+    def outputs(self) -> int:
+        """How many output units a model has."""
+        return len(self.classes) if self.task == "multiclass" else max(1, self.columns)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether each row's target is one class number."""
+        return self.task != "regression" and self.columns == 0
+
+    def encode(self, y: Any) -> Floats:
+        """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
+        if self.has_labels:
+            return self._number_labels(*(numbered_labels(y) or _distinct(target_array(y))))[:, np.newaxis]
+        values = target_array(y)
+        matrix = _as_numbers(values).reshape(len(values), -1)
+        if matrix.shape[1] != self.outputs:
+            raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.outputs} in training.")
+        if self.task == "multiclass" and not _are_distributions(matrix):
+            raise InputError("Each row of the target must be probabilities that sum to 1, as in training.")
+        if self.task == "multilabel" and not _are_flags(matrix):
+            raise InputError("The target must hold only 0 and 1, as in training.")
+        return matrix / matrix.sum(axis=1, keepdims=True) if self.task == "multiclass" else matrix
+
+    def _number_labels(self, labels: Array, positions: Array) -> Floats:
+        numbers = {label: number for number, label in enumerate(self.classes.tolist())}
+        for label in labels.tolist():
+            if label not in numbers:
+                raise InputError(f"The target holds the label {label!r}, which was not there in training.")
+        return np.array([numbers[label] for label in labels.tolist()], np.float64).take(positions)
+
+    def class_indices(self, targets: Floats) -> Array | None:
+        """Each encoded row's class, or its likeliest, where a row has just one."""
+        if self.has_labels:
+            return targets[:, 0].astype(np.intp)
+        return targets.argmax(axis=1) if self.task == "multiclass" else None
+
+    def probabilities(self, logits: Floats) -> Floats:
+        """A probability for each of `classes`, along the last axis."""
+        if self.task == "binary":
+            logits = np.concatenate([-logits, logits], axis=-1)
+        probabilities: Floats = softmax(logits, axis=-1) if self.task == "multiclass" else expit(logits)
+        return probabilities
+
+    def decode(self, outputs: Floats) -> Array:
+        """Predictions in the user's own labels or units, from rows of outputs."""
+        if self.task == "regression":
+            return outputs if self.columns else outputs[:, 0]
+        if self.task == "multilabel":
+            return (outputs > 0).astype(np.int64)
+        return self.classes[argmax_class(outputs)]
+
+    def ranking(self, logits: Floats, count: int) -> Array:
+        """The numbers of each row's `count` likeliest classes, from the likeliest down. Equals keep their order."""
+        rest = np.hstack([-logits, logits]) if self.task == "binary" else logits.copy()
+        if count > _MOST_PICKED_IN_TURN:
+            return np.argsort(-rest, axis=1, kind="stable")[:, :count]
+        picks = np.empty((len(rest), count), np.intp)
+        for place in picks.T:
+            place[:] = rest.argmax(axis=1)
+            rest[np.arange(len(rest)), place] = -np.inf
+        return picks
+
+
+def argmax_class(logits: Floats) -> Array:
+    """Its number, from logits along the last axis. A lone logit is that of the second of two classes."""
+    if logits.shape[-1] == 1:
+        return np.asarray(logits[..., 0] > 0, np.intp)
+    if logits.shape[-1] > _SHORT_ROW or logits.size < _MANY_LOGITS:
+        return np.asarray(logits.argmax(axis=-1))
+    places = np.empty(logits.shape[:-1], np.intp)
+    find_greatest(read_only(np.asarray(logits, np.float64, order="C").reshape(places.size, -1)), places.reshape(-1))
+    return places
+
+
+def regression_coding(y: Any) -> TargetCoding:
+    """The coding of a target that is one or more quantities."""
+    values = target_array(y)
+    return TargetCoding("regression", np.empty(0), values.shape[1] if values.ndim == 2 else 0, column_names(y))
+
+
+def classification_coding(y: Any) -> TargetCoding:
+    """The coding of a target that is labels, rows of probabilities or several 0/1 columns."""
+    numbered, names = numbered_labels(y), column_names(y)
+    if numbered is None and (values := target_array(y)).size != len(values):
+        return _code_columns(_as_numbers(values), names)
+    classes, positions = numbered or _distinct(values)
+    require_classes(len(classes))
+    if len(classes) < 2:
+        raise InputError(f"The target has one class only, {classes.tolist()[0]!r}, so there is nothing to tell apart.")
+    # Grades such as 0.5, 1 and 1.5 are labels. Fractions that hardly repeat are measurements.
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(positions):
+        raise InputError("The target is continuous numbers, not classes. Use a regressor, or task='regression'.")
+    return TargetCoding("binary" if len(classes) == 2 else "multiclass", classes, 0, names)
+
+
+def _code_columns(matrix: Floats, names: tuple[str, ...]) -> TargetCoding:
+    if not is_class_matrix(matrix):
+        raise InputError(
+            "A class target of several columns must hold only 0 and 1, or probabilities that sum to 1 in "
+            "each row. For quantities, use a regressor."
+        )
+    task: Task = "multiclass" if _are_distributions(matrix) else "multilabel"
+    if task == "multiclass" and np.count_nonzero(matrix.any(axis=0)) < 2:
+        raise InputError("The target has one class only, so there is nothing to tell apart.")
+    return TargetCoding(task, np.array(names) if names else np.arange(matrix.shape[1]), matrix.shape[1], names)
+
+
+def is_class_matrix(matrix: Floats) -> bool:
+    return _are_distributions(matrix) or _are_flags(matrix)
+
+
+def _are_distributions(matrix: Floats) -> bool:
+    return bool((matrix >= 0).all() and (abs(matrix.sum(axis=1) - 1) <= _SUM_TOLERANCE).all())
+
+
+def _are_flags(matrix: Floats) -> bool:
+    return bool(((matrix == 0) | (matrix == 1)).all())
+
+
+def target_array(y: Any) -> Array:
+    if y is None:
+        raise InputError("Fitting requires y to be passed, but the target y is None.")
+    values = as_array(y.toarray() if sparse.issparse(y) else y)
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise InputError(f"The target must be one or more columns with rows in them, not of shape {values.shape}.")
+    kinds = set(map(type, values.ravel().tolist())) if values.dtype.kind == "O" else None
+    if kinds == {str}:
+        return values
+    if kinds and kinds <= {bool, int, float}:
+        values = np.array(values.tolist())  # Dropping the rows with gaps leaves booleans as objects.
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported: the target must be labels or real numbers.")
+    if values.dtype.kind in "fO":
+        unusable = ~np.isfinite(values) if values.dtype.kind == "f" else (values != values) | (values == None)  # noqa: E711
+        if unusable.any():
+            row = np.argwhere(unusable)[0, 0] + 1
+            raise RowError("The target is missing (NaN) or infinite in row ", row, ". Mend or drop that row.")
+    return values
+
+
+def _as_numbers(values: Array) -> Floats:
+    try:
+        return np.asarray(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The target must be numbers here ({error}).") from None
+
+
+def _distinct(labels: Array) -> tuple[Array, Array]:
+    """The sorted labels of one column, and each row's position among them."""
+    if labels.size != len(labels):
+        raise InputError(f"The target has {labels.shape[1]} columns here, but 1 in training.")
+    labels = labels.ravel()
+    if labels.dtype.kind != "O":
+        return distinct_values(labels)
+    # Hashing Python objects is far quicker than sorting them all.
+    try:
+        positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+    except TypeError:
+        raise InputError("The target mixes labels of different types, such as text and numbers.") from None
+    distinct = np.array(list(positions), object if isinstance(labels[0], str) else None)
+    return distinct, np.fromiter(map(positions.__getitem__, labels), np.intp, len(labels))

@@ -1,0 +1,1 @@
+"""Column transformers, fitted on each fold's training rows."""

@@ -1,0 +1,1 @@
+"""Typed tables: their schema, and their inputs as arrays."""

@@ -1,0 +1,1 @@
+"""What a run shows about the model and the table."""

@@ -1,0 +1,1 @@
+"""Scoring and predicting with a fitted model, in memory or streamed."""

@@ -1,0 +1,1 @@
+"""Scaling and encoding rows of features."""

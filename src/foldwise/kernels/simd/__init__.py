@@ -1,0 +1,1 @@
+"""Explicit SIMD vectors for Numba, and the arithmetic built on them."""

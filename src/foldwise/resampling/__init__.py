@@ -1,0 +1,1 @@
+"""Splits, cross-validation, searches and the bootstrap."""

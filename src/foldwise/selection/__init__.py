@@ -1,1 +1,0 @@
-"""Splits, metrics, search, blending and estimates."""

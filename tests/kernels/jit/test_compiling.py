@@ -1,0 +1,81 @@
+"""Other processors' code, and the disk cache. Both need processes of their own."""
+
+import ast
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import foldwise
+from foldwise.kernels.jit.cache import kernel_sources
+
+ROOT = Path(__file__).parents[3]
+TARGETS = {
+    "avx2": ({"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2,+fma"}, 8, ["ymm", "vfmadd"], ["zmm"]),
+    "generic": ({"NUMBA_CPU_NAME": "generic"}, 4, ["xmm", "mulps"], ["ymm", "zmm", "vfmadd"]),
+}
+ON_ANOTHER_TARGET = """
+import sys, pytest
+status = pytest.main(["-q", "-x", "-p", "no:cacheprovider", "tests/models/mlp/test_engine.py"])
+from foldwise.kernels.mlp import train_loop
+from foldwise.kernels.simd import processor
+open(sys.argv[1], "w").write(f"{processor.LANES} " + "".join(train_loop.descend.inspect_asm().values()))
+sys.exit(status)
+"""
+A_SMALL_KERNEL = """
+import numpy as np
+from foldwise.kernels.loss.accumulate import add_losses
+sums = np.zeros((1, 16))
+add_losses(np.full((1, 1), 3.0), np.ones(1), np.ones(1), np.zeros(1, np.intp), sums)
+print(sums[0, 0], sum(add_losses.stats.cache_misses.values()))
+"""
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, "-c", *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these targets are x86")
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_engine_is_right_on_other_processors(target, tmp_path):
+    settings, lanes, present, absent = TARGETS[target]
+    python(ON_ANOTHER_TARGET, tmp_path / "assembly", FOLDWISE_CACHE_DIR=str(tmp_path), **settings)
+    assembly = (tmp_path / "assembly").read_text()
+    assert int(assembly.split()[0]) == lanes
+    assert [word for word in present + absent if word in assembly] == present
+
+
+def test_machine_code_is_reused_until_any_kernel_source_changes(tmp_path):
+    shutil.copytree(Path(foldwise.__file__).parent, tmp_path / "foldwise")
+    environment = {"PYTHONPATH": str(tmp_path), "FOLDWISE_CACHE_DIR": str(tmp_path / "cache")}
+    first, second = python(A_SMALL_KERNEL, **environment), python(A_SMALL_KERNEL, **environment)
+    assert (first.stdout.split(), second.stdout.split()) == (["4.0", "1"], ["4.0", "0"])
+    assert "Compiling" in first.stderr
+    assert second.stderr == ""
+
+    for entry in (tmp_path / "cache").rglob("*.bin"):
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert python(A_SMALL_KERNEL, **environment).stdout.split() == ["4.0", "1"]
+
+    # A change to a callee in another file, which Numba's own cache would miss.
+    callee = tmp_path / "foldwise" / "kernels" / "simd" / "vector.py"
+    callee.write_text(callee.read_text() + "\n_define_binary(operator.sub, ir.IRBuilder.fadd)\n")
+    callee.write_text(callee.read_text().replace('("add", "sub", "mul")', '("add", "mul")'))
+    assert python(A_SMALL_KERNEL, **environment).stdout.split() == ["16.0", "1"]
+
+
+def test_the_cache_key_covers_every_module_that_kernels_import():
+    """Numba freezes an imported constant into the machine code."""
+    sources = kernel_sources()
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source.read_text("utf-8")))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("foldwise")}
+    # The errors are imported only by Python functions, which no kernel can call.
+    assert {Path(import_module(name).__file__) for name in modules - {"foldwise.errors"}} <= set(sources)
