@@ -15,17 +15,17 @@ import foldwise as fw
 # The encoder's kernel is the smallest that a user meets.
 ENCODE = """
 import numpy as np
-from foldwise.data.encoder import Recipe
-from foldwise.data.encoder_fit import fit_encoder
-from foldwise.data.schema import infer_schema
+from foldwise.data.preprocessing.encoder import EncoderConfig
+from foldwise.data.preprocessing.encoder_fit import fit_encoder
+from foldwise.data.table.schema import infer_schema
 X = np.array([["a"], ["b"], ["a"]])
 features = (schema := infer_schema(X)).features(X)
-print(*fit_encoder(Recipe(), schema, features, np.arange(3), np.ones(3)).transform(features).indices)
+print(*fit_encoder(EncoderConfig(), schema, features, np.arange(3), np.ones(3)).transform(features).indices)
 """
 FORK = """
 import multiprocessing, sys
 import numpy as np, polars as pl, foldwise as fw
-from foldwise.data import forking
+from foldwise.data.table import forking
 
 X = np.random.default_rng(0).normal(size=(9000, 3))
 frame = pl.DataFrame({"x": X[:, 0], "label": ["red", "Red ", "blue", None] * 2250})

@@ -11,18 +11,18 @@ from typing import Any, ParamSpec
 from plotly.graph_objects import Figure
 
 from foldwise.api.result import Result
+from foldwise.data.table.stored import take_rows
 from foldwise.diagnostics.dependence import partial_dependence
 from foldwise.diagnostics.importance import permutation_importance
 from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.errors import InputError
 from foldwise.evaluation.evaluate import labelled_rows
-from foldwise.evaluation.scores import model_outputs, own_model, summaries_of, training_coding
 from foldwise.models.decision import default_decision
+from foldwise.models.unwrap import as_fitted_model
 from foldwise.report.export import save
 from foldwise.report.figures import classification, fits, regression, rows, run, theory, training
 from foldwise.report.figures.plane import require_same_rows
 from foldwise.report.figures.theme import MOST_POINTS, Spec, sample_rows
-from foldwise.resampling.sklearn_adapter import offers, take_rows
 
 __all__ = [
     "calibration",
@@ -142,15 +142,16 @@ def _outcomes(source: Any, X: Any, y: Any, most_rows: int | None = None) -> Scor
 
 def _answers(model: Any, X: Any, y: Any, most_rows: int | None) -> ScoredRows:
     """`X` and `y` are as for `evaluate`. A figure that draws only `most_rows` has only those predicted."""
-    problem, known = labelled_rows(model, X, y), summaries_of(model)
-    coding = training_coding(model, problem)
+    problem = labelled_rows(model, X, y)
+    fitted = as_fitted_model(model, problem.target)
+    coding = fitted.coding
     if most_rows is not None and len(problem) > most_rows:
         require_same_rows(problem.inputs, problem.target)
         drawn = sample_rows(len(problem), most_rows)
         inputs, target = take_rows(problem.inputs, drawn), take_rows(problem.target, drawn)
         problem = replace(problem, inputs=inputs, target=target, positions=problem.positions[drawn])
-    rows = problem.dataset(coding, None if known is None else known.schema)
-    has_probabilities = own_model(model) is not None or offers(model, "probabilities", coding)
-    outputs = model_outputs(model, problem.inputs, coding, "probabilities" if has_probabilities else "labels")
-    decision = (known and known.decision) or default_decision(coding, rows.constraints.strata)
+    rows = problem.dataset(coding, fitted.schema)
+    has_probabilities = fitted.response_for("probabilities") is not None
+    outputs = fitted.outputs(problem.inputs, "probabilities" if has_probabilities else "labels")
+    decision = fitted.decision or default_decision(coding, rows.constraints.strata)
     return ScoredRows(coding, rows.targets, outputs, rows.weights, None, has_probabilities, decision)

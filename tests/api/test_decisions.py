@@ -150,7 +150,7 @@ def test_a_lone_classifier_and_a_foreign_winner_decide_too():
         ({"costs": 5, "models": [LinearSVC()]}, "need probabilities"),
     ],
 )
-def test_bad_wishes_are_named(options, message):
+def test_bad_decision_options_are_named(options, message):
     with pytest.raises(fw.InputError, match=message):
         chosen(**options)
 

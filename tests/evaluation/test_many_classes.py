@@ -20,7 +20,7 @@ def labelled(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("wishes", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
+@pytest.mark.parametrize("decision_options", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
 def test_a_long_file_gets_the_same_scores_but_for_auc(labelled, decision_options, in_batches, monkeypatch):
     model, _, path = labelled
     whole = fw.evaluate(model, path, **decision_options)

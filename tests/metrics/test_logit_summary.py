@@ -27,7 +27,7 @@ def tighten(monkeypatch):
 
     def tighten():
         monkeypatch.setattr("foldwise.metrics.logit_summary._MOST_CELLS", 7000)
-        monkeypatch.setattr("foldwise.resampling.sklearn_adapter._PART_CELLS", 5000)
+        monkeypatch.setattr("foldwise.models.external._BLOCK_CELLS", 5000)
         monkeypatch.setattr("foldwise.models.model._BLOCK_CELLS", 5000)
 
     return tighten
@@ -67,7 +67,7 @@ def test_a_row_that_is_too_large_is_named_whatever_its_block(tighten):
 
 
 @pytest.mark.parametrize("model", [fw.SoftmaxClassifier(), GaussianNB()], ids=["own", "foreign"])
-@pytest.mark.parametrize("wishes", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
+@pytest.mark.parametrize("decision_options", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
 def test_evaluate_gives_the_same_scores_and_intervals_but_for_auc(model, decision_options, tighten):
     X, y = table()
     model.fit(X, y)

@@ -18,6 +18,7 @@ from foldwise.data.table.loading import Table, load_table, without
 from foldwise.data.table.schema import Schema, described
 from foldwise.errors import InputError
 from foldwise.info import entropy, estimate_entropy, estimate_mutual_information
+from foldwise.notes import Interface, word_notes
 from foldwise.threads import map_blocks
 
 _MOST_BINS = 32
@@ -59,7 +60,7 @@ def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | 
     for column, series, found in zip(columns, table.frame, counts, strict=True):
         column["distinct"] = None if found is None else len(found) - series.has_nulls()
         column["entropy"] = None if found is None else float(entropy(found, from_counts=True))
-    inspection = Inspection(len(table.frame), columns, None, None, list(table.notes))
+    inspection = Inspection(len(table.frame), columns, None, None, word_notes(table.notes, Interface.CLI))
     return _with_target(inspection, without(table.frame, unread), names) if names else inspection
 
 

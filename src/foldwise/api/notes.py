@@ -78,7 +78,7 @@ def contest_notes(contest: Contest) -> list[str]:
         if not reason.startswith("dropped"):
             notes.append(f'"{entrant.name}" has no score, {reason.rstrip(".")}.')
     if plan.metric.bounds == "positive" and plan.metric.rows is not None:
-        answers = plan.answers(selector.outputs())
+        answers = plan.predictions(selector.outputs())
         losses, baseline = plan.metric.losses(answers), plan.units.mean(selector.selection.sums[:, 0])
         if answers.mean(losses) > _ROUNDING * baseline and is_heavy_tailed(losses, answers.weights):
             notes.append(

@@ -29,6 +29,7 @@ from foldwise.diagnostics.bits import bits_explained
 from foldwise.diagnostics.collect import gather_evidence
 from foldwise.diagnostics.record import Provenance
 from foldwise.models.decision import DecisionOptions
+from foldwise.notes import word_notes
 
 
 def select(
@@ -101,7 +102,7 @@ def _result(
     scores, tested = put_to_the_test(setting, rules, choice.model, metric)
     diagnostics = gather_evidence(selector, choice.model, rules.trained_on, setting.development, tested, origin, n_jobs)
     findings = [*diagnostics.findings, *rules.findings]
-    reading_notes, board = [*problem.notes, *column_notes(dataset.schema)], leaderboard(choice.contest)
+    reading_notes, board = [*word_notes(problem.notes), *column_notes(dataset.schema)], leaderboard(choice.contest)
     notes = [*reading_notes, *parts.notes, *map(str, findings), *rules.notes, *contest_notes(choice.contest)]
     return Result(
         model=choice.model,
@@ -113,7 +114,7 @@ def _result(
         predictions=held_out_predictions(selector, problem, setting.development, choice.model, tested),
         task=dataset.coding.task,
         task_reason=setting.guess.reason,
-        loss=dataset.coding.loss,
+        loss=dataset.coding.loss.name,
         metric=rules.plan.metric.name,
         rows=len(problem),
         test_rows=0 if setting.test is None else len(setting.test),

@@ -25,11 +25,13 @@ from foldwise.data.table.sampling import require_room_to_fit, sampled_table
 from foldwise.diagnostics.collect import Tested
 from foldwise.diagnostics.record import Finding
 from foldwise.errors import InputError
-from foldwise.evaluation.scores import Scores, model_outputs, require_probabilities, score_model
+from foldwise.evaluation.scores import Scores, require_probabilities, score_model
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
+from foldwise.models.external import ExternalModel
+from foldwise.models.unwrap import as_fitted_model
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.splits import Split, make_folds, rows_of_unseen_classes
 from foldwise.threads import one_blas_thread
@@ -111,7 +113,7 @@ class Rules:
 def lay_down_rules(setting: Setting, metric: Any, decision_options: DecisionOptions, seed: int) -> Rules:
     """Copies are kept together wherever foldwise cuts the folds."""
     dataset, parts = setting.dataset, setting.parts
-    decision = decision_options.settle(dataset.coding, default_decision(dataset.coding, dataset.constraints.strata))
+    decision = decision_options.resolve(dataset.coding, default_decision(dataset.coding, dataset.constraints.strata))
     inputs = RowValues.of(dataset.features)
     copies = find_duplicates(inputs, dataset.targets)
     is_bound = copies is not None and may_bind(copies, dataset, parts.cv)
@@ -150,7 +152,7 @@ def choose(rules: Rules, models: Any, clock: Clock, will_refit: bool, n_jobs: in
     plan, dataset, rows = rules.plan, rules.plan.dataset, rules.trained_on
     entrants = portfolio(models, plan)
     for entrant in entrants:
-        require_probabilities(entrant.estimator, dataset.coding, rules.decision)
+        require_probabilities(ExternalModel(entrant.estimator, dataset.coding), rules.decision)
     averages_folds = dataset.times is None and len(plan.folds) <= _MOST_FOLDS_AVERAGED
     with one_blas_thread:
         budget = Budget(clock.at(_CONTEST_SHARE) - clock.closing_seconds(), averages_folds, will_refit)
@@ -163,9 +165,11 @@ def choose(rules: Rules, models: Any, clock: Clock, will_refit: bool, n_jobs: in
 def put_to_the_test(setting: Setting, rules: Rules, model: Any, metric: Any) -> tuple[Scores | None, Tested | None]:
     if (test := setting.test) is None:
         return None, None
-    outputs = model_outputs(model, test.inputs, setting.dataset.coding, rules.plan.metric.needs)
+    fitted = as_fitted_model(model, test.target)
+    response = fitted.response_for(rules.plan.metric.needs) or rules.plan.metric.needs
+    outputs = fitted.outputs(test.inputs, response)
     tested = Tested(test, outputs, is_separate=setting.further is not None)
-    return score_model(model, test, metric, rules.plan.seed, own_outputs=outputs), tested
+    return score_model(fitted, test, metric, rules.plan.seed, known_outputs={response: outputs}), tested
 
 
 def refitted(setting: Setting, choice: Choice, n_jobs: int | None) -> Any:

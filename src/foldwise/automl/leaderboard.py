@@ -15,7 +15,7 @@ from foldwise.data.table.frames import as_array, column_names
 from foldwise.data.table.schema import Schema
 from foldwise.diagnostics.collect import Tested
 from foldwise.evaluation.prediction_table import beside, prediction_frame, target_columns
-from foldwise.evaluation.scores import summaries_of
+from foldwise.models.unwrap import find_model
 
 _NAMES_A_ROW = re.compile("identifier|numbers the rows|index|on request")
 _LEADERBOARD = {
@@ -41,7 +41,7 @@ def leaderboard(contest: Contest) -> pl.DataFrame:
     if selection.blend is not None:
         for row, coefficient in zip(rows, selection.blend, strict=True):
             row["weight"] = coefficient / selection.blend.sum()
-        is_classes = selector.plan.dataset.coding.task != "regression"
+        is_classes = selector.plan.dataset.coding.is_classification
         settings = f"temperature={1 / selection.blend.sum():.3g}" if is_classes else ""
         rows.append({"model": "blend", "family": "blend", "settings": settings})
     means, tied = units.mean(selection.sums), units.is_tied(selection.sums, selection.sums[:, selection.winner])
@@ -71,8 +71,9 @@ def held_out_predictions(
     selector: ModelSelector, problem: LabelledData, development: LabelledData, model: Any, tested: Tested | None
 ) -> pl.DataFrame:
     """`row` counts the table's rows from 0. `fold` is the first that held the row out, from 1, or "test"."""
-    known, table, count = summaries_of(model), problem.table, problem.source_rows
+    known, table, count = find_model(model), problem.table, problem.source_rows
     assert known is not None
+    assert known.schema is not None
     outputs, folds = _in_table_order(selector, development, tested, count)
     names = pl.Series("fold", [*map(str, range(1, len(selector.plan.folds) + 1)), "test"])
     predicted = prediction_frame(known.coding, outputs, known.decode(outputs), known.coding.probabilities)
@@ -90,9 +91,9 @@ def _in_table_order(
 ) -> tuple[Floats, Array]:
     """Each row's outputs, and the number of its fold. The test rows' is one past the last, and −1 is none."""
     plan, answers = selector.plan, selector.outputs()
-    rows, first = np.unique(plan.answer_rows, return_index=True)
+    rows, first = np.unique(plan.oof_rows, return_index=True)
     outputs, folds, positions = np.zeros((count, answers.shape[1])), np.full(count, -1), development.positions[rows]
-    outputs[positions], folds[positions] = plan.by_row(answers)[rows], plan.answer_folds[first]
+    outputs[positions], folds[positions] = plan.by_row(answers)[rows], plan.oof_folds[first]
     if tested is not None and not tested.is_separate:
         outputs[tested.problem.positions], folds[tested.problem.positions] = tested.outputs, len(plan.folds)
     return outputs, folds

@@ -34,7 +34,7 @@ def portfolio(models: Any, plan: CVPlan) -> list[Candidate]:
     for family in families:
         if family not in FAMILIES:
             raise unknown_name("model family", family, FAMILIES)
-    is_regression = dataset.coding.task == "regression"
+    is_regression = not dataset.coding.is_classification
     baseline = BaselineRegressor() if is_regression else BaselineClassifier(_is_by_labels(plan))
     entrants = [Candidate("baseline", "baseline", baseline, simplicity=0, may_win="baseline" in families, blends=False)]
     if "linear" in families:
@@ -69,7 +69,7 @@ def _named(models: Any) -> dict[str, Any]:
 
 
 def _linear(dataset: Dataset) -> Candidate:
-    if dataset.coding.task == "regression":
+    if not dataset.coding.is_classification:
         return _polynomial(1, dataset)
     estimator = SoftmaxClassifier(max_levels=MAX_LEVELS)
     return Candidate("linear", "linear", estimator, _penalties(_SOFTMAX_PENALTIES, dataset), simplicity=1)
@@ -90,7 +90,7 @@ def _polynomial(degree: int, dataset: Dataset) -> Candidate:
 
 def _users_entrant(name: str, model: Any, dataset: Dataset) -> Candidate:
     require_estimator(model)
-    if (is_classifier if dataset.coding.task == "regression" else is_regressor)(model):
+    if (is_classifier if not dataset.coding.is_classification else is_regressor)(model):
         raise InputError(f"{name} does not suit a {dataset.coding.task} target. If the task is wrong, set task=.")
     if not isinstance(model, Estimator):
         # A blend must be savable, and the file cannot hold another library's model.

@@ -11,14 +11,14 @@ from foldwise.automl.threshold import tuned
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.fingerprint import take_fingerprint
 from foldwise.data.dataset.row_hashes import RowValues
-from foldwise.evaluation.scores import Scores, describe_decision, own_model, score_outputs
+from foldwise.evaluation.scores import Scores, describe_decision, score_outputs
 from foldwise.metrics.definitions import decision_metrics
 from foldwise.models.conformal import Residuals
 from foldwise.models.decision import Decision, DecisionOptions
 from foldwise.models.estimator import Estimator
 from foldwise.models.external import ExternalModel
-from foldwise.models.model import Model
 from foldwise.models.novelty.profile import full_profile
+from foldwise.models.unwrap import find_model, with_model
 from foldwise.resampling.conformal import held_out_residuals
 
 
@@ -32,10 +32,10 @@ class PostFit:
     @classmethod
     def of(cls, selector: ModelSelector, decision: Decision | None, decision_options: DecisionOptions) -> "PostFit":
         plan = selector.plan
-        if plan.dataset.coding.task == "regression":
+        if not plan.dataset.coding.is_classification:
             return cls(None, held_out_residuals(plan, selector.outputs()))
         # A threshold that the models were compared at stays, or the estimate would describe another.
-        if decision and decision.costs and decision_options.threshold is None and not plan.metric.is_of_decisions:
+        if decision and decision.costs and decision_options.threshold is None and not plan.metric.scores_decisions:
             decision = tuned(decision, plan, selector.outputs())
         return cls(decision, None)
 
@@ -48,21 +48,14 @@ class PostFit:
 
     def given_to(self, fitted: Any, dataset: Dataset, rows: Rows) -> Any:
         """The model that `fitted` becomes, having been trained on these rows."""
-        own = own_model(fitted)
         values = RowValues.of(dataset.features, dataset.targets)
-        model = replace(
-            own or Model(dataset.schema, dataset.coding, ()),
+        model = (find_model(fitted) or ExternalModel(fitted, dataset.coding, dataset.schema)).replace(
             decision=self.decision,
             residuals=self.residuals,
             profile=full_profile(dataset, rows),
             fingerprint=take_fingerprint(values if rows is dataset.rows else values.take(rows)),
         )
-        if own is None:
-            return ExternalModel(fitted, model)
-        if own is fitted:
-            return model
-        getattr(fitted, "best_estimator_", fitted).model_ = model
-        return fitted
+        return with_model(fitted, model)
 
 
 def decision_summary(
@@ -79,7 +72,7 @@ def decision_summary(
         counts = describe_decision(decision, dataset, np.flatnonzero(plan.times_held_out))
         # For a metric of labels, another library's model was asked for nothing that ranks the rows.
         has_ranks = plan.metric.needs != "labels" or selector.selection.is_blend or _is_own(selector)
-        usable = [metric for metric in metrics if has_ranks or metric.is_of_decisions]
+        usable = [metric for metric in metrics if has_ranks or metric.scores_decisions]
         scores = {metric.name: score_outputs(replace(plan, metric=metric), selector.outputs()) for metric in usable}
     return {
         **(counts or {}),

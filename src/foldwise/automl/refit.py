@@ -39,7 +39,7 @@ def assemble(selector: ModelSelector, dataset: Dataset, rows: Rows, n_jobs: int 
             parts = _retrained(estimator, column % card.checkpoints, dataset, rows, n_jobs)
         share = selection.blend[index] / selection.blend.sum() / len(parts)
         members += [replace(part, weight=float(share), bounds=selector.bounds(index)) for part in parts]
-    temperature = 1.0 if dataset.coding.task == "regression" else float(1 / selection.blend.sum())
+    temperature = 1.0 if not dataset.coding.is_classification else float(1 / selection.blend.sum())
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
 
 

@@ -79,7 +79,7 @@ class ModelSelector:
 
     @cached_property
     def _blender(self) -> Blender:
-        return Blender(self.plan.dataset.coding, self.plan.dataset.targets[self.plan.answer_rows])
+        return Blender(self.plan.dataset.coding, self.plan.dataset.targets[self.plan.oof_rows])
 
     @cached_property
     def selection(self) -> Selection:
@@ -92,7 +92,7 @@ class ModelSelector:
         if self._blended:
             blend = np.zeros(len(columns))
             blend[self._blended] = self._fit_blend(columns, bag, None if start is None else start[self._blended])
-            answers = self.plan.answers(self._blend_outputs(columns, blend))
+            answers = self.plan.predictions(self._blend_outputs(columns, blend))
             sums = np.column_stack([sums, self.plan.unit_sums(answers)])
         return Selection(columns, blend, sums, self._simplest_as_good(sums[:, self._finalists], bag))
 
@@ -100,7 +100,7 @@ class ModelSelector:
         plan, keys = self.plan, [(index, int(columns[index])) for index in self._blended]
         for index, column in set(keys) - set(self._prepared):
             self._prepared[index, column] = self._blender.prepare(self._member_outputs(index, column))
-        weights = (plan.weights * bag[plan.unit_of_row])[plan.answer_rows]
+        weights = (plan.weights * bag[plan.unit_of_row])[plan.oof_rows]
         members = np.stack([self._prepared[key] for key in keys])
         return self._blender.fit(members, weights, int(np.count_nonzero(plan.weights)), start)
 
@@ -141,7 +141,7 @@ class ModelSelector:
     def estimate(self, n_jobs: int | None, deadline: float = inf) -> Score:
         plan, selection = self.plan, self.selection
         winner = selection.sums[:, selection.winner]
-        work = len(plan.answer_rows) * plan.dataset.coding.outputs
+        work = len(plan.oof_rows) * plan.dataset.coding.outputs
         count = min(_MOST_BAGS, max(_FEWEST_BAGS, _BAG_WORK // work)) if self._blended else _BAGS_WITHOUT_BLEND
         bags = plan.units.bags(count, plan.seed)
 

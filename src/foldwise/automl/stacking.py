@@ -22,7 +22,7 @@ def bounds_in_a_blend(coding: TargetCoding, targets: Floats) -> Floats:
 
     A network needs none, since its inputs are squashed.
     """
-    if coding.task != "regression":
+    if coding.is_classification:
         return np.outer([-_WIDEST_LOGIT, _WIDEST_LOGIT], np.ones(coding.outputs))
     margin = _BEYOND_THE_TARGETS * np.ptp(targets, axis=0)
     return np.stack([targets.min(axis=0) - margin, targets.max(axis=0) + margin])
@@ -36,11 +36,11 @@ class Blender:
 
     def __init__(self, coding: TargetCoding, targets: Floats) -> None:
         self._task = coding.task
-        if coding.loss == "sparse_categorical_crossentropy":
+        if coding.has_labels and coding.is_multiclass:
             targets = np.equal.outer(targets[:, 0], np.arange(coding.outputs))
         # Everything is outputs × rows, so that NumPy's loops run along the rows.
         self._targets: Floats = np.ascontiguousarray(
-            targets.T, np.float64 if coding.task == "regression" else np.float32
+            targets.T, np.float64 if not coding.is_classification else np.float32
         )
 
     def prepare(self, outputs: Floats) -> Floats:

@@ -25,9 +25,12 @@ def cost_curve(positives: Array, chances: Floats, weights: Floats, costs: Costs)
 
 def tuned(decision: Decision, plan: CVPlan, outputs: Floats) -> Decision:
     """The break-even threshold is the best for true probabilities, so it moves only if these are clearly not."""
-    answers, costs = plan.answers(outputs), decision.costs
+    answers, costs = plan.predictions(outputs), decision.costs
     assert costs is not None
-    positives, chances = is_positive(answers.coding, answers.targets, decision), decision.chances(outputs)
+    positives, chances = (
+        is_positive(answers.coding, answers.targets, decision),
+        decision.probabilities(answers.coding, outputs),
+    )
     thresholds, means = cost_curve(positives, chances, answers.weights, costs)
     cheapest = replace(decision, threshold=float(thresholds[means.argmin()]))
     before, after = (
@@ -36,6 +39,6 @@ def tuned(decision: Decision, plan: CVPlan, outputs: Floats) -> Decision:
     savings = answers.weights * (costs.of(positives, before) - costs.of(positives, after))
     units, sums = plan.units, np.bincount(answers.units, savings, len(plan.units.weights)).astype(np.float64)
     # A few changed rows may all go one way, which shows no spread. At break-even, each has this variance.
-    changed = np.bincount(plan.answer_rows, answers.weights * (before != after))
+    changed = np.bincount(plan.oof_rows, answers.weights * (before != after))
     least = sqrt(costs.miss * costs.false_alarm * (changed @ changed)) / units.weights.sum()
     return cheapest if units.mean(sums) > _STANDARD_ERRORS * max(least, units.standard_error(sums)) else decision

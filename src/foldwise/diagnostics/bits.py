@@ -14,7 +14,7 @@ from foldwise.models.estimator import Estimator
 def bits_explained(selector: ModelSelector, test: dict[str, Score] | None, estimate: Score) -> dict[str, float] | None:
     """The model's cross-entropy is the test's where there is one. Several labels are summed, as if independent."""
     plan, dataset = selector.plan, selector.plan.dataset
-    if dataset.coding.task == "regression":
+    if not dataset.coding.is_classification:
         return None
     if test is not None and "log_loss" in test:
         nats = test["log_loss"].value
@@ -25,10 +25,10 @@ def bits_explained(selector: ModelSelector, test: dict[str, Score] | None, estim
     ):
         return None  # Another library's model was asked for no probabilities.
     else:
-        nats = find_metric("log_loss", dataset).mean_loss(plan.answers(selector.outputs()))
+        nats = find_metric("log_loss", dataset).mean_loss(plan.predictions(selector.outputs()))
     if dataset.coding.has_labels:
         counts = np.bincount(dataset.targets[:, 0].astype(np.intp), dataset.weights)[np.newaxis]
-    elif dataset.coding.task == "multiclass":
+    elif dataset.coding.is_multiclass:
         counts = np.einsum("r,rc->c", dataset.weights, dataset.targets)[np.newaxis]
     else:
         counts = np.einsum("r,src->cs", dataset.weights, [dataset.targets, 1 - dataset.targets])

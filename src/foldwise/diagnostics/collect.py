@@ -20,8 +20,8 @@ from foldwise.diagnostics.fold_models import sample_of, trials_on_folds
 from foldwise.diagnostics.record import Diagnostics, HoldoutSample, Provenance, WorstRows
 from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.errors import InputError
-from foldwise.evaluation.scores import summaries_of
 from foldwise.metrics.definitions import Metric, find_metric
+from foldwise.models.unwrap import find_model
 from foldwise.report.figures.theme import sample_rows
 
 _MOST_ROWS, _MOST_OUTPUTS = 50_000, 500_000
@@ -58,7 +58,7 @@ def gather_evidence(
     n_jobs: int | None,
 ) -> Diagnostics:
     """`model` is the winner before any refit."""
-    plan, dataset, known = selector.plan, selector.plan.dataset, summaries_of(model)
+    plan, dataset, known = selector.plan, selector.plan.dataset, find_model(model)
     assert known is not None
     rows = np.flatnonzero(plan.weights)
     outputs, traits = plan.by_row(selector.outputs())[rows], (gives_probabilities(selector, model), known.decision)
@@ -71,7 +71,7 @@ def gather_evidence(
         outcomes = replace(held_out, targets=labelled.targets, outputs=tested.outputs[rows], weights=labelled.weights)
         sides.append(_Side(tested.problem, rows, replace(outcomes, role="test"), "test " * tested.is_separate))
         sample = sample_of(labelled, labelled.rows, plan.seed)
-        trials = [HoldoutSample(model, sample)]
+        trials = [HoldoutSample(known, sample)]
     shown = sides[-1].outcomes
     baseline = next(entrant.estimator for entrant in selector.entrants if entrant.family == "baseline")
     return Diagnostics(
@@ -79,7 +79,7 @@ def gather_evidence(
         scored_rows=len(shown),
         constant=baseline.fit_member(dataset, fitted_rows).outputs(dataset.features, slice(1)),
         surprises=_surprises(sides, find_metric(None if traits[0] else "accuracy", dataset), dataset.schema),
-        model=model,
+        model=known,
         needs=plan.metric.needs,
         trials=trials,
         sample=sample,

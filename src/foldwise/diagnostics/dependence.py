@@ -40,10 +40,10 @@ def partial_dependence(diagnostics: Diagnostics, name: str) -> Dependence:
     budget = affordable_rows(diagnostics) // 8
     count = min(len(probe.rows), _MOST_ROWS, max(_FEWEST_ROWS, budget // len(donors)))
     outputs = probe.outputs(count, [([column], np.full(count, donor)) for donor in donors])
-    predictions = outputs if coding.task == "regression" else coding.probabilities(outputs)
+    predictions = outputs if not coding.is_classification else coding.probabilities(outputs)
     means = np.average(predictions, axis=1, weights=probe.rows.weights[:count])
     liveliest = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_CURVES]).tolist()
-    shown: Sequence[int] = [diagnostics.outcomes.positive] if coding.task == "binary" else liveliest
+    shown: Sequence[int] = [diagnostics.outcomes.positive] if coding.is_binary else liveliest
     values = _as_written(column, probe.values(column)[donors])
     return Dependence(column, values, {number: means[:, number] for number in shown}, output_names(coding))
 

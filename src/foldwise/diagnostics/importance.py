@@ -73,4 +73,4 @@ class _Shuffler:
         if self._metric.name != "log_loss":
             return 1.0, "Rise in MSE" if self._metric.name == "mse" else "Rise in the error rate"
         # Several labels are summed, as in the bits that the label holds.
-        return (self._coding.outputs if self._coding.task == "multilabel" else 1) / log(2), "Bits lost"
+        return (self._coding.outputs if self._coding.is_multilabel else 1) / log(2), "Bits lost"

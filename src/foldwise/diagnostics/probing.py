@@ -6,7 +6,6 @@ The work is bounded by counts and never by the clock, so a seed gives the same r
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,7 @@ from foldwise.data.table.column import Column
 from foldwise.data.table.features import Features
 from foldwise.data.table.schema import Schema
 from foldwise.diagnostics.record import Diagnostics
-from foldwise.evaluation.scores import own_model
-from foldwise.metrics.definitions import Needs
-from foldwise.resampling.sklearn_adapter import foreign_outputs
+from foldwise.models.fitted import FittedModel, Response
 
 Swap = tuple[Sequence[Column], Rows]
 """Some columns, and for each row the row whose values it gets in them."""
@@ -31,9 +28,9 @@ _FEWEST_PREDICTIONS, _MOST_MEMBER_PREDICTIONS = 12_000, 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    fitted: Any
+    fitted: FittedModel
     rows: Dataset
-    needs: Needs
+    needs: Response
 
     def outputs(self, count: int, swaps: Sequence[Swap]) -> Floats:
         """The outputs on the first `count` rows under each swap, as swaps × rows × outputs."""
@@ -44,17 +41,17 @@ class Probe:
 
     def _predict(self, count: int, swaps: Sequence[Swap]) -> Floats:
         rows, schema = self.rows, self.rows.schema
-        if (model := own_model(self.fitted)) is not None:
+        if isinstance(self.fitted.inputs_of(rows), Features):
             numbers = _swapped(rows.features.numbers, schema.numbers, count, swaps)
             codes = _swapped(rows.features.codes, schema.categories, count, swaps)
-            return model.outputs(Features(numbers, codes, rows.features.is_complete))
+            return self.fitted.outputs(Features(numbers, codes, rows.features.is_complete))
         if isinstance(rows.X, np.ndarray):
-            return foreign_outputs(self.fitted, _swapped(rows.X, schema.columns, count, swaps), rows.coding, self.needs)
+            return self.fitted.outputs(_swapped(rows.X, schema.columns, count, swaps), self.needs)
         names = rows.X.columns if schema.named else [column.name for column in schema.columns]
         own_rows = np.broadcast_to(rows.rows[:, np.newaxis], rows.X.shape)
         sources = _swapped(own_rows, [Column(name, "number") for name in names], count, swaps)
         frame = pl.DataFrame([series.gather(source) for series, source in zip(rows.X, sources.T, strict=True)])
-        return foreign_outputs(self.fitted, frame, rows.coding, self.needs)
+        return self.fitted.outputs(frame, self.needs)
 
     def values(self, column: Column) -> Array:
         """A column's numbers or codes."""
@@ -82,10 +79,8 @@ def _swapped(cells: Array, columns: Sequence[Column], count: int, swaps: Sequenc
 def affordable_rows(diagnostics: Diagnostics) -> int:
     """How many predictions a measurement may make: a small share of what training cost, and fewer if they are wide."""
     width = len(diagnostics.sample.schema.inputs) + 4 * diagnostics.sample.coding.outputs
-    model = own_model(diagnostics.model)
-    wanted = min(
-        4 * diagnostics.training_rows, _MOST_MEMBER_PREDICTIONS // (1 if model is None else len(model.members))
-    )
+    members = diagnostics.model.n_members
+    wanted = min(4 * diagnostics.training_rows, _MOST_MEMBER_PREDICTIONS // (members or 1))
     rows = min(max(_FEWEST_PREDICTIONS, wanted), 20_000_000 // width)
     # Another library's model may predict a row as slowly as it learns one.
-    return rows // 8 if model is None else rows
+    return rows // 8 if members is None else rows

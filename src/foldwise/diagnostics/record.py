@@ -9,9 +9,11 @@ from typing import Any
 from foldwise.arrays import Floats
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.diagnostics.scored_rows import ScoredRows
-from foldwise.metrics.definitions import Needs
+from foldwise.models.external import ExternalModel
+from foldwise.models.fitted import FittedModel, Response
 from foldwise.models.member import Member
 from foldwise.models.model import Model
+from foldwise.models.unwrap import find_model
 from foldwise.resampling.estimators import configured, fit_estimator
 from foldwise.threads import map_blocks
 
@@ -47,9 +49,10 @@ class FoldModel:
     n_jobs: int | None
 
     @cached_property
-    def fitted(self) -> Any:
+    def fitted(self) -> FittedModel:
         if not self.is_blend:
-            return self._fit(self.ingredients[0])
+            winner = self._fit(self.ingredients[0])
+            return find_model(winner) or ExternalModel(winner, self.training.coding)
         members = map_blocks(self._member, self.ingredients, self.n_jobs)
         return Model(self.training.schema, self.training.coding, tuple(members))
 
@@ -64,11 +67,11 @@ class FoldModel:
 class HoldoutSample:
     """Rows in random order, and a model that did not train on them."""
 
-    model: Any
+    model: FittedModel | FoldModel
     rows: Dataset
 
     @property
-    def fitted(self) -> Any:
+    def fitted(self) -> FittedModel:
         return self.model.fitted if isinstance(self.model, FoldModel) else self.model
 
 
@@ -101,9 +104,9 @@ class Diagnostics:
     constant: Floats
     """The outputs of a constant guess, as one row."""
     surprises: WorstRows
-    model: Any
+    model: FittedModel
     """The model that was tested, which `refit` replaces in the result."""
-    needs: Needs
+    needs: Response
     trials: Sequence[HoldoutSample]
     sample: Dataset
     """Rows in random order, to average its predictions over."""

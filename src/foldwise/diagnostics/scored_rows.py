@@ -58,10 +58,10 @@ class ScoredRows:
     def decisions(self) -> Array:
         """Each row's predicted class number or, for several labels, whether it gets each."""
         self.require_classes()
-        leads = apply_threshold(self.outputs, self.decision)
-        if self.coding.task == "binary":
+        leads = apply_threshold(self.coding, self.outputs, self.decision)
+        if self.coding.is_binary:
             return (leads[:, 0] > 0).astype(np.intp)
-        return leads > 0 if self.coding.task == "multilabel" else np.asarray(leads.argmax(axis=1))
+        return leads > 0 if self.coding.is_multilabel else np.asarray(leads.argmax(axis=1))
 
     @property
     def positive(self) -> int:
@@ -69,12 +69,12 @@ class ScoredRows:
         return 1 if self.decision is None else self.decision.positive
 
     def require_classes(self) -> None:
-        if self.coding.task == "regression":
+        if not self.coding.is_classification:
             raise InputError("This figure is for classes. For quantities, use predicted_against_actual or residuals.")
 
     def quantity(self, target: str | int) -> tuple[str, Floats, Floats]:
         """The name, the actual values and the predictions of one target, given by name or by position from 0."""
-        if self.coding.task != "regression":
+        if self.coding.is_classification:
             raise InputError("This figure is for quantities. For classes, use confusion_matrix or calibration.")
         names = output_names(self.coding)
         if target not in (*names, *range(len(names))):
@@ -85,6 +85,6 @@ class ScoredRows:
 
 def output_names(coding: TargetCoding) -> list[str]:
     """The classes, or the quantities that are predicted."""
-    if coding.task != "regression":
+    if coding.is_classification:
         return [str(label) for label in coding.classes.tolist()]
     return list(coding.names) or (["y"] if coding.outputs == 1 else [f"y{n}" for n in range(coding.outputs)])

@@ -10,9 +10,12 @@ from foldwise.data.dataset.dataset import one_per_row
 from foldwise.data.dataset.labelled_data import ColumnNames, LabelledData, load_xy, with_targets
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.frames import as_array
-from foldwise.evaluation.scores import Scores, own_model, score_model, summaries_of
+from foldwise.evaluation.scores import Scores, score_model
 from foldwise.evaluation.streamed import score_file
 from foldwise.models.decision import DecisionOptions
+from foldwise.models.model import Model
+from foldwise.models.unwrap import as_fitted_model, find_model
+from foldwise.notes import word_notes
 
 
 def evaluate(
@@ -38,14 +41,15 @@ def evaluate(
     A file is read in batches, so it may be larger than memory.
     """
     roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
-    decision_options, own = DecisionOptions(positive, costs, threshold), own_model(model)
+    decision_options, own = DecisionOptions(positive, costs, threshold), find_model(model)
     names = target if target is not None or own is None else own.coding.names or None
-    if own is not None and names is not None and y is None and _can_stream(data, metric, roles):
+    if isinstance(own, Model) and names is not None and y is None and _can_stream(data, metric, roles):
         scores = score_file(own, data, names, read, metric, decision_options, **roles)
     else:
         problem = labelled_rows(model, data, y, target, read, **roles)
-        scores = score_model(model, problem, metric, decision_options=decision_options)
+        scores = score_model(as_fitted_model(model, problem.target), problem, metric, decision_options=decision_options)
         scores.notes = (*problem.notes, *scores.notes)
+    scores.notes = tuple(word_notes(scores.notes))
     for note in scores.notes:
         warnings.warn(note, stacklevel=2)
     return scores
@@ -66,7 +70,7 @@ def labelled_rows(
     """The rows, read as the model's training rows were."""
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
-    own = summaries_of(model)
+    own = find_model(model)
     if own is not None and y is None and target is None:
         target = own.coding.names or None
     if own is None and y is not None and not isinstance(y, str):
@@ -74,4 +78,11 @@ def labelled_rows(
         rows = len(as_array(y))
         given = {role: one_per_row(values, role, rows) for role, values in roles.items() if values is not None}
         return LabelledData(data, y, np.arange(rows), rows, roles=given)
-    return load_xy(data, y, target, read, None if own is None else with_targets(own.schema, own.coding), **roles)
+    return load_xy(
+        data,
+        y,
+        target,
+        read,
+        None if own is None or own.schema is None else with_targets(own.schema, own.coding),
+        **roles,
+    )

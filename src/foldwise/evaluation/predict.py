@@ -13,6 +13,7 @@ from foldwise.data.table.features import Features
 from foldwise.errors import rows_counted_after
 from foldwise.evaluation.prediction_table import beside, prediction_frame, target_columns
 from foldwise.models.model import Model
+from foldwise.notes import Interface, word_notes
 from foldwise.progress import progress_bar
 
 # A block is cut to suit the model alone, so the last digit of a prediction cannot depend on how the file was read.
@@ -84,7 +85,7 @@ class FilePredictions:
         done = 0
         with progress_bar("Predicting") as report:
             for table in row_batches(self.source, self.model.schema, self.read, kept=self.keep):
-                self._reading_notes, self._place = table.notes, table.place
+                self._reading_notes, self._place = tuple(word_notes(table.notes, Interface.CLI)), table.place
                 self._kept_names = list(dict.fromkeys(map(table.column, self.keep)))
                 if table.frame.is_empty():
                     continue
@@ -99,13 +100,15 @@ class FilePredictions:
     def _predicted(self, block: _Rows) -> pl.DataFrame:
         model, features, (lines, *kept) = self.model, block.features, block.copied
         outputs = model.outputs(features)
-        predictions = prediction_frame(model.coding, outputs, model.decode(outputs), model.chances, self.top)
+        predictions = prediction_frame(
+            model.coding, outputs, model.decode(outputs), model.coding.probabilities, self.top
+        )
         if self.level is not None:
-            ends = model.around(outputs, model.interval_offsets(features, self.level))
+            ends = model.interval_ends(outputs, model.interval_offsets(features, self.level))
             for side, header in enumerate(("low", "high")):
                 predictions = predictions.with_columns(target_columns(header, model.coding.names, ends[..., side]))
         if model.profile is not None:
-            predictions = predictions.with_columns(reasons := model.novelty_reasons(features))
+            predictions = predictions.with_columns(reasons := model.unusual(features))
             if len(marked := reasons.is_not_null().arg_true()):
                 self._first_unusual = self._first_unusual or f"{self._place} {lines[marked[0]]}: {reasons[marked[0]]}"
                 self._unusual_rows += len(marked)

@@ -35,7 +35,7 @@ def prediction_frame(
         likeliest = np.take_along_axis(chances(outputs), ranking, axis=1)
         for place, (labels, values) in enumerate(zip(coding.classes[ranking.T], likeliest.T, strict=True), 1):
             columns += [*target_columns(f"top_{place}", (), labels), pl.Series(f"top_{place}_probability", values)]
-    elif coding.task != "regression":
+    elif coding.is_classification:
         by_class = zip(coding.classes, chances(outputs).T, strict=True)
         columns += [pl.Series(f"probability_{_as_cell(label)}", values) for label, values in by_class]
     return pl.DataFrame(columns)

@@ -1,7 +1,7 @@
 """Scoring a fitted model on labelled rows."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,23 +13,20 @@ from foldwise.data.dataset.duplicates import find_duplicates
 from foldwise.data.dataset.holdout import Fold
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.dataset.row_hashes import RowValues
-from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding, target_array
+from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.errors import InputError
-from foldwise.metrics.definitions import Metric, Needs, find_metric, metrics_for
+from foldwise.metrics.definitions import Metric, find_metric, metrics_for
 from foldwise.metrics.intervals import Score, held_out_score, resampled_score
 from foldwise.metrics.logit_summary import (
     left_out_note,
     needs_summary,
-    summarise_logits,
     summarise_model,
     too_many_probabilities,
 )
 from foldwise.metrics.pooled import is_positive
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
-from foldwise.models.external import ExternalModel
-from foldwise.models.model import Model
+from foldwise.models.fitted import FittedModel, Response
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.sklearn_adapter import foreign_outputs, in_parts, offers, take_rows
 from foldwise.threads import one_blas_thread
 
 # A smaller overlap with the training rows is usual where a few rows repeat, and hardly moves a score.
@@ -44,56 +41,36 @@ class Scores(dict[str, Score]):
     notes: tuple[str, ...] = ()
 
 
-def own_model(fitted: Any) -> Model | None:
-    """The `Model` inside one of foldwise's estimators or searches, or `None` for a foreign one."""
-    fitted = getattr(fitted, "best_estimator_", fitted)
-    model = getattr(fitted, "model_", fitted)
-    return model if isinstance(model, Model) else None
-
-
-def summaries_of(fitted: Any) -> Model | None:
-    """What foldwise knows of a fitted model's columns, target and decision, even if the model is a foreign winner."""
-    return fitted.summaries if isinstance(fitted, ExternalModel) else own_model(fitted)
-
-
-def model_outputs(fitted: Any, X: Any, coding: TargetCoding, needs: Needs) -> Floats:
-    if (model := own_model(fitted)) is None:
-        return foreign_outputs(fitted, X, coding, needs)
-    return model.outputs(model.schema.features(X))
-
-
 def score_model(
-    fitted: Any,
+    model: FittedModel,
     problem: LabelledData,
     metric: Any = None,
     seed: int = 0,
     decision_options: DecisionOptions | None = None,
-    own_outputs: Floats | None = None,
+    known_outputs: Mapping[Response, Floats] | None = None,
 ) -> Scores:
     """Every metric that suits the model and these rows, with `metric` first.
 
-    `own_outputs` spares one of foldwise's models from predicting the rows again.
+    `known_outputs` spares the model from predicting the rows again.
     """
-    trained, known = training_coding(fitted, problem), summaries_of(fitted)
+    trained = model.coding
     strangers = strangers_among(trained, target_array(problem.target))
     coding, notes = with_strangers(trained, strangers), stranger_notes(trained, strangers, len(problem))
-    dataset = problem.dataset(coding, None if known is None else known.schema)
-    standing = (known and known.decision) or default_decision(trained, dataset.constraints.strata)
-    decision = (decision_options or DecisionOptions()).settle(trained, standing)
-    require_probabilities(fitted, trained, decision)
-    if known is not None:
-        notes += overlap_notes(known, lambda: RowValues.of(dataset.features, dataset.targets).hashes)
+    dataset = problem.dataset(coding, model.schema)
+    standing = model.decision or default_decision(trained, dataset.constraints.strata)
+    decision = (decision_options or DecisionOptions()).resolve(trained, standing)
+    require_probabilities(model, decision)
+    notes += overlap_notes(model, lambda: RowValues.of(dataset.features, dataset.targets).hashes)
     if is_digested := needs_summary(trained, len(dataset)):
         notes.append(auc_note(trained))
-    own, outputs = own_model(fitted), dict[Needs, Floats]()
-    if own is not None and own_outputs is not None and not is_digested:
-        outputs["probabilities"] = widened(own_outputs, trained, coding)
-    rows, scores = dataset if known is None else with_copies_as_groups(dataset), Scores()
+    known = {} if is_digested or known_outputs is None else known_outputs
+    outputs = {response: widened(values, trained, coding) for response, values in known.items()}
+    rows = dataset if model.schema is None else with_copies_as_groups(dataset)
+    scores = Scores()
     for measure in chosen_metrics(metric, dataset, decision, is_digested):
-        if own is not None or offers(fitted, measure.needs, coding):
-            needs: Needs = "probabilities" if own is not None else measure.needs
+        if (needs := model.response_for(measure.needs)) is not None:
             if needs not in outputs:
-                outputs[needs] = _answers(fitted, dataset, trained, needs, decision)
+                outputs[needs] = _answers(model, dataset, needs, decision)
             plan = CVPlan(rows, [Fold(rows.rows[:0], rows.rows)], measure, seed)
             if not np.isnan((found := score_outputs(plan, outputs[needs])).value):
                 scores[measure.name] = found
@@ -102,19 +79,11 @@ def score_model(
     return scores
 
 
-def _answers(fitted: Any, dataset: Dataset, trained: TargetCoding, needs: Needs, decision: Decision | None) -> Floats:
+def _answers(model: FittedModel, dataset: Dataset, response: Response, decision: Decision | None) -> Floats:
     """Each row's outputs for the dataset's classes, or their digest."""
-    own, targets = own_model(fitted), dataset.targets
-    if not needs_summary(trained, len(dataset)):
-        outputs = foreign_outputs(fitted, dataset.X, trained, needs) if own is None else own.outputs(dataset.features)
-        return widened(outputs, trained, dataset.coding)
-    if own is not None:
-        return summarise_model(replace(own, decision=decision), dataset)
-    digests = (
-        summarise_logits(targets[rows], foreign_outputs(fitted, take_rows(dataset.X, rows), trained, needs), decision)
-        for rows in in_parts(dataset.rows, dataset)
-    )
-    return np.concatenate(list(digests))
+    if needs_summary(model.coding, len(dataset)):
+        return summarise_model(model.replace(decision=decision), dataset, response)
+    return widened(model.outputs(model.inputs_of(dataset), response), model.coding, dataset.coding)
 
 
 def chosen_metrics(metric: Any, dataset: Dataset, decision: Decision | None, is_digested: bool) -> list[Metric]:
@@ -131,9 +100,9 @@ def auc_note(coding: TargetCoding) -> str:
 
 def score_outputs(plan: CVPlan, outputs: Floats) -> Score:
     """The marking's metric for one model, from a row of outputs for each answer."""
-    metric, units, answers = plan.metric, plan.units, plan.answers(np.asfortranarray(outputs))
+    metric, units, answers = plan.metric, plan.units, plan.predictions(np.asfortranarray(outputs))
     if metric.rests_on is not None:
-        counted = len(np.unique(plan.answer_rows[metric.rests_on(answers) & (answers.weights > 0)]))
+        counted = len(np.unique(plan.oof_rows[metric.rests_on(answers) & (answers.weights > 0)]))
         if counted == 0:
             return Score(np.nan, np.nan, np.nan)
         units = replace(units, effective_rows=min(counted, len(units.weights)))
@@ -167,12 +136,12 @@ def decision_record(decision: Decision, coding: TargetCoding, positives: int, ro
     }
 
 
-def require_probabilities(estimator: Any, coding: TargetCoding, decision: Decision | None) -> None:
-    if decision is not None and decision.threshold is not None and not offers(estimator, "probabilities", coding):
-        raise InputError(f"costs and threshold need probabilities, and {type(estimator).__name__} gives none.")
+def require_probabilities(model: FittedModel, decision: Decision | None) -> None:
+    if decision is not None and decision.threshold is not None and model.response_for("probabilities") is None:
+        raise InputError(f"costs and threshold need probabilities, and {model.name} gives none.")
 
 
-def overlap_notes(model: Model, row_hashes: Callable[[], Array]) -> list[str]:
+def overlap_notes(model: FittedModel, row_hashes: Callable[[], Array]) -> list[str]:
     if model.fingerprint is None:
         return []
     share = model.fingerprint.share_of(row_hashes())
@@ -185,19 +154,6 @@ def overlap_notes(model: Model, row_hashes: Callable[[], Array]) -> list[str]:
         f"This looks like the training file: {found}, so the scores flatter it. "
         "Score it on new rows, or use the test score and the held-out predictions from its fit."
     ]
-
-
-def training_coding(fitted: Any, problem: LabelledData) -> TargetCoding:
-    if (model := summaries_of(fitted)) is not None:
-        return model.coding
-    from sklearn.base import is_classifier
-
-    if not hasattr(fitted, "predict") or (is_classifier(fitted) and not hasattr(fitted, "classes_")):
-        raise InputError(f"Only a fitted model can be scored, and this {type(fitted).__name__} is not one.")
-    if not is_classifier(fitted):
-        return regression_coding(problem.target)
-    values = target_array(problem.target)
-    return classification_coding(problem.target if values.size != len(values) else np.repeat(fitted.classes_, 2))
 
 
 def strangers_among(coding: TargetCoding, values: Array) -> Counter[Any]:
@@ -230,5 +186,5 @@ def stranger_notes(coding: TargetCoding, strangers: Counter[Any], rows: int) -> 
 def widened(outputs: Floats, trained: TargetCoding, coding: TargetCoding) -> Floats:
     if coding is trained:
         return outputs
-    known = np.hstack([np.zeros_like(outputs), outputs]) if trained.task == "binary" else outputs
+    known = np.hstack([np.zeros_like(outputs), outputs]) if trained.is_binary else outputs
     return np.pad(known, [(0, 0), (0, coding.outputs - known.shape[1])], constant_values=-np.inf)

@@ -101,7 +101,11 @@ class PredictionSpill:
             return widened(page.outputs, self.model.coding, self.coding)
         # The first pages were written before the rows were known to be so many.
         is_ready = is_summary(self.model.coding, page.outputs)
-        return page.outputs if is_ready else summarise_logits(page.targets, page.outputs, self.model.decision)
+        return (
+            page.outputs
+            if is_ready
+            else summarise_logits(self.model.coding, page.targets, page.outputs, self.model.decision)
+        )
 
     @property
     def is_digested(self) -> bool:

@@ -43,7 +43,7 @@ def score_file(
         problem = load_xy(first, None, targets, **roles)
         scores, notes = score_model(model, problem, metric, decision_options=decision_options), problem.notes
     else:
-        model = replace(model, decision=decision_options.settle(model.coding, model.decision))
+        model = replace(model, decision=decision_options.resolve(model.coding, model.decision))
         tables = chain(iter([first]), tables)
         del first
         with TemporaryFile() as file:

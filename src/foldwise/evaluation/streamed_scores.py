@@ -79,12 +79,12 @@ def score_ledger(ledger: PredictionSpill, wanted: str | None) -> Scores:
 def _unit_sums(metric: Metric, ledger: PredictionSpill, decision: Decision | None) -> Floats:
     if metric.rows is not None:
         return _summed(ledger, metric.losses)
-    if ledger.coding.task == "regression":
+    if not ledger.coding.is_classification:
         return _summed([_two_rows_a_unit(ledger)], metric.losses)
-    if ledger.coding.task == "multiclass" and metric.name in ("balanced_accuracy", "f1"):
+    if ledger.coding.is_multiclass and metric.name in ("balanced_accuracy", "f1"):
         return _over_classes(ledger, decision, counts_guesses=metric.name == "f1")
     questions, shortfall = _QUESTIONS[metric.name]
-    if metric.name == "f1" and ledger.coding.task == "binary" and decision is not None:
+    if metric.name == "f1" and ledger.coding.is_binary and decision is not None:
         questions = _positive_labels
     ask = partial(questions, decision)
     return _by_question(ledger, _ranked(ledger, ask) if metric.needs == "scores" else (ask, 2), shortfall)
@@ -121,7 +121,7 @@ Ask = Callable[[Predictions], tuple[Array, Array]]
 
 
 def _labels(decision: Decision | None, answers: Predictions) -> tuple[Array, Array]:
-    return pooled.actual_classes(answers), apply_threshold(answers.outputs, decision) > 0
+    return pooled.actual_classes(answers), apply_threshold(answers.coding, answers.outputs, decision) > 0
 
 
 def _labels_and_opposites(decision: Decision | None, answers: Predictions) -> tuple[Array, Array]:

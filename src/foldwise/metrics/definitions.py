@@ -22,17 +22,17 @@ from foldwise.metrics.logit_summary import (
 )
 from foldwise.metrics.pooled import CustomMetric, Predictions
 from foldwise.models.decision import Decision, default_decision
+from foldwise.models.fitted import Response
 
 PROBABILITY_FLOOR = 1e-15
 """Log loss counts no probability as lower than this, so one row of a class unseen in training costs 34.5."""
 
-Needs = Literal["labels", "scores", "probabilities", "values"]
 RowLosses = Callable[[TargetCoding, Floats, Floats], Floats]
 """From targets, and outputs as rows × candidates × outputs, to losses as rows × candidates."""
 
 
 def _log_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
-    if coding.task != "multiclass":
+    if not coding.is_multiclass:
         margins = np.where(targets[:, np.newaxis] > 0.5, outputs, -outputs)
         surprises = np.maximum(-margins, 0) + np.log1p(np.exp(-abs(margins)))
         return _mean_over_outputs(np.minimum(surprises, -np.log(PROBABILITY_FLOOR)))
@@ -44,7 +44,7 @@ def _log_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Float
 
 
 def _mistakes(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
-    if coding.task == "multiclass":
+    if coding.is_multiclass:
         labels = np.asarray(coding.class_indices(targets))[:, np.newaxis]
         return np.asarray(predicted_classes(coding, outputs) != labels, np.float64)
     return np.asarray(((outputs > 0) != (targets[:, np.newaxis] > 0.5)).any(axis=2), np.float64)
@@ -61,11 +61,11 @@ def _costs(decision: Decision, coding: TargetCoding, targets: Floats, outputs: F
 
 
 def _brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
-    if coding.task == "multiclass" and coding.has_labels:
+    if coding.is_multiclass and coding.has_labels:
         own, squares = own_chances(coding, targets, outputs)
         return np.maximum(squares - 2 * own + 1, 0)
     probabilities = coding.probabilities(outputs)
-    if coding.task != "multiclass":
+    if not coding.is_multiclass:
         return squared_errors(coding, targets, probabilities[..., -coding.outputs :])
     return squared_errors(coding, targets, probabilities) * coding.outputs
 
@@ -89,7 +89,7 @@ def _from_one(loss: Any) -> Any:
 @dataclass(frozen=True)
 class Metric:
     name: str
-    needs: Needs
+    needs: Response
     rows: RowLosses | None = None
     """Set if the metric is a mean over rows, and so can be scored a chunk at a time."""
     pooled: Callable[[Predictions], Floats] | None = None
@@ -106,7 +106,7 @@ class Metric:
     """Whether it scores labels that a threshold makes of the probabilities."""
 
     @property
-    def is_of_decisions(self) -> bool:
+    def scores_decisions(self) -> bool:
         return self.has_threshold or self.needs == "labels"
 
     @property
@@ -150,7 +150,7 @@ _UNITS_FOR_USERS_METRICS = 40
 
 def metrics_for(coding: TargetCoding, decision: Decision | None = None) -> tuple[Metric, ...]:
     """Every metric that suits a target, the default first. Those of labels score what `decision` makes them."""
-    if coding.task == "regression":
+    if not coding.is_classification:
         return _FOR_NUMBERS
     if decision is None:
         return _FOR_CLASSES
@@ -163,7 +163,7 @@ def _following(decision: Decision, metric: Metric, coding: TargetCoding) -> Metr
     if metric.pooled is None:
         return _at_threshold(decision, replace(metric, rows=partial(_decided_mistakes, decision)))
     shortfall = partial(pooled.when_decided, decision, metric.pooled)
-    if metric.name == "f1" and coding.task == "binary":
+    if metric.name == "f1" and coding.is_binary:
         shortfall = partial(pooled.positive_f1_shortfall, decision)
     return _at_threshold(decision, replace(metric, pooled=shortfall))
 
@@ -176,7 +176,7 @@ def _at_threshold(decision: Decision | None, metric: Metric) -> Metric:
 
 def decision_metrics(decision: Decision) -> list[Metric]:
     """The metrics of the positive class. `cost` is the mean for a row."""
-    shares: list[tuple[str, Needs, Any, Any]] = [
+    shares: list[tuple[str, Response, Any, Any]] = [
         ("precision", "labels", pooled.precision_shortfall, pooled.alarms),
         ("recall", "labels", pooled.recall_shortfall, pooled.positives),
         ("average_precision", "scores", pooled.average_precision_shortfall, pooled.positives),
@@ -202,7 +202,7 @@ def find_metric(metric: Any, dataset: Dataset, decision: Decision | None = None)
         raise too_many_probabilities("AUC", dataset.coding)
     if metric in suitable:
         return suitable[metric]
-    if metric in ("precision", "recall", "average_precision", "cost") and dataset.coding.task != "regression":
+    if metric in ("precision", "recall", "average_precision", "cost") and dataset.coding.is_classification:
         raise InputError(f'"{metric}" needs {"costs=" if metric == "cost" else "positive="}, in select or evaluate.')
     if any(metric == known.name for known in (*_FOR_CLASSES, *_FOR_NUMBERS)):
         raise InputError(f'"{metric}" does not suit a {dataset.coding.task} target. Use {", ".join(suitable)}.')
@@ -222,15 +222,15 @@ def _users_metric(function: Callable[..., float], dataset: Dataset, decision: De
     if not abs(gain := 2 * right - shuffled - reversed_) > 0:
         raise InputError("The metric scores right and shuffled answers alike, so it cannot tell which model is better.")
     measure, report = CustomMetric(function, -1 if gain > 0 else 1, decision), np.negative if gain > 0 else np.positive
-    needs: Needs = "probabilities" if measure.takes_probabilities else "labels"
+    needs: Response = "probabilities" if measure.takes_probabilities else "labels"
     name = getattr(function, "__name__", "metric").strip("<>")
     return Metric(name, needs, pooled=measure, report=report, bounds="none", most_units=_UNITS_FOR_USERS_METRICS)
 
 
 def _ideal_outputs(coding: TargetCoding, targets: Floats) -> Array:
-    if coding.task == "regression":
+    if not coding.is_classification:
         return targets
     if needs_summary(coding, len(targets)):
         return digest_of_certainty(targets)
-    numbers = coding.class_indices(targets) if coding.task == "multiclass" else None
+    numbers = coding.class_indices(targets) if coding.is_multiclass else None
     return np.where(targets > 0.5 if numbers is None else np.equal.outer(numbers, np.arange(coding.outputs)), 5.0, -5.0)

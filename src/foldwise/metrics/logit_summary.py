@@ -10,7 +10,7 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding, argmax_class
 from foldwise.errors import InputError
 from foldwise.models.decision import Decision, apply_threshold
-from foldwise.models.model import Model
+from foldwise.models.fitted import FittedModel, Response
 
 _COLUMNS = _GUESS, _OWN_CHANCE, _SQUARED_CHANCES, _POSITIVE_CHANCE = range(4)
 # Up to this many classes, a row's logits are hardly larger than its inputs, however many rows there are.
@@ -38,14 +38,14 @@ def too_many_probabilities(
     )
 
 
-def summarise_logits(targets: Floats, logits: Floats, decision: Decision | None = None) -> Floats:
+def summarise_logits(coding: TargetCoding, targets: Floats, logits: Floats, decision: Decision | None = None) -> Floats:
     """Of rows × classes. A label beyond the last class has no chance, and logits that are not finite give NaN."""
     rows, labels = np.arange(len(logits)), targets[:, 0].astype(np.intp)
     out, likeliest = np.zeros((len(logits), len(_COLUMNS))), logits.argmax(axis=1)
     with np.errstate(invalid="ignore"):
         odds = np.subtract(logits, logits[rows, likeliest, np.newaxis], dtype=np.float64)
     totals = np.exp(odds, out=odds).sum(axis=1)
-    leads = apply_threshold(logits, decision)
+    leads = apply_threshold(coding, logits, decision)
     out[:, _GUESS] = likeliest if leads is logits else leads.argmax(axis=1)
     out[:, _OWN_CHANCE] = odds[rows, labels % logits.shape[1]] * (labels < logits.shape[1]) / totals
     out[:, _SQUARED_CHANCES] = np.einsum("rc,rc->r", odds, odds) / totals**2
@@ -54,10 +54,11 @@ def summarise_logits(targets: Floats, logits: Floats, decision: Decision | None 
     return out
 
 
-def summarise_model(model: Model, dataset: Dataset) -> Floats:
-    return model.by_blocks(
-        dataset.features, lambda rows, logits: summarise_logits(dataset.targets[rows], logits, model.decision)
-    )
+def summarise_model(model: FittedModel, dataset: Dataset, response: Response = "probabilities") -> Floats:
+    def summarise(rows: slice, logits: Floats) -> Floats:
+        return summarise_logits(model.coding, dataset.targets[rows], logits, model.decision)
+
+    return model.map_outputs(model.inputs_of(dataset), summarise, response)
 
 
 def digest_of_certainty(targets: Floats) -> Floats:
@@ -69,21 +70,21 @@ def digest_of_certainty(targets: Floats) -> Floats:
 
 def steered(coding: TargetCoding, outputs: Floats, decision: Decision | None) -> Floats:
     """Logits or digests whose guess is the decided class. A digest has followed its decision already."""
-    return outputs if is_summary(coding, outputs) else apply_threshold(outputs, decision)
+    return outputs if is_summary(coding, outputs) else apply_threshold(coding, outputs, decision)
 
 
 def predicted_classes(coding: TargetCoding, outputs: Floats, decision: Decision | None = None) -> Array:
     """The number of each predicted class, from logits or digests."""
     if is_summary(coding, outputs):
         return outputs[..., _GUESS].astype(np.intp)
-    return argmax_class(apply_threshold(outputs, decision))
+    return argmax_class(apply_threshold(coding, outputs, decision))
 
 
 def decoded(coding: TargetCoding, outputs: Floats, decision: Decision | None = None) -> Array:
     """Predictions in the user's own labels or units, from rows of outputs or digests."""
     if is_summary(coding, outputs):
         return coding.classes[predicted_classes(coding, outputs)]
-    return coding.decode(apply_threshold(outputs, decision))
+    return coding.decode(apply_threshold(coding, outputs, decision))
 
 
 def own_chances(coding: TargetCoding, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
@@ -96,4 +97,4 @@ def own_chances(coding: TargetCoding, targets: Floats, outputs: Floats) -> tuple
 
 
 def positive_chances(coding: TargetCoding, outputs: Floats, decision: Decision) -> Floats:
-    return outputs[..., _POSITIVE_CHANCE] if is_summary(coding, outputs) else decision.chances(outputs)
+    return outputs[..., _POSITIVE_CHANCE] if is_summary(coding, outputs) else decision.probabilities(coding, outputs)

@@ -54,7 +54,7 @@ class Predictions:
 
 def actual_classes(answers: Predictions) -> Array:
     """Whether each row is in each class, as rows × outputs. Two labels are one column, for the second."""
-    if answers.coding.task != "multiclass":
+    if not answers.coding.is_multiclass:
         return answers.targets > 0.5
     return np.equal.outer(answers.coding.class_indices(answers.targets), np.arange(answers.coding.outputs))  # type: ignore[arg-type]
 
@@ -104,7 +104,7 @@ def r2_shortfall(answers: Predictions) -> Floats:
 
 
 def balanced_error(answers: Predictions) -> Floats:
-    if answers.coding.task == "multiclass":
+    if answers.coding.is_multiclass:
         return mean_over_classes([answers], counts_guesses=False)(answers)
     actual, predicted = actual_classes(answers), answers.outputs > 0
     actual, predicted = np.hstack([actual, ~actual]), np.hstack([predicted, ~predicted])
@@ -112,7 +112,7 @@ def balanced_error(answers: Predictions) -> Floats:
 
 
 def f1_shortfall(answers: Predictions) -> Floats:
-    if answers.coding.task == "multiclass":
+    if answers.coding.is_multiclass:
         return mean_over_classes([answers], counts_guesses=True)(answers)
     actual, predicted = actual_classes(answers), answers.outputs > 0
     return _mean_of_ratios(answers, actual ^ predicted, actual.astype(np.int8) + predicted)
@@ -159,7 +159,7 @@ def positive_scores(decision: Decision, answers: Predictions) -> Floats:
 
 
 def class_scores(answers: Predictions) -> Floats:
-    return answers.coding.probabilities(answers.outputs) if answers.coding.task == "multiclass" else answers.outputs
+    return answers.coding.probabilities(answers.outputs) if answers.coding.is_multiclass else answers.outputs
 
 
 def average_precision_shortfall(decision: Decision, answers: Predictions) -> Floats:
@@ -222,7 +222,7 @@ class CustomMetric:
 
     def value(self, answers: Predictions) -> float:
         coding, weights = answers.coding, answers.weights
-        if coding.task == "regression":
+        if not coding.is_classification:
             truth = coding.decode(answers.targets)
         else:
             numbers = coding.class_indices(answers.targets)
@@ -235,12 +235,12 @@ class CustomMetric:
         return float(self.function(truth, given, sample_weight=weights))
 
     def _predictions(self, coding: TargetCoding, outputs: Floats) -> Array:
-        if coding.task == "regression" or not self.takes_probabilities:
+        if not coding.is_classification or not self.takes_probabilities:
             return decoded(coding, outputs, self.decision)
         if is_summary(coding, outputs):
             raise too_many_probabilities("This metric", coding)
         probabilities = coding.probabilities(outputs)
-        return probabilities[:, 1] if coding.task == "binary" else probabilities
+        return probabilities[:, 1] if coding.is_binary else probabilities
 
     def __call__(self, answers: Predictions) -> Floats:
         whole, shares = self.value(answers), np.bincount(answers.units, answers.weights) / answers.weights.sum()

@@ -13,13 +13,11 @@ from foldwise.kernels.encoding.design import Design
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.member import Member
 
-# A class that training never saw counts as this share of a row, which keeps its logit finite.
-_UNSEEN_ROWS = 0.5
-
 
 @dataclass(frozen=True, eq=False)
 class ConstantPredictor:
     precision: ClassVar[type[np.floating[Any]]] = np.float32
+    is_cheap: ClassVar[bool] = True
 
     values: Floats
 
@@ -33,15 +31,8 @@ class ConstantPredictor:
 
 class Baseline(Estimator):
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        coding, targets, weights = dataset.coding, dataset.targets[rows], self.training_weights(dataset, rows)[rows]
-        if coding.loss == "sparse_categorical_crossentropy":
-            values = np.bincount(targets[:, 0].astype(np.intp), weights, coding.outputs) / weights.sum()
-        else:
-            values = np.average(targets, axis=0, weights=weights)
-        if coding.task != "regression":
-            least = _UNSEEN_ROWS / len(rows)
-            against = 1 if coding.task == "multiclass" else np.where(values < 1, 1 - values, least)
-            values = np.log(np.where(values > 0, values, least) / against)
+        weights = self.training_weights(dataset, rows)[rows]
+        values = dataset.coding.loss.best_constant(dataset.targets[rows], weights, dataset.coding.outputs)
         return Member(dataset.encoder(EncoderConfig(), rows), ConstantPredictor(values))
 
 

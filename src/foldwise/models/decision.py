@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from foldwise.arguments import check_number
 from foldwise.arrays import Array, Floats
@@ -39,11 +38,9 @@ class Decision:
     """A row is positive from this probability up. Without one, each row gets its likeliest class."""
     costs: Costs | None = None
 
-    def chances(self, logits: Floats) -> Floats:
-        """The probability of the positive class, from logits along the last axis."""
-        if logits.shape[-1] == 1:
-            return np.asarray(expit(logits[..., 0] if self.positive else -logits[..., 0]))
-        return np.asarray(softmax(logits, axis=-1)[..., self.positive])
+    def probabilities(self, coding: TargetCoding, logits: Floats) -> Floats:
+        """Those of the positive class, from logits along the last axis."""
+        return coding.probabilities(logits)[..., self.positive]
 
     def check(self, coding: TargetCoding) -> None:
         if not (coding.task in ("binary", "multiclass") and 0 <= self.positive < len(coding.classes)):
@@ -52,11 +49,11 @@ class Decision:
             raise InputError("The costs must be above 0.")
 
 
-def apply_threshold(logits: Floats, decision: Decision | None) -> Floats:
+def apply_threshold(coding: TargetCoding, logits: Floats, decision: Decision | None) -> Floats:
     """Outputs whose likeliest class is the decided one. They are for labels only, never for probabilities."""
     if decision is None or decision.threshold is None:
         return logits
-    leads = np.where(decision.chances(logits) >= decision.threshold, _FAR, -_FAR)
+    leads = np.where(decision.probabilities(coding, logits) >= decision.threshold, _FAR, -_FAR)
     if logits.shape[-1] == 1:
         return (leads if decision.positive else -leads)[..., np.newaxis]
     steered = logits.astype(np.float64)
@@ -72,7 +69,7 @@ class DecisionOptions:
     costs: Any = None
     threshold: Any = None
 
-    def settle(self, coding: TargetCoding, standing: Decision | None) -> Decision | None:
+    def resolve(self, coding: TargetCoding, standing: Decision | None) -> Decision | None:
         """The decision that is asked for. What is not asked for stays as in `standing`."""
         if self.positive is None and self.costs is None and self.threshold is None:
             return standing
@@ -92,7 +89,7 @@ class DecisionOptions:
 
 def default_decision(coding: TargetCoding, classes: Array | None) -> Decision | None:
     """Of two classes, the positive one has fewer rows. If they are level it is the second."""
-    if coding.task != "binary" or classes is None:
+    if not coding.is_binary or classes is None:
         return None
     return Decision(int(np.count_nonzero(classes == 1) <= np.count_nonzero(classes == 0)))
 

@@ -165,8 +165,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """The logits: one for each row if there are two labels, and otherwise one for each class."""
-        logits = self._model.outputs(self._features(X), self._threads)
-        return logits[:, 0] if self.model_.coding.task == "binary" else logits
+        logits = self._model.outputs(self._features(X), n_jobs=self._threads)
+        return logits[:, 0] if self.model_.coding.is_binary else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are right. A target of probabilities counts as its likeliest class."""

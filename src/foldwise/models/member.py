@@ -21,6 +21,10 @@ class Predictor(Protocol):
     def precision(self) -> type[np.floating[Any]]:
         """The type in which it reads a design's dense part."""
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether predicting a row costs about as little as reading it, so that rows are best taken many at a time."""
+
     def outputs(self, design: Design) -> Floats:
         """A new array, with a row of outputs for each row of the design."""
 

@@ -32,7 +32,7 @@ class RunningStats:
     @classmethod
     def of(cls, dataset: Dataset, rows: Rows, profile: Profile | None = None) -> "RunningStats":
         extremes = (profile or quick_profile(dataset, rows)).ranges.seen
-        lead = len(rows) - 2 * int(dataset.targets[rows].sum()) if dataset.coding.task == "binary" else 0
+        lead = len(rows) - 2 * int(dataset.targets[rows].sum()) if dataset.coding.is_binary else 0
         return cls(dataset.schema, dataset.coding, len(rows), extremes, lead)
 
     def then(self, later: "RunningStats") -> "RunningStats":
@@ -51,7 +51,7 @@ class RunningStats:
 
     def model(self, member: Member, earlier: Model | None = None) -> Model:
         """It keeps a threshold that the user set on the `earlier` one."""
-        decision = Decision(int(self.lead >= 0)) if self.coding.task == "binary" else None
+        decision = Decision(int(self.lead >= 0)) if self.coding.is_binary else None
         if earlier is not None and earlier.decision is not None and earlier.decision.threshold is not None:
             decision = earlier.decision
         profile = None if self.schema.sparse_width else Profile(ranges_from(self.extremes, self.rows))

@@ -10,7 +10,6 @@ from foldwise.diagnostics.dependence import partial_dependence
 from foldwise.diagnostics.importance import Importance
 from foldwise.diagnostics.record import Diagnostics
 from foldwise.diagnostics.scored_rows import ScoredRows, output_names
-from foldwise.evaluation.scores import own_model
 from foldwise.report.figures import classification, fits, regression, run
 from foldwise.report.figures.theme import Spec
 from foldwise.report.sentences import Summary
@@ -51,14 +50,14 @@ def leaderboard_exhibit(summary: Summary) -> Exhibit:
 
 
 def quality_exhibits(diagnostics: Diagnostics) -> list[Exhibit]:
-    if diagnostics.outcomes.coding.task != "regression":
+    if diagnostics.outcomes.coding.is_classification:
         return _for_classes(diagnostics.outcomes)
     return [*_for_one_input(diagnostics), *_for_quantities(diagnostics.outcomes)]
 
 
 def _for_one_input(diagnostics: Diagnostics) -> list[Exhibit]:
     schema, coding = diagnostics.sample.schema, diagnostics.outcomes.coding
-    is_plain = len(schema.columns) == 1 or (schema.named and own_model(diagnostics.model) is not None)
+    is_plain = len(schema.columns) == 1 or (schema.named and diagnostics.model.n_members is not None)
     if [column.kind for column in schema.inputs] != ["number"] or coding.outputs > 1 or not is_plain:
         return []
     x, y = diagnostics.sample.features.numbers, pl.Series(output_names(coding)[0], diagnostics.sample.targets[:, 0])
@@ -121,6 +120,6 @@ def column_exhibits(diagnostics: Diagnostics, measured: Importance, columns: Seq
     # On one scale, a column that hardly moves the prediction looks flat.
     every = np.concatenate([np.empty(0), *(curve for found in moves for curve in found.curves.values())])
     for found in moves:
-        figure = run.dependence(found, diagnostics.outcomes.coding.task != "regression", (every.min(), every.max()))
+        figure = run.dependence(found, diagnostics.outcomes.coding.is_classification, (every.min(), every.max()))
         exhibits.append(_exhibit(figure, "", f"The mean prediction, by {found.column.name}"))
     return exhibits

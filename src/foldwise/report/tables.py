@@ -81,7 +81,7 @@ def surprises_table(diagnostics: Diagnostics, columns: Sequence[str]) -> Table:
     """`columns` are the inputs to show beside each row."""
     surprises = diagnostics.surprises
     outcomes = surprises.outcomes
-    answers = _quantities(outcomes) if outcomes.coding.task == "regression" else _classes(diagnostics)
+    answers = _quantities(outcomes) if not outcomes.coding.is_classification else _classes(diagnostics)
     cells = {"Where": surprises.places, **answers}
     inputs = [[_cell(row.get(name)) for row in surprises.inputs] for name in columns]
     numeric = [place for place, name in enumerate(cells) if name != "Where" and (name == "Bits" or "Error" in cells)]
@@ -107,7 +107,7 @@ def _quantities(outcomes: ScoredRows) -> dict[str, list[str]]:
 
 def _classes(diagnostics: Diagnostics) -> dict[str, list[str]]:
     outcomes = diagnostics.surprises.outcomes
-    names, is_multilabel = np.array(output_names(outcomes.coding)), outcomes.coding.task == "multilabel"
+    names, is_multilabel = np.array(output_names(outcomes.coding)), outcomes.coding.is_multilabel
     predicted = [", ".join(np.atleast_1d(names[decision])) or "(none)" for decision in outcomes.decisions]
     cells = {"Labelled": [", ".join(names[has]) or "(none)" for has in outcomes.memberships], "Predicted": predicted}
     if not outcomes.has_probabilities:

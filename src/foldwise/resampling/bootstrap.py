@@ -10,13 +10,14 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.duplicates import with_copies_together
 from foldwise.data.dataset.holdout import Fold, groups_span_time, purge_groups
 from foldwise.errors import InputError
-from foldwise.evaluation.scores import model_outputs
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import Metric, find_metric, squared_errors
 from foldwise.metrics.intervals import Score, resampled_score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.pooled import Predictions
+from foldwise.models.external import ExternalModel
 from foldwise.models.jobs import LazyFolds
+from foldwise.models.unwrap import find_model
 from foldwise.resampling.cross_validation import score_alone
 from foldwise.resampling.estimators import configured, fit_estimator
 from foldwise.resampling.plan import CVPlan
@@ -110,9 +111,8 @@ def bootstrap(
         return result
 
     fitted = fit_estimator(configured(estimator, {}), dataset, dataset.rows)
-    outputs = model_outputs(
-        fitted, inputs_of(fitted, dataset, dataset.rows, dataset.rows), dataset.coding, measure.needs
-    )
+    model = find_model(fitted) or ExternalModel(fitted, dataset.coding)
+    outputs = model.outputs(inputs_of(fitted, dataset, dataset.rows, dataset.rows), measure.needs)
     answers = Predictions.of_one_model(dataset, dataset.rows, outputs)
     train = measure.mean_loss(answers)
     loss = _OUT_OF_BAG * train + _IN_BAG * out_of_bag

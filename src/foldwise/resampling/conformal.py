@@ -17,7 +17,7 @@ _MOST_CANDIDATES, _MOST_CELLS = 32, 2**23
 
 
 def held_out_residuals(plan: CVPlan, outputs: Floats) -> Residuals:
-    answers = plan.answers(outputs)
+    answers = plan.predictions(outputs)
     return summarise_residuals(answers.targets - outputs, answers.weights, int(np.count_nonzero(plan.weights)))
 
 

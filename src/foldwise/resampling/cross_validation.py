@@ -68,7 +68,7 @@ def cross_validate(
         plan.score(sums),
         plan.metric.report(card.fold_losses(0)),
         _predictions(plan, outputs),
-        coding.probabilities(outputs) if has_probabilities and coding.task != "regression" else None,
+        coding.probabilities(outputs) if has_probabilities and coding.is_classification else None,
         notes,
     )
 
@@ -84,7 +84,7 @@ def score_alone(card: CVResults, scheduler: Scheduler) -> Floats:
 
 def _first_answers(plan: CVPlan, digests: Floats) -> Floats:
     """Digests cannot be averaged, so a row that several folds held out gets the answer of the first."""
-    rows, firsts = np.unique(plan.answer_rows, return_index=True)
+    rows, firsts = np.unique(plan.oof_rows, return_index=True)
     by_row = np.zeros((len(plan.dataset), digests.shape[1]))
     by_row[rows] = digests[firsts]
     return by_row
@@ -92,7 +92,7 @@ def _first_answers(plan: CVPlan, digests: Floats) -> Floats:
 
 def _predictions(plan: CVPlan, outputs: Floats) -> Array:
     predictions, unseen = decoded(plan.dataset.coding, outputs), plan.times_held_out == 0
-    if unseen.any() and plan.dataset.coding.task != "regression":
+    if unseen.any() and plan.dataset.coding.is_classification:
         predictions = predictions.astype(np.object_)
         predictions[unseen] = None
     return predictions

@@ -9,10 +9,11 @@ from sklearn.base import clone
 
 from foldwise.arrays import Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.metrics.definitions import Needs
 from foldwise.models.estimator import Estimator
+from foldwise.models.external import ExternalModel
+from foldwise.models.fitted import Response
 from foldwise.models.jobs import Event, FitRequest, Job, Params, Predicted, predict_in_chunks
-from foldwise.resampling.sklearn_adapter import fit_foreign, foreign_outputs, in_parts, inputs_of
+from foldwise.resampling.sklearn_adapter import fit_foreign, inputs_of
 from foldwise.threads import one_blas_thread
 
 # A foreign estimator may predict as slowly as it fits, so past this many training rows its training score rests on
@@ -32,7 +33,7 @@ def fit_estimator(estimator: Any, dataset: Dataset, rows: Rows) -> Any:
         return fit_foreign(estimator, dataset, rows)
 
 
-def jobs_for(estimator: Any, request: FitRequest, dataset: Dataset, needs: Needs) -> list[Job]:
+def jobs_for(estimator: Any, request: FitRequest, dataset: Dataset, needs: Response) -> list[Job]:
     shortcut = estimator.jobs(request, dataset) if isinstance(estimator, Estimator) else None
     return shortcut or [
         Refit(estimator, request, candidate, fold, needs)
@@ -47,7 +48,7 @@ class Refit:
     request: FitRequest
     candidate: int
     fold: int
-    needs: Needs
+    needs: Response
 
     @property
     def candidates(self) -> list[int]:
@@ -67,10 +68,12 @@ class Refit:
             scored = np.random.default_rng(self.fold).choice(scored, most, replace=False)
         fitted = fit_foreign(estimator, dataset, train)
         asked = np.concatenate([test, scored])
-        for places in in_parts(np.arange(len(asked)), dataset):
+        model = ExternalModel(fitted, dataset.coding)
+        for block in model.blocks(len(asked)):
+            places = np.arange(len(asked))[block]
             rows, held = asked[places], int(np.searchsorted(places, len(test)))
             inputs = inputs_of(fitted, dataset, rows, train)
-            outputs = foreign_outputs(fitted, inputs, dataset.coding, self.needs)[:, np.newaxis]
+            outputs = model.outputs(inputs, self.needs)[:, np.newaxis]
             if held:
                 yield Predicted([self.candidate], self.fold, rows[:held], outputs[:held])
             if held < len(rows):

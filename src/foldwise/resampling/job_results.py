@@ -54,7 +54,10 @@ class JobResults:
         if chunk.outputs.shape != (len(rows), count, dataset.coding.outputs):
             raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(rows)} rows.")
         if needs_summary(dataset.coding, len(dataset)):
-            digests = [summarise_logits(dataset.targets[rows], logits) for logits in chunk.outputs.swapaxes(0, 1)]
+            digests = [
+                summarise_logits(dataset.coding, dataset.targets[rows], logits)
+                for logits in chunk.outputs.swapaxes(0, 1)
+            ]
             chunk = replace(chunk, outputs=np.stack(digests, axis=1))
         columns = _columns(chunk.candidates, chunk.checkpoint)
         if chunk.held_out:

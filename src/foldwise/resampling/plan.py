@@ -104,13 +104,13 @@ class CVPlan:
         return replace(self.units, weights=weights)
 
     @cached_property
-    def answer_rows(self) -> Rows:
+    def oof_rows(self) -> Rows:
         if isinstance(self.folds, LeaveOneOut):
             return self.dataset.rows
         return np.concatenate([fold.test for fold in self.folds])
 
     @cached_property
-    def answer_folds(self) -> Array:
+    def oof_folds(self) -> Array:
         if isinstance(self.folds, LeaveOneOut):
             return self.dataset.rows
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
@@ -119,23 +119,23 @@ class CVPlan:
         """The numbers of the answers that a fold gives on these rows."""
         if isinstance(self.folds, LeaveOneOut):
             return as_slice(rows)
-        start, stop = np.searchsorted(self.answer_folds, [fold, fold + 1])
-        own = self.answer_rows[start:stop]
+        start, stop = np.searchsorted(self.oof_folds, [fold, fold + 1])
+        own = self.oof_rows[start:stop]
         first = int(np.searchsorted(own, rows[0])) if len(rows) else 0
         if np.array_equal(own[first : first + len(rows)], rows):  # A job reports its rows in order, as a rule.
             return slice(start + first, start + first + len(rows))
         positions: Rows = start + np.searchsorted(own, rows)
         return positions
 
-    def answers(self, outputs: Floats) -> Predictions:
+    def predictions(self, outputs: Floats) -> Predictions:
         """One model's outputs, a row of them for each answer, beside the truth."""
-        rows, dataset = self.answer_rows, self.dataset
+        rows, dataset = self.oof_rows, self.dataset
         return Predictions(
             dataset.coding,
             rows_of(dataset.targets, rows),
             outputs,
             self.weights[rows],
-            self.answer_folds,
+            self.oof_folds,
             self.unit_of_row[rows],
         )
 
@@ -151,5 +151,5 @@ class CVPlan:
 
     def by_row(self, values: Floats) -> Floats:
         """The mean of each row's answers, or NaN for a row that no fold held out."""
-        sums = np.array([np.bincount(self.answer_rows, column, len(self.dataset)) for column in values.T], np.float64)
+        sums = np.array([np.bincount(self.oof_rows, column, len(self.dataset)) for column in values.T], np.float64)
         return (sums if self._is_partition else self._shared_out(sums, np.nan)).T

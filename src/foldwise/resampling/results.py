@@ -96,7 +96,7 @@ class CVResults:
                 continue
             if column not in self._outputs:
                 # Column by column in memory, where NumPy reduces over a few classes far more quickly.
-                self._outputs[column] = np.zeros((len(plan.answer_rows), outputs.shape[1]), order="F")
+                self._outputs[column] = np.zeros((len(plan.oof_rows), outputs.shape[1]), order="F")
             self._outputs[column][positions] = outputs
 
     def outputs(self, column: int) -> Floats:
@@ -111,7 +111,7 @@ class CVResults:
         is_scored.reshape(-1, self.checkpoints)[list(self.errors)] = False
         if plan.metric.rows is None:
             for column in np.flatnonzero(is_scored).tolist():
-                answers = plan.answers(self._outputs[column]).take(slice(wanted))
+                answers = plan.predictions(self._outputs[column]).take(slice(wanted))
                 sums[:, column] = plan.unit_sums(answers) if np.isfinite(answers.outputs).all() else np.nan
         is_finite = np.isfinite(sums.sum(axis=0))
         if folds is None:
@@ -123,7 +123,7 @@ class CVResults:
     def fold_losses(self, column: int) -> Floats:
         """The mean loss on each fold, or NaN where a fold is too small for the metric. Needs the outputs."""
         plan = self.plan
-        answers, count = plan.answers(self._outputs[column]), len(plan.folds)
+        answers, count = plan.predictions(self._outputs[column]), len(plan.folds)
         if plan.metric.rows is not None:
             sums = np.bincount(answers.folds, plan.metric.losses(answers) * answers.weights, count)
             weights = np.bincount(answers.folds, answers.weights, count)

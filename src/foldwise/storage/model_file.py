@@ -108,7 +108,7 @@ def _check_coding(coding: TargetCoding) -> None:
     labels = coding.classes.tolist()
     count = {"regression": 0, "binary": 2}.get(coding.task, coding.columns or max(2, len(labels)))
     is_sound = coding.classes.shape == (count,) and len(set(labels)) == count and len(set(map(type, labels))) <= 1
-    is_sound &= coding.columns >= (coding.task == "multilabel") and not (coding.task == "binary" and coding.columns)
+    is_sound &= coding.columns >= (coding.is_multilabel) and not (coding.is_binary and coding.columns)
     if not (is_sound and len(set(coding.names)) == len(coding.names) in (0, max(1, coding.columns))):
         raise InputError("Its classes do not fit its target.")
 

@@ -5,11 +5,11 @@ import sys
 
 import polars as pl
 import pytest
-from tests.data.table.test_batches import FILES, HEADER, ROWS, every, text
 
 from foldwise import ReadOptions
 from foldwise.data.table.loading import load_table
 from foldwise.errors import InputError
+from tests.data.table.test_batches import FILES, HEADER, ROWS, every, text
 
 
 def late(row):

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import csr_array
-from tests.models.mlp import oracle
 
 import foldwise as fw
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.models.mlp import feed, workload
 from foldwise.models.mlp.defaults import settle
 from foldwise.models.mlp.training import Training
+from tests.models.mlp import oracle
 
 KINDS = ("binary", "sparse", "soft", "multilabel", "squared")
 OPTIMIZERS = {

@@ -1,30 +1,29 @@
 """From the user's target to the loss and the arrays that a model trains on, and from outputs back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, softmax
 
-from foldwise.arrays import Array, Floats, distinct_values, read_only
+from foldwise.arrays import Array, Floats, distinct_values
 from foldwise.data.table.frames import as_array, column_names
 from foldwise.data.table.limits import require_classes
 from foldwise.data.table.series import numbered_labels
 from foldwise.errors import InputError, RowError
-from foldwise.kernels.encoding.extremes import find_greatest
+from foldwise.losses.definitions import Loss, default_loss
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
-# Probabilities that were saved with two decimals can miss a sum of 1 by this much.
-_SUM_TOLERANCE = 0.011
 # A pass over the logits for each place is quicker than a sort, up to about this many.
 _MOST_PICKED_IN_TURN = 200
-_SHORT_ROW, _MANY_LOGITS = 24, 2000
 
 
 @dataclass(frozen=True, eq=False)
 class TargetCoding:
+    """The form of the user's target, and how it maps to a model's outputs. The mathematics is its `loss`'s."""
+
     task: Task
     classes: Array
     """The user's labels in the order of the outputs. Empty for regression."""
@@ -33,21 +32,42 @@ class TargetCoding:
     names: tuple[str, ...] = ()
     """The target's column names, where it had any."""
 
+    @cached_property
+    def loss(self) -> Loss:
+        return default_loss(self.task, self.has_labels)
+
     @property
-    def loss(self) -> str:
-        if self.task == "multiclass":
-            return "categorical_crossentropy" if self.columns else "sparse_categorical_crossentropy"
-        return "mean_squared_error" if self.task == "regression" else "binary_crossentropy"
+    def is_classification(self) -> bool:
+        return self.task != "regression"
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether there are two classes, which share one output: the logit of the second."""
+        return self.task == "binary"
+
+    @property
+    def is_multiclass(self) -> bool:
+        """Whether a row has one class, and each class an output."""
+        return self.task == "multiclass"
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.task == "multilabel"
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether each row's target is one class index."""
+        return self.is_classification and self.columns == 0
+
+    @property
+    def has_soft_labels(self) -> bool:
+        """Whether each row's target is a probability for every class, one-hot or not."""
+        return self.is_multiclass and self.columns > 0
 
     @property
     def outputs(self) -> int:
         """How many output units a model has."""
-        return len(self.classes) if self.task == "multiclass" else max(1, self.columns)
-
-    @property
-    def has_labels(self) -> bool:
-        """Whether each row's target is one class number."""
-        return self.task != "regression" and self.columns == 0
+        return len(self.classes) if self.is_multiclass else max(1, self.columns)
 
     def encode(self, y: Any) -> Floats:
         """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
@@ -57,11 +77,9 @@ class TargetCoding:
         matrix = _as_numbers(values).reshape(len(values), -1)
         if matrix.shape[1] != self.outputs:
             raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.outputs} in training.")
-        if self.task == "multiclass" and not _are_distributions(matrix):
-            raise InputError("Each row of the target must be probabilities that sum to 1, as in training.")
-        if self.task == "multilabel" and not _are_flags(matrix):
-            raise InputError("The target must hold only 0 and 1, as in training.")
-        return matrix / matrix.sum(axis=1, keepdims=True) if self.task == "multiclass" else matrix
+        if not self.loss.supports(matrix):
+            raise InputError(f"The target must hold {self.loss.support}, as in training.")
+        return matrix / matrix.sum(axis=1, keepdims=True) if self.has_soft_labels else matrix
 
     def _number_labels(self, labels: Array, positions: Array) -> Floats:
         numbers = {label: number for number, label in enumerate(self.classes.tolist())}
@@ -74,26 +92,35 @@ class TargetCoding:
         """Each encoded row's class, or its likeliest, where a row has just one."""
         if self.has_labels:
             return targets[:, 0].astype(np.intp)
-        return targets.argmax(axis=1) if self.task == "multiclass" else None
+        return targets.argmax(axis=1) if self.is_multiclass else None
 
     def probabilities(self, logits: Floats) -> Floats:
         """A probability for each of `classes`, along the last axis."""
-        if self.task == "binary":
-            logits = np.concatenate([-logits, logits], axis=-1)
-        probabilities: Floats = softmax(logits, axis=-1) if self.task == "multiclass" else expit(logits)
-        return probabilities
+        return self.loss.inverse_link(self._class_logits(logits))
+
+    def logits(self, probabilities: Floats) -> Floats:
+        """The inverse of `probabilities`, for rows × classes."""
+        logits = self.loss.link(probabilities)
+        if not self.is_binary:
+            return logits
+        # The smaller probability has the more digits.
+        return np.where(probabilities[:, 1:] < 0.5, logits[:, 1:], -logits[:, :1])
+
+    def _class_logits(self, logits: Floats) -> Floats:
+        return np.concatenate([-logits, logits], axis=-1) if self.is_binary else logits
 
     def decode(self, outputs: Floats) -> Array:
         """Predictions in the user's own labels or units, from rows of outputs."""
-        if self.task == "regression":
-            return outputs if self.columns else outputs[:, 0]
-        if self.task == "multilabel":
+        if not self.is_classification:
+            means = self.loss.inverse_link(outputs)
+            return means if self.columns else means[:, 0]
+        if self.is_multilabel:
             return (outputs > 0).astype(np.int64)
         return self.classes[argmax_class(outputs)]
 
     def ranking(self, logits: Floats, count: int) -> Array:
         """The numbers of each row's `count` likeliest classes, from the likeliest down. Equals keep their order."""
-        rest = np.hstack([-logits, logits]) if self.task == "binary" else logits.copy()
+        rest = self._class_logits(logits).copy()
         if count > _MOST_PICKED_IN_TURN:
             return np.argsort(-rest, axis=1, kind="stable")[:, :count]
         picks = np.empty((len(rest), count), np.intp)
@@ -107,11 +134,7 @@ def argmax_class(logits: Floats) -> Array:
     """Its number, from logits along the last axis. A lone logit is that of the second of two classes."""
     if logits.shape[-1] == 1:
         return np.asarray(logits[..., 0] > 0, np.intp)
-    if logits.shape[-1] > _SHORT_ROW or logits.size < _MANY_LOGITS:
-        return np.asarray(logits.argmax(axis=-1))
-    places = np.empty(logits.shape[:-1], np.intp)
-    find_greatest(read_only(np.asarray(logits, np.float64, order="C").reshape(places.size, -1)), places.reshape(-1))
-    return places
+    return np.asarray(logits.argmax(axis=-1))
 
 
 def regression_coding(y: Any) -> TargetCoding:
@@ -152,11 +175,11 @@ def is_class_matrix(matrix: Floats) -> bool:
 
 
 def _are_distributions(matrix: Floats) -> bool:
-    return bool((matrix >= 0).all() and (abs(matrix.sum(axis=1) - 1) <= _SUM_TOLERANCE).all())
+    return default_loss("multiclass", has_labels=False).supports(matrix)
 
 
 def _are_flags(matrix: Floats) -> bool:
-    return bool(((matrix == 0) | (matrix == 1)).all())
+    return default_loss("multilabel", has_labels=False).supports(matrix)
 
 
 def target_array(y: Any) -> Array:

@@ -13,6 +13,7 @@ from foldwise.arrays import Rows
 from foldwise.data.parsing.numbers import LARGEST_EXACT
 from foldwise.data.table.column import Column
 from foldwise.data.table.features import FIRST_LEVEL, UNSEEN, Features
+from foldwise.data.table.frames import is_sparse
 
 if TYPE_CHECKING:
     from foldwise.data.table.schema import Schema
@@ -105,3 +106,12 @@ def row_blocks(shape: tuple[int, int]) -> list[slice]:
 def frame_of(inputs: Any) -> Any:
     """The inputs in a form that other libraries know."""
     return inputs.frame() if isinstance(inputs, StoredRows) else inputs
+
+
+def take_rows(X: Any, rows: Rows) -> Any:
+    """These rows of any container, in a form that other libraries know."""
+    if isinstance(X, StoredRows):
+        return X.frame(rows)
+    from sklearn.utils import _safe_indexing  # Reading a table should not wait for scikit-learn.
+
+    return _safe_indexing(X.tocsr() if is_sparse(X) else X, rows)

@@ -7,8 +7,8 @@ import numpy as np
 from foldwise.data.formats.cells import join_names, quoted
 from foldwise.diagnostics.findings.review import Review
 from foldwise.diagnostics.record import Finding
-from foldwise.evaluation.scores import model_outputs, own_model
 from foldwise.metrics.pooled import Predictions
+from foldwise.models.unwrap import find_model
 from foldwise.report.wording import metric_name, rounded
 from foldwise.resampling.edges import edges_reached
 
@@ -61,10 +61,8 @@ def _training_and_held_out_losses(review: Review) -> tuple[float, float, float]:
     if not is_paired:
         weighty = review.fitted_rows[dataset.weights[review.fitted_rows] > 0]
         rows = review.random.choice(weighty, min(_GAP_ROWS, len(weighty)), replace=False)
-    if (own := own_model(review.model)) is not None:
-        outputs = own.outputs(review.features(rows))
-    else:
-        outputs = model_outputs(review.model, dataset.X[rows], dataset.coding, review.selector.plan.metric.needs)
+    model = find_model(review.model) or review.model
+    outputs = model.outputs(dataset.X[rows], review.selector.plan.metric.needs)
     trained = Predictions.of_one_model(dataset, rows, outputs)
     inside, outside = review.loss.losses(trained), review.loss.losses(held_out)
     variance = (outside - inside).var() / len(rows) if is_paired else outside.var() / len(outside)
@@ -91,7 +89,7 @@ def edge_findings(review: Review) -> Iterator[Finding]:
 
 def rare_class_findings(review: Review) -> Iterator[Finding]:
     dataset, strata = review.dataset, review.dataset.constraints.strata
-    if dataset.coding.task == "regression" or (strata is not None and not _are_hard_labels(review)):
+    if not dataset.coding.is_classification or (strata is not None and not _are_hard_labels(review)):
         return
     classes = dataset.coding.classes
     counts = dataset.targets.sum(axis=0) if strata is None else np.bincount(strata, minlength=len(classes))

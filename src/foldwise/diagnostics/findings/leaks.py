@@ -21,7 +21,7 @@ _EXACT = 1e-12
 def leak_findings(review: Review) -> Iterator[Finding]:
     """Where every input would do alone, as for a curve of one input, the problem is just an easy one."""
     inputs = len(review.dataset.schema.inputs)
-    if inputs < 2 or (review.unexplained > 0.6 and review.dataset.coding.task != "multilabel"):
+    if inputs < 2 or (review.unexplained > 0.6 and not review.dataset.coding.is_multilabel):
         return
     if 0 < len(names := _telling_columns(review)) < inputs:
         alone = f"{join_names(map(quoted, names))} {'alone predicts' if len(names) == 1 else 'each predict'}"
@@ -35,7 +35,7 @@ def _telling_columns(review: Review) -> list[str]:
     rows, strata = _sample(review), dataset.constraints.strata
     targets = dataset.targets[rows, :_MOST_TARGETS].T if strata is None else [strata[rows]]
     categories = {column.name for column in dataset.schema.categories}
-    judged = [_Target(values, dataset.coding.task == "regression") for values in targets]
+    judged = [_Target(values, not dataset.coding.is_classification) for values in targets]
     names = []
     for name, values in review.columns(rows).items():
         order = np.argsort(values, kind="stable")

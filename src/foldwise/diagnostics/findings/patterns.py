@@ -21,7 +21,7 @@ _ROUNDING, _SLIGHT = 1e-16, 0.02
 
 def underfit_findings(review: Review) -> Iterator[Finding]:
     selector, dataset = review.selector, review.dataset
-    is_formula = dataset.coding.task == "regression" and not selector.selection.is_blend
+    is_formula = not dataset.coding.is_classification and not selector.selection.is_blend
     if review.unexplained < (_ROUNDING if is_formula else _SLIGHT) or not review.has_probabilities:
         return
     # A group's rows share their errors and often their inputs, which would look like a pattern.
@@ -49,7 +49,7 @@ def underfit_findings(review: Review) -> Iterator[Finding]:
 def _errors_and_variances(review: Review) -> tuple[Floats, Floats]:
     """For the outputs that err most. A probability says what its error's variance should be."""
     coding, outputs, truth = review.dataset.coding, review.held_out.outputs, review.truth(review.rows)
-    if coding.task == "regression":
+    if not coding.is_classification:
         errors = truth - outputs - (truth - outputs).mean(axis=0)
         variances = np.broadcast_to(errors.var(axis=0), errors.shape)
     else:

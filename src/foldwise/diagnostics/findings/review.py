@@ -11,9 +11,9 @@ from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.table.features import Features
 from foldwise.diagnostics.probing import columns_by_name
-from foldwise.evaluation.scores import own_model
 from foldwise.metrics.definitions import Metric, find_metric
 from foldwise.metrics.pooled import Predictions
+from foldwise.models.unwrap import find_model
 
 _SAMPLE, _SAMPLE_VALUES = 2000, 200_000
 
@@ -48,15 +48,15 @@ class Review:
     def _sample(self) -> Rows:
         """Answers in random order, one a row."""
         plan = self.selector.plan
-        weighty = np.flatnonzero(plan.weights[plan.answer_rows])
+        weighty = np.flatnonzero(plan.weights[plan.oof_rows])
         most = int(np.clip(_SAMPLE_VALUES // self.dataset.coding.outputs, 100, _SAMPLE))
         drawn = self.random.choice(weighty, min(most, len(weighty)), replace=False)
-        return drawn[np.sort(np.unique(plan.answer_rows[drawn], return_index=True)[1])]
+        return drawn[np.sort(np.unique(plan.oof_rows[drawn], return_index=True)[1])]
 
     @property
     def rows(self) -> Rows:
         """The rows of `held_out`."""
-        return self.selector.plan.answer_rows[self._sample]
+        return self.selector.plan.oof_rows[self._sample]
 
     @cached_property
     def held_out(self) -> Predictions:
@@ -88,11 +88,11 @@ class Review:
     def truth(self, rows: Rows) -> Floats:
         """The targets, with a column for each output."""
         coding, targets = self.dataset.coding, self.dataset.targets[rows]
-        is_numbered = coding.has_labels and coding.task == "multiclass"
+        is_numbered = coding.has_labels and coding.is_multiclass
         return (targets == np.arange(coding.outputs)).astype(np.float64) if is_numbered else targets
 
 
 def gives_probabilities(selector: ModelSelector, model: Any) -> bool:
     """Another library's classifier is asked only for what the metric needs, which may be labels."""
-    is_regression = selector.plan.dataset.coding.task == "regression"
-    return is_regression or own_model(model) is not None or selector.plan.metric.needs == "probabilities"
+    is_regression = not selector.plan.dataset.coding.is_classification
+    return is_regression or (find_model(model) or model).response_for(selector.plan.metric.needs) == "probabilities"

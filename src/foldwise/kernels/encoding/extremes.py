@@ -13,14 +13,3 @@ def widen_extremes(cells: Array, lows: Array, highs: Array) -> None:
             value, low, high = line[place], lows[place], highs[place]
             lows[place] = value if value < low else low
             highs[place] = value if value > high else high
-
-
-@kernel
-def find_greatest(values: Array, places: Array) -> None:
-    """The place of each row's first greatest value. NumPy's `argmax` is slow to start on each short row."""
-    for row in range(len(values)):
-        greatest, place = values[row, 0], 0
-        for column in range(1, values.shape[1]):
-            place += (column - place) * (values[row, column] > greatest)
-            greatest = max(greatest, values[row, column])
-        places[row] = place

@@ -12,12 +12,6 @@ from foldwise.kernels.simd.tiles import Matrix
 from foldwise.kernels.simd.vector import Mask, Vector, at_least, first_lanes, fma, splat, total, where
 
 BINARY, SPARSE, CATEGORICAL, SQUARED = range(4)
-LOSSES = {
-    "binary_crossentropy": BINARY,
-    "sparse_categorical_crossentropy": SPARSE,
-    "categorical_crossentropy": CATEGORICAL,
-    "mean_squared_error": SQUARED,
-}
 
 
 @inlined

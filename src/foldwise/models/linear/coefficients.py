@@ -64,12 +64,12 @@ def summary(model: Model, predictor: LinearPredictor, level: float) -> pl.DataFr
     encoder, coding, errors = model.members[0].encoder, model.coding, predictor.uncertainty
     names = np.array(["intercept", *term_names(model.schema, encoder, predictor.basis)], object)
     values = coefficients(predictor)
-    labels = (coding.names or range(coding.outputs)) if coding.task == "regression" else coding.classes.tolist()
+    labels = (coding.names or range(coding.outputs)) if not coding.is_classification else coding.classes.tolist()
     outputs = np.arange(coding.outputs)
     spreads, reach = np.full(values.shape, np.nan), np.nan
     if errors is not None:
         values, kept = _against_baselines(encoder, values)
-        if coding.task == "multiclass":
+        if coding.is_multiclass:
             values, outputs = values - values[:, :1], outputs[1:]
         spreads = _standard_errors(encoder, predictor.basis, errors)
         names, values, spreads = names[kept], values[kept], spreads[kept]
@@ -81,7 +81,7 @@ def summary(model: Model, predictor: LinearPredictor, level: float) -> pl.DataFr
     frame = pl.DataFrame({"term": names.tolist() * len(outputs), **numbers}, nan_to_null=True)
     if coding.outputs > 1:
         owners = [labels[output] for output in outputs for _ in names]
-        frame.insert_column(0, pl.Series("target" if coding.task == "regression" else "class", owners))
+        frame.insert_column(0, pl.Series("target" if not coding.is_classification else "class", owners))
     return frame
 
 

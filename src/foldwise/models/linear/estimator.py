@@ -62,7 +62,7 @@ class Linear(Estimator):
 
     @property
     def _has_plain_target(self) -> bool:
-        return self.model_.coding.task == "regression" and not self.model_.coding.columns
+        return not self.model_.coding.is_classification and not self.model_.coding.columns
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
         if not all(settings.keys() <= {"degree", "alpha"} for settings in request.candidates):

@@ -56,7 +56,9 @@ def write_formula(model: Model, predictor: LinearPredictor, digits: int) -> Form
     terms = [*(_product(inputs, term) for term in predictor.basis.terms.positions), *_indicators(model)]
     sums = [_sum(values, terms, digits) for values in _coefficients_about(predictor, centres).T]
     targets = list(coding.names) or (["y"] if coding.outputs == 1 else [f"y{n}" for n in range(coding.outputs)])
-    equations = list(zip(map(_name, targets), sums, strict=True)) if coding.task == "regression" else _odds(model, sums)
+    equations = (
+        list(zip(map(_name, targets), sums, strict=True)) if not coding.is_classification else _odds(model, sums)
+    )
     latex = r" \\ ".join(f"{left.latex} &= {right.latex}" for left, right in equations)
     spreads, source = _spreads(model, predictor)
     spread = dict(zip(targets, spreads, strict=False))
@@ -165,15 +167,15 @@ def _odds(model: Model, sums: list[_Written]) -> list[tuple[_Written, _Written]]
     logits = logits if len(sums) > 1 else [_Written("logit", "z")]
     equations = list(zip(logits, sums, strict=True))
     total = _Written("total", "Z")
-    if coding.task == "multiclass":
+    if coding.is_multiclass:
         equations.append((total, _Written(" + ".join(f"exp({z.text})" for z in logits), r"\sum_k e^{z_k}")))
     for label, z in zip(labels, logits, strict=True):
         chance = _chance(label)
-        if coding.task == "multiclass":
+        if coding.is_multiclass:
             equations.append((chance, _Written(f"exp({z.text})/{total.text}", f"e^{{{z.latex}}} / {total.latex}")))
         else:
             equations.append((chance, _Written(f"1/(1 + exp(-{z.text}))", f"1 / (1 + e^{{-{z.latex}}})")))
-    if coding.task == "binary" and model.decision is not None and model.decision.positive == 0:
+    if coding.is_binary and model.decision is not None and model.decision.positive == 0:
         second, first = equations[-1][0], _chance(coding.classes.tolist()[0])
         equations.append((first, _Written("1/(1 + exp(logit))", f"1 - {second.latex}")))
     return equations
@@ -191,7 +193,7 @@ def _threshold_remarks(model: Model) -> list[str]:
 
 
 def _spreads(model: Model, predictor: LinearPredictor) -> tuple[list[float], str]:
-    if model.coding.task == "regression" and (errors := predictor.uncertainty) is not None:
+    if not model.coding.is_classification and (errors := predictor.uncertainty) is not None:
         return errors.spreads.tolist(), f"on {errors.degrees_of_freedom:,g} degrees of freedom"
     if model.residuals is not None:
         return model.residuals.spreads.tolist(), f"on {model.residuals.rows:,} held-out rows"
@@ -199,7 +201,7 @@ def _spreads(model: Model, predictor: LinearPredictor) -> tuple[list[float], str
 
 
 def _spread_remarks(model: Model, spread: dict[str, float], source: str) -> list[str]:
-    if model.coding.task == "regression" and not spread:
+    if not model.coding.is_classification and not spread:
         return ["The residual spread is unknown without held-out rows. calibrate(X, y) measures it."]
     return [f"The residual spread of {name} is {value:.4g}, {source}." for name, value in spread.items()]
 

@@ -44,6 +44,10 @@ class LinearPredictor:
     uncertainty: Uncertainty | None = None
     """Only an unpenalised fit with rows to spare has one."""
 
+    @property
+    def is_cheap(self) -> bool:
+        return self.basis.degree == 1
+
     def outputs(self, design: Design) -> Floats:
         with one_blas_thread:
             return self.basis.outputs(design, np.require(self.weights, requirements=["C", "A", "W"]))

@@ -39,7 +39,7 @@ def networks_for(dataset: Dataset, seed: int) -> dict[str, MLP]:
     """By name, the most useful first, each sized for the four fifths of this table that a fold trains on."""
     rows = max(1, len(dataset) * 4 // 5)
     most_bins = max(_FEW_BINS, min(_MOST_KNOTS // max(1, len(dataset.schema.numbers)), rows // _ROWS_A_BIN))
-    kind = MLPRegressor if dataset.coding.task == "regression" else MLPClassifier
+    kind = MLPRegressor if not dataset.coding.is_classification else MLPClassifier
     fewest_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.outputs > 2 else 0
 
     def settings(recipe: _Recipe) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class TargetScaling:
     def of(cls, sample: Sample, recipe: EncoderConfig) -> "TargetScaling":
         """Quantities are standardised, unless the inputs are left as they are too."""
         coding = sample.dataset.coding
-        if coding.task != "regression" or recipe.scaling == "none":
+        if coding.is_classification or recipe.scaling == "none":
             return cls(np.zeros(coding.outputs), np.ones(coding.outputs))
         targets, weights = sample.dataset.targets[sample.rows], sample.weights[sample.rows]
         means = np.average(targets, axis=0, weights=weights)
@@ -64,7 +64,7 @@ class Feed:
     def _encoded(self, chosen: Rows | slice, rows: Rows, first: int) -> Examples:
         dataset = self._sample.dataset
         targets, weights = dataset.targets[chosen], self._sample.weights[chosen] / self._mean_weight
-        if dataset.coding.task == "regression":
+        if not dataset.coding.is_classification:
             targets = (targets - self._scaling.offsets) / self._scaling.scales
         with np.errstate(over="ignore"):  # A target too large for float32 shows as a diverging fit.
             narrowed = targets.astype(np.float32), weights.astype(np.float32)

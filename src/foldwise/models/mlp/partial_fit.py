@@ -82,7 +82,7 @@ class Reach:
 
     @classmethod
     def of(cls, sample: Sample) -> "Reach":
-        targets = sample.dataset.targets[sample.rows, : None if sample.dataset.coding.task == "regression" else 0]
+        targets = sample.dataset.targets[sample.rows, : None if not sample.dataset.coding.is_classification else 0]
         return cls(np.stack([targets.min(axis=0), targets.max(axis=0)]))
 
     def after(self, sample: Sample, before: RunningStats, chunk: RunningStats, seen: RunningStats) -> "Reach":

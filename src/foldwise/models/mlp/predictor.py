@@ -29,6 +29,7 @@ class NetworkPredictor:
     """Holds plain matrices, free of any processor's padding, so it runs wherever it is sent."""
 
     precision: ClassVar[type[np.float32]] = np.float32
+    is_cheap: ClassVar[bool] = False
 
     activation: str
     weights: tuple[Floats, ...]

@@ -9,7 +9,6 @@ from foldwise.arrays import Floats
 from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.data.table.limits import require_memory
 from foldwise.errors import FitError
-from foldwise.kernels.loss.fused import LOSSES
 from foldwise.kernels.mlp import train_loop
 from foldwise.kernels.mlp.activation import ACTIVATIONS
 from foldwise.kernels.mlp.input_scale import InputScale
@@ -52,7 +51,7 @@ class Training:
         self._state = self._first_state(train, random, start)
         self._salts = random.integers(-(2**31), 2**31, sum(setup.hidden), np.int32) | 1
         self._plan = Plan(
-            loss=LOSSES[self.coding.loss],
+            loss=self.coding.loss.kernel_code,
             batch=setup.batch,
             round_rows=self._workload.round_rows,
             validation_rows=0 if validation is None else len(validation.rows),
@@ -185,7 +184,7 @@ class Training:
         )
 
     def _loss_at_zero_outputs(self, train: Sample) -> float:
-        if self.coding.task != "regression":
+        if self.coding.is_classification:
             return log(max(2, self.coding.outputs))
         targets = (train.dataset.targets[train.rows] - self._scaling.offsets) / self._scaling.scales
         return float(np.average(np.square(targets).mean(axis=1), weights=train.weights[train.rows]))
@@ -199,7 +198,7 @@ class Training:
         ):
             if rows:
                 history[f"{prefix}loss"] = sums[:, column] * (units / rows)
-            if rows and self.coding.task != "regression":
+            if rows and self.coding.is_classification:
                 history[f"{prefix}accuracy"] = sums[:, column + 1] / rows
         return history
 

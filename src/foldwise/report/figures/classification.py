@@ -39,7 +39,7 @@ def confusion_matrix(outcomes: ScoredRows) -> Spec:
     outcomes.require_classes()
     shown, names = _commonest(outcomes), output_names(outcomes.coding)
     labels = [names[number] for number in shown]
-    if outcomes.coding.task == "multilabel":
+    if outcomes.coding.is_multilabel:
         counts, shares = _counts_by_label(outcomes, shown)
         columns, titles = ["found", "missed", "false alarm", "all clear"], ("", "")
     else:
@@ -62,7 +62,7 @@ def confusion_matrix(outcomes: ScoredRows) -> Spec:
         "xaxis": labelled_axis(columns, 16, **axis(titles[0]), **small),
         "yaxis": listing_axis(labels, 16, **axis(titles[1]), **small),
     }
-    if outcomes.coding.task == "multilabel":
+    if outcomes.coding.is_multilabel:
         axes["xaxis"] |= {"ticktext": [column.replace(" ", "<br>") for column in columns], "tickangle": 0}
     return figure("Confusion matrix", [cells], max(420, 140 + 15 * len(labels)), **axes)
 
@@ -110,7 +110,7 @@ def precision_recall(outcomes: ScoredRows) -> Spec:
         return np.append(0, hits[best] / hits[-1]), np.append(precision[0], precision)
 
     traces = _curves(outcomes, curve)
-    if outcomes.coding.task == "binary":
+    if outcomes.coding.is_binary:
         share = np.average(outcomes.memberships[:, outcomes.positive], weights=outcomes.weights)
         traces.append(guide([0, 1], [share, share]))
     return figure("Precision and recall", traces, xaxis=axis("Recall", **_SHARES), yaxis=axis("Precision", **_SHARES))
@@ -146,13 +146,13 @@ def _flagged(actual: Array, chances: Floats, weights: Floats) -> tuple[Floats, F
 
 def classes_with_curves(outcomes: ScoredRows) -> list[int]:
     """A class needs rows both in it and out of it."""
-    numbers = [outcomes.positive] if outcomes.coding.task == "binary" else _commonest(outcomes).tolist()
+    numbers = [outcomes.positive] if outcomes.coding.is_binary else _commonest(outcomes).tolist()
     return [number for number in numbers if 0 < outcomes.memberships[:, number].sum() < len(outcomes)]
 
 
 def calibration(outcomes: ScoredRows) -> Spec:
     """How often things happen against the probability that they were given. Many classes are pooled."""
-    columns = [outcomes.positive] if outcomes.coding.task == "binary" else slice(None)
+    columns = [outcomes.positive] if outcomes.coding.is_binary else slice(None)
     given, happened = outcomes.probabilities[:, columns], outcomes.memberships[:, columns]
     weights = np.broadcast_to(outcomes.weights[:, np.newaxis], given.shape).ravel()
     count = int(np.clip(np.sqrt(len(outcomes)) / 2, 3, 10))
@@ -174,14 +174,14 @@ def cost_curve(outcomes: ScoredRows, costs: Any = None, positive: Any = None) ->
     """The mean cost of a row at each threshold, with the model's own marked. Without costs, every mistake costs 1."""
     outcomes.require_classes()
     own = outcomes.decision
-    if (decision := DecisionOptions(positive, costs).settle(outcomes.coding, own)) is None:
+    if (decision := DecisionOptions(positive, costs).resolve(outcomes.coding, own)) is None:
         raise InputError("A cost curve needs one class of interest. Name it with positive=.")
     actual, chances = outcomes.memberships[:, decision.positive], outcomes.probabilities[:, decision.positive]
     prices = decision.costs or Costs(1, 1)
     x, y = threshold.cost_curve(actual, chances, outcomes.weights, prices)
     kept = np.unique(np.searchsorted(x, np.linspace(0, 1, _CURVE_POINTS)))
     traces = [line(x[kept], y[kept], None, outcomes.colour)]
-    if own is not None and own.positive == decision.positive and (own.threshold or outcomes.coding.task == "binary"):
+    if own is not None and own.positive == decision.positive and (own.threshold or outcomes.coding.is_binary):
         cost = np.average(prices.of(actual, outcomes.decisions == own.positive), weights=outcomes.weights)
         traces.append(points([own.threshold or 0.5], [cost], f"in use: {own.threshold or 0.5:.3g}", INK, {"size": 10}))
     label = as_text(output_names(outcomes.coding)[decision.positive], 20)

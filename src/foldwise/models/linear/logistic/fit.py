@@ -106,9 +106,9 @@ class SoftmaxFold:
         self.inputs, self.basis = Inputs.of(dataset, rows, self.encoder, weights, n_jobs)
         self.problems: list[Problem] = []
         self._offsets = np.zeros(dataset.coding.outputs)
-        self._labels = dataset.coding.outputs if dataset.coding.task == "multilabel" else 1
+        self._labels = dataset.coding.outputs if dataset.coding.is_multilabel else 1
         targets = dataset.targets[rows[weights[rows] > 0]]
-        if dataset.coding.task == "multiclass":
+        if dataset.coding.is_multiclass:
             self._add_classes(targets)
         else:
             for output in range(targets.shape[1]):

@@ -18,7 +18,7 @@ from foldwise.threads import one_blas_thread
 
 def least_squares_of(members: Sequence[Member], coding: TargetCoding) -> LinearPredictor | None:
     """A model's predictor, if it is a lone fit that knows its own errors."""
-    if coding.task != "regression" or len(members) != 1 or members[0].bounds is not None:
+    if coding.is_classification or len(members) != 1 or members[0].bounds is not None:
         return None
     predictor = members[0].predictor
     return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None

@@ -1,0 +1,76 @@
+"""What the rest of foldwise may ask of a loss."""
+
+from abc import ABC, abstractmethod
+from math import inf
+from typing import ClassVar
+
+import numpy as np
+
+from foldwise.arrays import Floats
+
+
+class Loss(ABC):
+    """A training loss with its link function.
+
+    A model's *outputs* are on the link's scale, as logits are, and the inverse link turns them into *means*, such as
+    probabilities. Both lie along the last axis. `targets` are as `TargetCoding.encode` gives them, and broadcast
+    against the outputs' other axes.
+    """
+
+    name: ClassVar[str]
+    kernel_code: ClassVar[int]
+    """Selects its formula in the compiled training loops."""
+    default_metric: ClassVar[str]
+    support: ClassVar[str]
+    """The targets that `supports` accepts, in words."""
+    has_temperature: ClassVar[bool] = False
+    """Whether dividing the outputs by a constant only changes the model's confidence, as with logits."""
+    is_affine_equivariant: ClassVar[bool] = False
+    """Whether shifting and scaling the target does the same to the best outputs, so that it can be standardised."""
+
+    @abstractmethod
+    def supports(self, targets: Floats) -> bool:
+        """Whether the loss is defined for all these targets."""
+
+    @abstractmethod
+    def link(self, means: Floats) -> Floats:
+        """The outputs that predict these means. They are finite even for a mean at the edge of the support."""
+
+    @abstractmethod
+    def inverse_link(self, outputs: Floats) -> Floats:
+        """The means that these outputs predict. NaN stays NaN."""
+
+    @abstractmethod
+    def row_losses(self, targets: Floats, outputs: Floats, cap: float = inf) -> Floats:
+        """Each row's loss: the mean of its outputs' losses, if they are independent. None counts for over `cap`."""
+
+    @abstractmethod
+    def gradient_and_hessian(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian's diagonal in the outputs. Independent outputs' losses are summed here."""
+
+    @abstractmethod
+    def best_constant(self, targets: Floats, weights: Floats, n_outputs: int) -> Floats:
+        """The outputs with the least loss, if every row must get the same."""
+
+    @abstractmethod
+    def output_bounds(self, targets: Floats, n_outputs: int) -> Floats:
+        """The least and the greatest plausible outputs, as two rows, for clipping a model that extrapolates."""
+
+    def dense_targets(self, targets: Floats, n_outputs: int) -> Floats:
+        """The targets with a column for each output, so that they can be compared with means."""
+        return targets
+
+    def derivatives_along(
+        self, directions: Floats, targets: Floats, outputs: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The gradient and the full Hessian in c of the weighted loss of `outputs` + Σ cᵢ·directionsᵢ, at c = 0.
+
+        `directions` is directions × outputs × rows, so that NumPy's loops run along the rows.
+        """
+        gradient, hessian = self.gradient_and_hessian(targets, outputs)
+        flat = directions.reshape(len(directions), -1)
+        return flat @ (gradient.T * weights).ravel(), (flat * (hessian.T * weights).ravel()) @ flat.T
+
+
+def mean_over_outputs(losses: Floats) -> Floats:
+    return losses[..., 0] if losses.shape[-1] == 1 else np.asarray(losses.mean(axis=-1))
