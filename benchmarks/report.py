@@ -46,14 +46,14 @@ def _measure(case):
     """The report's time includes its imports and writing its file. The run's leaves out every import."""
     from foldwise.api import select
 
-    (arguments, options), gather, spent = CASES[case](), select.gather_evidence, []
+    (arguments, options), gather, spent = CASES[case](), select.collect_diagnostics, []
 
     def timed_gather(*parts):
         seconds, diagnostics = once(lambda: gather(*parts))
         spent.append(seconds)
         return diagnostics
 
-    with patch.object(select, "gather_evidence", timed_gather), tempfile.TemporaryDirectory() as folder:
+    with patch.object(select, "collect_diagnostics", timed_gather), tempfile.TemporaryDirectory() as folder:
         run = once(lambda: fw.select(*arguments, **options))
         report = once(lambda: run.result.report(Path(folder, "report.html")))
         print(json.dumps([run.seconds, spent[0], report.seconds, report.result.stat().st_size]))

@@ -55,6 +55,25 @@ class Note(ABC):
         return self.text(Interface.PYTHON)
 
 
+class Finding(Note):
+    """A warning about the model or the data, which the report sets apart under its title."""
+
+    severity = Severity.WARNING
+    title: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def observation(self) -> str:
+        """What was seen, as a sentence that carries on from the title."""
+
+    @abstractmethod
+    def advice(self, interface: Interface) -> str:
+        """What to do about it."""
+
+    def text(self, interface: Interface) -> str:
+        return f"{self.title}: {self.observation} {self.advice(interface)}"
+
+
 def word_notes(notes: Iterable[Note | str], interface: Interface = Interface.PYTHON) -> list[str]:
     return [note if isinstance(note, str) else note.text(interface) for note in notes]
 

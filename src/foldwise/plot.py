@@ -83,7 +83,7 @@ def leaderboard(result: Result) -> Figure:
 def importance(result: Result) -> Figure:
     """How much the loss on held-out rows rises when each column is shuffled."""
     diagnostics = _run(result).diagnostics
-    return Figure(run.importance(permutation_importance(diagnostics), diagnostics.outcomes.colour))
+    return Figure(run.importance(permutation_importance(diagnostics), diagnostics.scored_rows.colour))
 
 
 def dependence(result: Result, column: str) -> Figure:
@@ -134,7 +134,7 @@ def _run(result: Any) -> Result:
 
 def _outcomes(source: Any, X: Any, y: Any, most_rows: int | None = None) -> ScoredRows:
     if X is None and isinstance(source, Result):
-        return source.diagnostics.outcomes
+        return source.diagnostics.scored_rows
     if X is None:
         raise InputError("Pass either what fw.select returns, or a fitted model with X and y.")
     return _answers(source.model if isinstance(source, Result) else source, X, y, most_rows)

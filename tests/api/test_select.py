@@ -164,10 +164,10 @@ def test_a_blend_averages_the_fold_models_and_an_outlier_cannot_blow_it_up():
 
 
 @pytest.mark.parametrize("most", [460, 600])  # Nearly all of a fold's held-out rows, and all of them.
-def test_on_a_large_table_the_entrants_race_on_a_sample(most, monkeypatch):
+def test_on_a_large_table_the_candidates_race_on_a_sample(most, monkeypatch):
     monkeypatch.setattr("foldwise.automl.racing._LARGE_ROWS", 1000)
-    monkeypatch.setattr("foldwise.automl.racing._SAMPLE_SHARE", 0.5)
-    monkeypatch.setattr("foldwise.automl.racing._MOST_SAMPLE_ROWS", most)
+    monkeypatch.setattr("foldwise.automl.racing._SAMPLE_FRACTION", 0.5)
+    monkeypatch.setattr("foldwise.automl.racing._MAX_SAMPLE_ROWS", most)
     result = fw.select(linear_table(1500).with_columns(y=pl.col("y") + 3 * (pl.col("c") * 4).sin()), target="y")
     assert row(result, "linear")["note"] == "dropped after a race on a sample"
     assert 1 <= result.leaderboard.filter(family="network")["validation"].count() <= 4
@@ -359,7 +359,7 @@ def test_with_no_time_the_best_so_far_is_the_baseline_and_with_plenty_nothing_ch
         ({"target": "species", "models": ["forest"]}, 'No model family "forest"'),
         ({"target": "species", "models": [fw.MLPRegressor()]}, "does not suit a multiclass target"),
         ({"target": "species", "task": "regression"}, "must be numbers"),
-        ({"target": "species", "test_size": 1.5}, "test_size must be a share"),
+        ({"target": "species", "test_size": 1.5}, "test_size must be a fraction"),
         ({"target": "species", "time_limit": -1}, "time_limit must be"),
     ],
 )

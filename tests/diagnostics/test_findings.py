@@ -55,11 +55,11 @@ def test_uneven_and_skewed_noise_is_no_underfitting():
     assert found(X, 5 * signal + np.exp(X[:, 2]) * (np.exp(noise) - np.exp(0.5)), models="linear") == {}
 
 
-def test_repeated_specimens():
+def test_repeated_measures():
     X, signal, noise = table(rows=100)
     rows = np.repeat(np.arange(100), 4)
     frame = pl.DataFrame(X[rows]).with_columns(age=np.tile([1, 7, 28, 90], 100), y=(signal + noise)[rows])
-    assert 'every input but "age"' in found(frame, target="y", models="linear")["Repeated specimens"]
+    assert 'every input but "age"' in found(frame, target="y", models="linear")["Repeated measures"]
 
 
 def test_a_precise_curve_of_one_input_is_no_leak():

@@ -7,7 +7,7 @@ from sklearn import model_selection as sk
 import foldwise as fw
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import classification_coding, regression_coding
-from foldwise.resampling.splits import make_folds
+from foldwise.resampling.folds import make_folds
 
 ROWS = 120
 X, SORTED_LABELS = np.zeros((ROWS, 1)), np.repeat([0, 1, 2], [70, 40, 10])

@@ -1,4 +1,4 @@
-"""What `foldwise inspect` finds: how a table was read, and how many bits each column holds and shares."""
+"""`foldwise inspect`: how a table was read, and each column's entropy and mutual information with the target."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.api.columns import describe_columns
 from foldwise.arrays import Array
-from foldwise.data.dataset.row_hashes import set_sizes
+from foldwise.data.dataset.row_hashes import value_counts
 from foldwise.data.dataset.task import guess_task
 from foldwise.data.formats.options import ReadOptions
+from foldwise.data.table.column_summary import describe_columns
 from foldwise.data.table.ignored_columns import useless_columns
 from foldwise.data.table.loading import Table, load_table, without
 from foldwise.data.table.schema import Schema, described
@@ -21,12 +21,12 @@ from foldwise.info import entropy, estimate_entropy, estimate_mutual_information
 from foldwise.notes import Interface, word_notes
 from foldwise.threads import map_blocks
 
-_MOST_BINS = 32
+_MAX_BINS = 32
 _ROWS_PER_CELL = 5
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetSummary:
     names: list[str]
     rows: int
     """The rows that have a target."""
@@ -40,9 +40,9 @@ class Inspection:
     rows: int
     columns: list[dict[str, Any]]
     """What `fit` reports, with `distinct`, `entropy` and, given a target, `mutual_information`."""
-    target: Target | None
+    target: TargetSummary | None
     bins: int | None
-    """How many bins a quantity is cut into, to find what it shares."""
+    """How many bins a quantity is cut into, to estimate its mutual information."""
     notes: list[str]
 
 
@@ -57,11 +57,11 @@ def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | 
     counts = map_blocks(
         lambda series: None if series.name in unread else _counts(series), table.frame.get_columns(), -1
     )
-    for column, series, found in zip(columns, table.frame, counts, strict=True):
-        column["distinct"] = None if found is None else len(found) - series.has_nulls()
-        column["entropy"] = None if found is None else float(entropy(found, from_counts=True))
+    for column, series, own in zip(columns, table.frame, counts, strict=True):
+        column["distinct"] = None if own is None else len(own) - series.has_nulls()
+        column["entropy"] = None if own is None else float(entropy(own, from_counts=True))
     inspection = Inspection(len(table.frame), columns, None, None, word_notes(table.notes, Interface.CLI))
-    return _with_target(inspection, without(table.frame, unread), names) if names else inspection
+    return _with_mutual_information(inspection, without(table.frame, unread), names) if names else inspection
 
 
 def _schema(table: Table, targets: list[str]) -> Schema:
@@ -73,28 +73,28 @@ def _schema(table: Table, targets: list[str]) -> Schema:
     return Schema(tuple(kept), named=True)
 
 
-def _with_target(inspection: Inspection, frame: pl.DataFrame, names: list[str]) -> Inspection:
+def _with_mutual_information(inspection: Inspection, frame: pl.DataFrame, names: list[str]) -> Inspection:
     has_target = np.all([frame[name].is_not_null().to_numpy() for name in names], axis=0)
     labelled = frame if has_target.all() else frame.filter(has_target)
     if labelled.is_empty():
         raise InputError("The target is missing in every row.")
-    bins = min(max(round(math.sqrt(len(labelled) / _ROWS_PER_CELL)), 2), _MOST_BINS)
+    bins = min(max(round(math.sqrt(len(labelled) / _ROWS_PER_CELL)), 2), _MAX_BINS)
     quantities = [name for name in names if _is_quantity(labelled[name])]
-    answers = np.zeros(len(labelled), np.int64)
+    target_codes = np.zeros(len(labelled), np.int64)
     for name in names:
-        symbols = _by_bin(labelled[name], bins) if name in quantities else _by_value(labelled[name])
-        answers = _by_value(pl.Series(answers * (int(symbols.max()) + 1) + symbols))
+        symbols = _quantile_codes(labelled[name], bins) if name in quantities else _value_codes(labelled[name])
+        target_codes = _value_codes(pl.Series(target_codes * (int(symbols.max()) + 1) + symbols))
 
-    def shared(name: str, kind: str) -> float | None:
+    def mutual_information(name: str, kind: str) -> float | None:
         if name in names or name not in labelled:
             return None
         # An identifier is not binned: in a sorted file, ranges of row numbers would give the target away.
-        symbols = _by_bin(labelled[name], bins) if kind in ("number", "date") else _by_value(labelled[name])
-        return estimate_mutual_information(symbols, answers)
+        symbols = _quantile_codes(labelled[name], bins) if kind in ("number", "date") else _value_codes(labelled[name])
+        return estimate_mutual_information(symbols, target_codes)
 
-    bits = map_blocks(lambda column: shared(column["name"], column["kind"]), inspection.columns, -1)
-    columns = [{**column, "mutual_information": found} for column, found in zip(inspection.columns, bits, strict=True)]
-    target = Target(names, len(labelled), estimate_entropy(answers, "plug_in"), bool(quantities))
+    bits = map_blocks(lambda column: mutual_information(column["name"], column["kind"]), inspection.columns, -1)
+    columns = [{**column, "mutual_information": value} for column, value in zip(inspection.columns, bits, strict=True)]
+    target = TargetSummary(names, len(labelled), estimate_entropy(target_codes, "plug_in"), bool(quantities))
     return replace(inspection, columns=columns, target=target, bins=bins)
 
 
@@ -105,28 +105,28 @@ def _is_quantity(target: pl.Series) -> bool:
 
 
 def _counts(series: pl.Series) -> Array:
-    """How many rows have each different value. Being missing counts as one."""
+    """How many rows have each distinct value. Being missing counts as one."""
     if not series.dtype.is_numeric():
         # Polars gives them in any order, which would change the last digit of their entropy.
         return series.alias("").value_counts()["count"].sort().to_numpy().astype(np.int64)
-    counts = set_sizes(series.drop_nulls().to_numpy()) if series.count() else np.empty(0, np.int64)
+    counts = value_counts(series.drop_nulls().to_numpy()) if series.count() else np.empty(0, np.int64)
     return np.append(counts, series.null_count()) if series.has_nulls() else counts
 
 
-def _by_value(series: pl.Series) -> Array:
-    """A code for each different value, from 1. Missing values get 0."""
+def _value_codes(series: pl.Series) -> Array:
+    """A code for each distinct value, from 1. Missing values get 0."""
     values = series.drop_nulls().unique(maintain_order=True)
     if values.is_empty():
         return np.zeros(len(series), np.int64)
     return series.replace_strict(values, pl.Series(np.arange(1, len(values) + 1)), default=0).to_numpy()
 
 
-def _by_bin(series: pl.Series, bins: int) -> Array:
-    """A code for each of about `bins` equally full ranges, from 1. Missing values get 0."""
+def _quantile_codes(series: pl.Series, bins: int) -> Array:
+    """A code for each of about `bins` quantile bins, from 1. Missing values get 0."""
     numbers = (series.to_physical() if series.dtype.is_temporal() else series).cast(pl.Float64).to_numpy()
     ordered = np.sort(numbers)[: series.count()]
     if np.count_nonzero(ordered[1:] != ordered[:-1]) < bins:
-        return _by_value(series)
+        return _value_codes(series)
     codes: Array = (numbers == numbers).astype(np.uint8)
     for edge in np.unique(ordered[np.arange(1, bins) * (len(ordered) - 1) // bins]):
         codes += numbers > edge

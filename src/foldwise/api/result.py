@@ -20,7 +20,7 @@ class Result:
     winner: str
     """The model's name on the leaderboard."""
     leaderboard: pl.DataFrame
-    """Best first. `validation` is the selection score, which flatters the winner; `estimate` does not."""
+    """Best first. `validation` is the selection score, which is optimistic for the winner; `estimate` is not."""
     estimate: Score
     """The cross-validated `metric`, corrected for having chosen."""
     test: Scores | None
@@ -45,7 +45,7 @@ class Result:
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the report, one HTML file that works offline, and return its path."""
         destination = Path(path).expanduser()
-        refuse_to_overwrite([destination], self.diagnostics.origin.files)
+        refuse_to_overwrite([destination], self.diagnostics.provenance.files)
         write_files({destination: self.to_html().encode()})
         return destination
 

@@ -1,35 +1,37 @@
 """`select`: from a table and a target to a chosen model and its honest score."""
 
-import time
-from dataclasses import replace
-from math import inf
+from dataclasses import dataclass
 from typing import Any
 
-from foldwise.api.notes import column_notes, contest_notes
-from foldwise.api.origin import origin_of
+from foldwise.api.provenance import provenance_of
 from foldwise.api.result import Result
-from foldwise.api.steps import (
-    Choice,
-    Clock,
-    Rules,
-    Setting,
-    choose,
-    lay_down_rules,
-    put_to_the_test,
-    refitted,
-    rows_to_use,
-    set_out,
-)
-from foldwise.arguments import check_number, seed_from
-from foldwise.automl.leaderboard import held_out_predictions, leaderboard
-from foldwise.automl.post_fit import decision_summary
+from foldwise.arguments import check_integer, seed_from
+from foldwise.automl.held_out import evaluate_on_test, held_out_predictions
+from foldwise.automl.leaderboard import make_leaderboard
+from foldwise.automl.partition import make_cv_plan, split_train_test
+from foldwise.automl.portfolio import make_candidates
+from foldwise.automl.post_fit import learn_post_fit
+from foldwise.automl.racing import score_candidates
+from foldwise.automl.refit import fit_winner
+from foldwise.automl.selector import ModelSelector
+from foldwise.automl.threshold import decision_summary
+from foldwise.automl.time_limit import TimeLimit
 from foldwise.data.dataset.labelled_data import ColumnNames, load_xy
 from foldwise.data.formats.options import ReadOptions
+from foldwise.data.table.sampling import require_room_to_fit, sampled_table
 from foldwise.diagnostics.bits import bits_explained
-from foldwise.diagnostics.collect import gather_evidence
-from foldwise.diagnostics.record import Provenance
-from foldwise.models.decision import DecisionOptions
-from foldwise.notes import word_notes
+from foldwise.diagnostics.caveats import estimate_caveats
+from foldwise.diagnostics.collect import collect_diagnostics
+from foldwise.errors import InputError
+from foldwise.evaluation.scores import require_probabilities
+from foldwise.metrics.definitions import find_metric
+from foldwise.models.decision import DecisionOptions, default_decision
+from foldwise.models.external import ExternalModel
+from foldwise.models.unwrap import as_fitted_model
+from foldwise.notes import Interface, Note, word_notes
+from foldwise.resampling.folds import refit_rows
+from foldwise.resampling.splits import Split
+from foldwise.threads import one_blas_thread
 
 
 def select(
@@ -62,7 +64,7 @@ def select(
         data: A path, or a pandas, Polars or Arrow frame; or, with `y`, the inputs alone.
         target: The column, or columns, to predict.
         task: "classification" or "regression", where the guess from the target is not wanted.
-        test_size: The share or the number of rows to put aside first. 0 keeps them all for training.
+        test_size: The fraction or the number of rows to put aside first. 0 keeps them all for training.
         test_data: Test rows of your own instead: a path or a frame that holds the target, or `(X, y)`.
         cv: A number of folds, "loo", a `split(...)`, a list of index pairs or a scikit-learn splitter.
         groups: A column's name or a value for each row. A group's rows stay on one side of every split.
@@ -81,45 +83,81 @@ def select(
         read: How to read the file, where the reader's own findings are not wanted.
     """
     arguments = dict(locals())
-    clock = Clock(time.time(), inf if time_limit is None else check_number("time_limit", time_limit, may_be_zero=False))
+    limit = TimeLimit.starting_now(time_limit, will_refit=refit)
     seed = seed_from(random_state)
-    roles = {"groups": groups, "order_by": order_by, "sample_weight": sample_weight}
-    problem = load_xy(rows_to_use(data, y, cv, max_rows, read, seed), y, target, read, None, **roles)
-    setting = set_out(problem, task, cv, test_size if test_data is None else 0, seed).with_test_data(test_data, read)
-    rules = lay_down_rules(setting, metric, DecisionOptions(positive, costs, threshold), seed)
-    choice = choose(rules, models, clock, refit, n_jobs)
-    result = _result(setting, rules, choice, metric, origin_of(arguments, select.__kwdefaults__ or {}, seed), n_jobs)
-    if not refit:
-        return result
-    note = "The model was trained again on all the rows. The scores describe it as it was before that."
-    return replace(result, model=refitted(setting, choice, n_jobs), notes=[*result.notes, note])
 
+    # Load the table, split off the test rows, and plan the cross-validation.
+    source = _limit_rows(data, y, cv, max_rows, read, seed)
+    labelled = load_xy(source, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
+    split = split_train_test(labelled, task=task, cv=cv, test_size=test_size, test_data=test_data, read=read, seed=seed)
+    coding = split.dataset.coding
+    decision_options = DecisionOptions(positive, costs, threshold)
+    decision = decision_options.resolve(coding, default_decision(coding, split.dataset.constraints.strata))
+    plan, plan_notes = make_cv_plan(split, find_metric(metric, split.dataset, decision), seed)
+    candidates = make_candidates(models, plan)
+    for candidate in candidates:
+        require_probabilities(ExternalModel(candidate.estimator, coding), decision)
 
-def _result(
-    setting: Setting, rules: Rules, choice: Choice, metric: Any, origin: Provenance, n_jobs: int | None
-) -> Result:
-    problem, parts, dataset, selector = setting.problem, setting.parts, setting.dataset, choice.contest.selector
-    scores, tested = put_to_the_test(setting, rules, choice.model, metric)
-    diagnostics = gather_evidence(selector, choice.model, rules.trained_on, setting.development, tested, origin, n_jobs)
-    findings = [*diagnostics.findings, *rules.findings]
-    reading_notes, board = [*word_notes(problem.notes), *column_notes(dataset.schema)], leaderboard(choice.contest)
-    notes = [*reading_notes, *parts.notes, *map(str, findings), *rules.notes, *contest_notes(choice.contest)]
+    # Choose the winner and fit it. None of this sees the test rows.
+    training_rows = refit_rows(split.cv, plan.dataset, plan.folds)
+    with one_blas_thread:
+        scored = score_candidates(plan, candidates, limit, n_jobs)
+        selector = ModelSelector(plan, scored.results)
+        post_fit = learn_post_fit(selector, decision, decision_options)
+        model = fit_winner(selector.winner, plan.dataset, training_rows, n_jobs)
+        model = post_fit.apply(model, plan.dataset, training_rows)
+        estimate = selector.estimate(n_jobs, limit.estimate_deadline)
+
+    # Test it once, and describe it.
+    tested_model = as_fitted_model(model, split.train.target)
+    test = evaluate_on_test(tested_model, split.test, plan, metric)
+    test_scores = None if test is None else test.scores
+    notes = [*split.notes, *plan_notes, *scored.notes, *estimate_caveats(selector)]
+    if test_scores is not None:
+        notes += test_scores.note_records
+    if refit:
+        notes.append(Refitted())
+    provenance = provenance_of(arguments, select.__kwdefaults__ or {}, seed)
+    diagnostics = collect_diagnostics(model, selector, split, test, notes, provenance, n_jobs)
+    leaderboard = make_leaderboard(selector, scored.unscored)
+
+    if refit:
+        full = split.full_dataset()
+        model = fit_winner(selector.winner.without_fold_models(), full, full.rows, n_jobs)
+        model = post_fit.apply(model, full, full.rows)
+
     return Result(
-        model=choice.model,
-        winner=board.filter("chosen")["model"][0],
-        leaderboard=board,
-        estimate=choice.estimate,
-        test=scores,
-        decision=decision_summary(selector, choice.lessons.decision, rules.decision_options, scores),
-        predictions=held_out_predictions(selector, problem, setting.development, choice.model, tested),
-        task=dataset.coding.task,
-        task_reason=setting.guess.reason,
-        loss=dataset.coding.loss.name,
-        metric=rules.plan.metric.name,
-        rows=len(problem),
-        test_rows=0 if setting.test is None else len(setting.test),
-        columns=setting.columns,
-        bits=bits_explained(selector, scores, choice.estimate),
-        notes=notes if scores is None else [*notes, *scores.notes],
-        diagnostics=replace(diagnostics, findings=findings, reading_notes=reading_notes),
+        model=model,
+        winner=leaderboard.filter("chosen")["model"][0],
+        leaderboard=leaderboard,
+        estimate=estimate,
+        test=test_scores,
+        decision=decision_summary(selector, post_fit.decision, decision_options, test_scores),
+        predictions=held_out_predictions(tested_model, selector, split, test),
+        task=coding.task,
+        task_reason=split.task_guess.reason,
+        loss=coding.loss.name,
+        metric=plan.metric.name,
+        rows=len(split.all_rows),
+        test_rows=0 if split.test is None else len(split.test),
+        columns=split.columns,
+        bits=bits_explained(selector, test_scores, estimate),
+        notes=word_notes(diagnostics.notes),
+        diagnostics=diagnostics,
     )
+
+
+def _limit_rows(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOptions | None, seed: int) -> Any:
+    """A random sample of `max_rows` rows; or else `data` itself, after checking that it will fit in memory."""
+    if max_rows is None:
+        require_room_to_fit(data, read)
+        return data
+    if not isinstance(y, str | None) or isinstance(cv, Split | list | tuple):
+        raise InputError("max_rows samples a table that holds its target, so y and cv cannot be given row by row.")
+    return sampled_table(data, read, check_integer("max_rows", max_rows, 1), seed)
+
+
+@dataclass(frozen=True)
+class Refitted(Note):
+    def text(self, interface: Interface) -> str:
+        return "The model was trained again on all the rows. The scores describe it as it was before that."

@@ -1,128 +1,220 @@
-"""Putting the test rows aside before anything is learnt."""
+"""Splitting off the test rows before anything is learnt, and cutting the training rows into folds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
-from foldwise.arrays import Array, Rows
+from foldwise.arrays import Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.duplicates import find_duplicates
 from foldwise.data.dataset.holdout import SplitConstraints, hold_out
-from foldwise.data.dataset.labelled_data import LabelledData
-from foldwise.data.dataset.row_hashes import RowValues, set_sizes
-from foldwise.data.dataset.target import regression_coding
-from foldwise.data.table.stored import row_blocks
+from foldwise.data.dataset.labelled_data import LabelledData, load_test_xy
+from foldwise.data.dataset.task import TaskGuess, code_target, resolve_task
+from foldwise.data.formats.options import ReadOptions
+from foldwise.data.table.column_summary import describe_columns
 from foldwise.errors import InputError
-from foldwise.resampling.splits import Split, checked_folds, row_count, row_facts
+from foldwise.metrics.definitions import Metric
+from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
+from foldwise.notes import Interface, Note, Severity
+from foldwise.resampling.folds import check_folds, plan_folds, rows_of_unseen_classes, unseen_class_notes
+from foldwise.resampling.plan import CVPlan
+from foldwise.resampling.splits import Split, resolve_size, split_constraints, with_duplicates_grouped
 
-# Under both of these, a test set would tell less than it costs.
-_FEWEST_ROWS, _FEWEST_TEST_ROWS = 100, 20
+# A table under both of these limits gets no test set, which would tell less than it costs.
+_MIN_ROWS = 100
+_MIN_TEST_ROWS = 20
 _SMALL_TABLE_REPEATS = 3
-_FEW_TEST_GROUPS = 4
-# Leaving out a set of copies at a time has no shortcut, so it is done only for this many rows.
-_MOST_ROWS_BY_SETS = 2000
+_MIN_TEST_GROUPS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
-    kept: Rows
-    """The development rows, which models are fitted to and chosen on."""
-    aside: Rows
+class TrainTestSplit:
+    all_rows: LabelledData
+    """The user's table, without any separate `test_data`."""
+    train: LabelledData
+    """The rows that models are fitted to and chosen on."""
+    dataset: Dataset
+    """`train` with its target encoded, ready for fitting."""
+    test: LabelledData | None
+    has_separate_test: bool
+    """Whether `test` came as `test_data`, and so is not a part of `all_rows`."""
+    task: str | None
+    """The user's `task` argument."""
+    task_guess: TaskGuess
+    columns: list[dict[str, Any]]
+    """For `Result.columns`."""
     cv: Any
-    """The user's `cv`, with any row numbers now counting the development rows."""
-    repeats: int = 1
-    notes: tuple[str, ...] = ()
+    """The user's `cv`, with any row indices renumbered to count the rows of `train`."""
+    cv_repeats: int
+    notes: list[Note]
+
+    def full_dataset(self) -> Dataset:
+        """The training and test rows together, with the columns and classes inferred again."""
+        data = self.all_rows
+        if self.test is not None and self.has_separate_test:
+            data = data.joined(self.test)
+        return data.dataset(code_target(data.target, self.task_guess, self.task), data.schema())
 
 
-def partition(problem: LabelledData, is_classes: bool, cv: Any, test_size: float, seed: int) -> Partition:
-    rows = np.arange(len(problem))
-    facts = row_facts(
-        len(rows), problem.target if is_classes else None, *map(problem.roles.get, ("groups", "order_by"))
+def split_train_test(
+    data: LabelledData,
+    *,
+    task: str | None,
+    cv: Any,
+    test_size: float,
+    test_data: Any,
+    read: ReadOptions | None,
+    seed: int,
+) -> TrainTestSplit:
+    """Split off the test rows. To save memory this frees the input columns of `data`, which must not be used again."""
+    guess = resolve_task(data.target, task)
+    rows = _split_rows(data, guess.is_classes, cv, test_size if test_data is None else 0, seed)
+    schema = data.schema(rows.train)
+    columns = describe_columns(data.inputs if data.table is None else data.table.frame, schema)
+    data = data.into_store(schema, np.concatenate([rows.train, rows.test]))
+
+    train = data.take(rows.train)
+    dataset = train.dataset(code_target(train.target, guess, task), schema)
+    if needs_summary(dataset.coding, len(dataset)):
+        hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
+        raise too_many_probabilities("Comparing and blending models", dataset.coding, hint)
+
+    test = data.take(rows.test) if len(rows.test) else None
+    if test_data is not None:
+        test = load_test_xy(test_data, data, schema, read)
+        _check_test_data(data, test)
+    if test is not None:
+        schema.features(test.inputs)  # A bad value in the test rows should raise before the training, not after it.
+    return TrainTestSplit(
+        all_rows=data,
+        train=train,
+        dataset=dataset,
+        test=test,
+        has_separate_test=test_data is not None,
+        task=task,
+        task_guess=guess,
+        columns=columns,
+        cv=rows.cv,
+        cv_repeats=rows.cv_repeats,
+        notes=rows.notes,
     )
+
+
+def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPlan, list[Note]]:
+    """The folds and the metric by which every candidate is scored."""
+    dataset, folds, notes = plan_folds(split.cv, split.dataset, seed, split.cv_repeats, has_loo_shortcut=True)
+    # No model can predict a class that it never saw, so its loss on such rows says nothing about its quality.
+    unscored = rows_of_unseen_classes(dataset, folds)
+    notes += unseen_class_notes(dataset, folds, are_scored=False)
+    return CVPlan(dataset, folds, metric, seed, unscored), notes
+
+
+class _RowSplit(NamedTuple):
+    train: Rows
+    test: Rows
+    cv: Any
+    cv_repeats: int
+    notes: list[Note]
+
+
+def _split_rows(data: LabelledData, is_classification: bool, cv: Any, test_size: float, seed: int) -> _RowSplit:
+    n_rows = len(data)
+    classes = data.target if is_classification else None
+    constraints = split_constraints(n_rows, classes, data.roles.get("groups"), data.roles.get("order_by"))
     if isinstance(cv, Split):
-        return _as_split(problem, cv, facts)
-    count, repeats, notes = row_count("test_size", test_size, len(rows)), 1, []
-    if 0 < count < _FEWEST_TEST_ROWS and len(rows) < _FEWEST_ROWS:
-        count, repeats = 0, _SMALL_TABLE_REPEATS
-        how = "repeated cross-validation" if isinstance(cv, int) and facts.times is None else "cross-validation"
-        notes.append(f"{len(rows)} rows are too few to spare a test set, so the model is scored by {how} alone.")
-    if count and facts.groups is None and facts.times is None:
-        facts = facts._replace(groups=_copies(problem, facts))
-    kept, aside = hold_out(rows, count, facts, seed) if count else (rows, rows[:0])
-    notes += _thin_notes(problem, facts, kept, aside)
-    pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
-    if isinstance(pairs, Iterable) and not isinstance(pairs, str):
-        cv = _renumbered(pairs, problem, kept)
-    return Partition(kept, aside, cv, repeats, tuple(notes))
+        return _from_users_split(data, cv, constraints)
+
+    n_test = resolve_size("test_size", test_size, n_rows)
+    repeats = 1
+    notes: list[Note] = []
+    if 0 < n_test < _MIN_TEST_ROWS and n_rows < _MIN_ROWS:
+        n_test = 0
+        repeats = _SMALL_TABLE_REPEATS
+        notes.append(NoTestSet(n_rows, is_repeated=isinstance(cv, int) and constraints.times is None))
+    if n_test and constraints.has_independent_rows:
+        # This schema has seen the test rows, so it serves only to find the duplicates.
+        constraints = with_duplicates_grouped(constraints, data.inputs, data.target, data.schema())
+    train, test = hold_out(np.arange(n_rows), n_test, constraints, seed)
+
+    if n_unused := n_rows - len(train) - len(test):
+        notes.append(PurgedRows(n_unused, n_rows))
+    if constraints.groups is not None and 0 < (n_groups := len(np.unique(constraints.groups[test]))) < _MIN_TEST_GROUPS:
+        notes.append(FewTestGroups(n_groups))
+    index_pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
+    if isinstance(index_pairs, Iterable) and not isinstance(index_pairs, str):
+        cv = _renumber_folds(index_pairs, data, train)
+    return _RowSplit(train, test, cv, repeats, notes)
 
 
-def _thin_notes(problem: LabelledData, facts: SplitConstraints, kept: Rows, aside: Rows) -> list[str]:
-    notes = []
-    if unused := len(problem) - len(kept) - len(aside):
-        notes.append(
-            f"{unused:,} of {len(problem):,} rows were not used, because their groups also have rows among the latest, "
-            "which are the test set. To score later rows of the same groups, leave out groups."
-        )
-    if facts.groups is not None and 0 < (count := len(np.unique(facts.groups[aside]))) < _FEW_TEST_GROUPS:
-        notes.append(
-            f"The test set holds only {count} of the groups, so its scores say little. With so few groups, "
-            "use test_size=0 and rely on the estimate."
-        )
-    return notes
+def _from_users_split(data: LabelledData, split: Split, constraints: SplitConstraints) -> _RowSplit:
+    train = np.flatnonzero(np.isin(data.positions, np.concatenate([split.train, split.validation])))
+    test = np.flatnonzero(np.isin(data.positions, split.test))
+    if len(test):
+        check_folds([(train, test)], len(data), constraints)
+    (fold,) = _renumber_folds([(split.train, split.validation)], data, train)
+    return _RowSplit(train, test, Split(*fold, test[:0]), 1, [])
 
 
-def require_apart(trained: LabelledData, test: LabelledData) -> None:
-    """The user's own test rows must keep to `groups` and `order_by`, as any other split does."""
+def _renumber_folds(index_pairs: Iterable[Any], data: LabelledData, training_rows: Rows) -> list[tuple[Rows, Rows]]:
+    """Convert folds that index the user's table to folds that index `training_rows`, dropping all other rows."""
+    new_index = np.full(data.source_rows, -1)
+    new_index[data.positions[training_rows]] = np.arange(len(training_rows))
+    folds = []
+    for fold in check_folds(index_pairs, data.source_rows, SplitConstraints()):
+        train = new_index[fold.train]
+        test = new_index[fold.test]
+        if train.max() >= 0 and test.max() >= 0:
+            folds.append((train[train >= 0], test[test >= 0]))
+    if not folds:
+        raise InputError("No fold of cv has rows on both sides once the test rows are put aside. Use test_size=0.")
+    return folds
+
+
+def _check_test_data(train: LabelledData, test: LabelledData) -> None:
+    """The user's own test rows must respect `groups` and `order_by`, as any other split does."""
     if "groups" in test.roles and isinstance(name := test.role_columns.get("groups"), str):
-        for group in set(test.roles["groups"].tolist()) & set(trained.roles["groups"].tolist()):
-            raise InputError(f'test_data shares groups with the training rows, such as {group!r} in "{name}".')
-    if "order_by" in test.roles and not test.roles["order_by"].min() > trained.roles["order_by"].max():
+        shared = set(test.roles["groups"].tolist()) & set(train.roles["groups"].tolist())
+        if shared:
+            raise InputError(f'test_data shares groups with the training rows, such as {shared.pop()!r} in "{name}".')
+    if "order_by" in test.roles and not test.roles["order_by"].min() > train.roles["order_by"].max():
         raise InputError("test_data has rows that are not later than every training row, which order_by forbids.")
 
 
-def _copies(problem: LabelledData, facts: SplitConstraints) -> Array | None:
-    """This look at every row settles only which rows are put aside together. Nothing learnt from it is kept."""
-    strata, target, schema, inputs = facts.strata, problem.target, problem.schema(), problem.inputs
-    if problem.table is not None and len(blocks := [inputs[rows] for rows in row_blocks(inputs.shape)]) > 1:
-        # Most tables have no copies, and that shows without holding all their features.
-        hashes = np.concatenate([RowValues.of(part).hashes for part in schema.features_of_each(blocks)])
-        if set_sizes(hashes).max() == 1:
-            return None
-        features = schema.features_by_blocks(blocks, np.arange(len(problem)))
-    else:
-        features = schema.features(inputs)
-    targets = regression_coding(target).encode(target) if strata is None else strata[:, np.newaxis]
-    return find_duplicates(RowValues.of(features), targets)
+@dataclass(frozen=True)
+class NoTestSet(Note):
+    n_rows: int
+    is_repeated: bool
+
+    def text(self, interface: Interface) -> str:
+        method = "repeated cross-validation" if self.is_repeated else "cross-validation"
+        return f"{self.n_rows} rows are too few to spare a test set, so the model is scored by {method} alone."
 
 
-def may_bind(copies: Array, dataset: Dataset, cv: Any) -> bool:
-    """Whether the folds are foldwise's to cut. The user's own folds, groups and order stand as they are."""
-    if dataset.groups is not None or dataset.times is not None:
-        return False
-    if isinstance(cv, str):
-        return len(dataset) <= _MOST_ROWS_BY_SETS
-    return isinstance(cv, Integral) and int(cv) <= copies.max() + 1
+@dataclass(frozen=True)
+class PurgedRows(Note):
+    severity = Severity.WARNING
+
+    count: int
+    n_rows: int
+
+    def text(self, interface: Interface) -> str:
+        return (
+            f"{self.count:,} of {self.n_rows:,} rows were not used, because their groups also have rows among the "
+            "latest, which are the test set. To score later rows of the same groups, leave out "
+            f"{interface.choose(python='groups', cli='--groups')}."
+        )
 
 
-def _as_split(problem: LabelledData, given: Split, facts: SplitConstraints) -> Partition:
-    kept = np.flatnonzero(np.isin(problem.positions, np.concatenate([given.train, given.validation])))
-    aside = np.flatnonzero(np.isin(problem.positions, given.test))
-    if len(aside):
-        checked_folds([(kept, aside)], len(problem), facts)
-    (pair,) = _renumbered([(given.train, given.validation)], problem, kept)
-    return Partition(kept, aside, Split(*pair, aside[:0]))
+@dataclass(frozen=True)
+class FewTestGroups(Note):
+    severity = Severity.WARNING
 
+    count: int
 
-def _renumbered(pairs: Iterable[Any], problem: LabelledData, kept: Rows) -> list[tuple[Rows, Rows]]:
-    """Folds that count the rows of the user's table, as folds of the `kept` rows."""
-    numbers = np.full(problem.source_rows, -1)
-    numbers[problem.positions[kept]] = np.arange(len(kept))
-    folds = [(numbers[train], numbers[test]) for train, test in checked_folds(pairs, len(numbers), SplitConstraints())]
-    folds = [(train[train >= 0], test[test >= 0]) for train, test in folds]
-    if not (folds := [fold for fold in folds if all(map(len, fold))]):
-        raise InputError("No fold of cv has rows on both sides once the test rows are put aside. Use test_size=0.")
-    return folds
+    def text(self, interface: Interface) -> str:
+        return (
+            f"The test set holds only {self.count} of the groups, so its scores say little. With so few groups, "
+            f"use {interface.option('test_size', 0)} and rely on the estimate."
+        )

@@ -1,161 +1,163 @@
-"""Scoring `select`'s entrants, with the arithmetic spent where it pays and within any time limit."""
+"""Cross-validating `select`'s candidates. Expensive ones are raced: those that fall far behind are dropped early."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
-from math import inf
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from foldwise.automl.selector import Candidate, ModelSelector
+from foldwise.automl.portfolio import BASELINE
+from foldwise.automl.selector import ModelSelector
+from foldwise.automl.time_limit import TimeLimit, run_folds_within
 from foldwise.data.dataset.holdout import Fold
 from foldwise.data.preprocessing.encoder_fit import spread_sample
 from foldwise.errors import FitError
 from foldwise.execution.scheduler import Scheduler
+from foldwise.models.family import Candidate
+from foldwise.notes import Interface, Note, Severity
 from foldwise.resampling.job_results import Keep
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, Portion, score
-from foldwise.resampling.selection import hopeless
+from foldwise.resampling.results import CVResults, run_folds
+from foldwise.resampling.selection import race
 
-_HEAT_FOLDS = 2
-# A weaker network still adds variety to the blend, so it is dropped only when it is this far behind as well.
-_HOPELESS_EXCESS = 0.25
-# Past this many rows, the entrants race on a sample, and only a few go on to be fitted to them all.
-_LARGE_ROWS, _FINALISTS = 50_000, 3
-_SAMPLE_SHARE, _MOST_SAMPLE_ROWS = 0.2, 80_000
-# Under a time limit, the quick models may take this share of it before the networks have had a turn.
-_QUICK_SHARE = 0.4
+# With more folds than this, as under leave-one-out, the fold models are too many to keep.
+_MAX_FOLDS_AVERAGED = 25
+_FIRST_ROUND_FOLDS = 2
+# A weaker model still adds diversity to the blend, so it is dropped only if its loss is also this much higher.
+_MIN_EXCESS_TO_DROP = 0.25
+# Past this many rows, the candidates race on a sample, and only a few go on to be fitted to all the rows.
+_LARGE_ROWS = 50_000
+_SAMPLE_FRACTION = 0.2
+_MAX_SAMPLE_ROWS = 80_000
+_KEPT_FOR_THE_BLEND = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    selector: ModelSelector
-    """Over the entrants that have a score."""
-    unscored: dict[Candidate, str]
-    """Why each of the others has none."""
+class ScoredCandidates:
+    results: dict[Candidate, CVResults]
+    """For every candidate, even one that failed or was not finished."""
+    dropped: dict[Candidate, str] = field(default_factory=dict)
+    """When each candidate that lost a race was dropped."""
+
+    @cached_property
+    def unscored(self) -> dict[Candidate, str]:
+        """Why each candidate without a score has none."""
+        reasons = {}
+        for candidate, results in self.results.items():
+            if results.has_score():
+                continue
+            if results.errors:
+                reasons[candidate] = f"failed: {results.first_error}"
+            else:
+                reasons[candidate] = self.dropped.get(candidate, "not finished within the time limit")
+        return reasons
+
+    @property
+    def notes(self) -> list[Note]:
+        """Losing a race is normal, and gets no note."""
+        return [
+            NoScore(candidate.name, reason)
+            for candidate, reason in self.unscored.items()
+            if candidate not in self.dropped or self.results[candidate].errors
+        ]
+
+    def raise_if_all_failed(self) -> None:
+        contenders = [candidate for candidate in self.results if candidate.can_win]
+        all_failed = all(candidate in self.unscored and self.results[candidate].errors for candidate in contenders)
+        if all_failed or len(self.unscored) == len(self.results):
+            failures = (self.results[candidate] for candidate in (*contenders, *self.results))
+            error = next(results.first_error for results in failures if results.errors)
+            raise FitError(f"No model could be fitted. {error}") from error
+
+
+def score_candidates(
+    plan: CVPlan, candidates: Sequence[Candidate], time_limit: TimeLimit, n_jobs: int | None
+) -> ScoredCandidates:
+    """Cross-validate the candidates, keeping their out-of-fold outputs."""
+    # In time order, the early folds' models have seen too few rows to be averaged.
+    keeps_fold_models = plan.dataset.times is None and len(plan.folds) <= _MAX_FOLDS_AVERAGED
+    results = _empty_results(plan, candidates, keeps_fold_models)
+    can_race = sum(candidate.family.is_expensive for candidate in candidates) > 1
+    dropped: dict[Candidate, str] = {}
+    if time_limit.is_set:
+        results = run_folds_within(time_limit, results, n_jobs)
+    elif can_race and len(plan.dataset) > _LARGE_ROWS:
+        dropped = dict.fromkeys(_losers_on_a_sample(plan, candidates, n_jobs), "dropped after a race on a sample")
+        run_folds([results[candidate] for candidate in candidates if candidate not in dropped], Scheduler(n_jobs))
+    elif can_race and keeps_fold_models and len(plan.folds) > _FIRST_ROUND_FOLDS:
+        dropped = dict.fromkeys(_race_over_folds(results, n_jobs), f"dropped after {_FIRST_ROUND_FOLDS} folds")
+    else:
+        run_folds(list(results.values()), Scheduler(n_jobs))
+    scored = ScoredCandidates(results, dropped)
+    scored.raise_if_all_failed()
+    return scored
+
+
+def _empty_results(
+    plan: CVPlan, candidates: Sequence[Candidate], keeps_fold_models: bool
+) -> dict[Candidate, CVResults]:
+    results = {}
+    for candidate in candidates:
+        family = candidate.family
+        keep = Keep(outputs=True, members=keeps_fold_models and family.averages_folds)
+        results[candidate] = CVResults(
+            plan, candidate.estimator, candidate.grid, keep=keep, checkpoints=family.has_checkpoints
+        )
+    return results
+
+
+def _race_over_folds(results: dict[Candidate, CVResults], n_jobs: int | None) -> list[Candidate]:
+    """Score the cheap candidates in full and race the expensive ones. Returns those that were dropped."""
+    expensive = [candidate for candidate in results if candidate.family.is_expensive]
+    dropped_settings = race(
+        [results[candidate] for candidate in expensive],
+        _FIRST_ROUND_FOLDS,
+        Scheduler(n_jobs),
+        min_excess=_MIN_EXCESS_TO_DROP,
+        alongside=[results[candidate] for candidate in results if candidate not in expensive],
+    )
+    pairs = zip(expensive, dropped_settings, strict=True)
+    return [candidate for candidate, dropped in pairs if len(dropped) == len(candidate.grid)]
+
+
+def _losers_on_a_sample(plan: CVPlan, candidates: Sequence[Candidate], n_jobs: int | None) -> list[Candidate]:
+    """Score all the candidates on a sample of one fold, and return those that neither win nor matter to the blend."""
+    sample_plan = replace(plan, folds=[_sampled_fold(plan)])
+    scored = ScoredCandidates(_empty_results(sample_plan, candidates, keeps_fold_models=False))
+    run_folds(list(scored.results.values()), Scheduler(n_jobs))
+    scored.raise_if_all_failed()
+
+    selector = ModelSelector(sample_plan, scored.results)
+    selection = selector.selection
+    kept = {selection.winner}
+    if selection.blend is not None:
+        heaviest = np.argsort(-selection.blend)[:_KEPT_FOR_THE_BLEND]
+        kept.update(heaviest[selection.blend[heaviest] > 0].tolist())
+    # Expensive models gain most from the rows that the sample lacks, so the best of them always stays.
+    losses = selection.sums.sum(axis=0)
+    expensive = [index for index, candidate in enumerate(selector.candidates) if candidate.family.is_expensive]
+    if expensive:
+        kept.add(min(expensive, key=lambda index: losses[index]))
+    return [
+        candidate
+        for index, candidate in enumerate(selector.candidates)
+        if index not in kept and candidate.family is not BASELINE
+    ]
+
+
+def _sampled_fold(plan: CVPlan) -> Fold:
+    train, test = plan.folds[-1]
+    size = min(_MAX_SAMPLE_ROWS, round(_SAMPLE_FRACTION * len(plan.dataset)))
+    # The sample may repeat a row, and a fold may hold out each row only once.
+    return Fold(spread_sample(train, size), np.unique(spread_sample(test, _MAX_SAMPLE_ROWS // 2)))
 
 
 @dataclass(frozen=True)
-class Budget:
-    deadline: float = inf
-    """When the model must be ready, by `time.time`."""
-    keeps_folds: bool = True
-    """Whether the networks' fold models are kept to be averaged, or the networks are trained again."""
-    refits: bool = False
-    """Whether the winner is trained once more after its test."""
+class NoScore(Note):
+    severity = Severity.WARNING
 
-    def scoring_deadline(self, is_network: bool) -> float:
-        """Leaves time for the fits that follow, which cost a multiple of what scoring did."""
-        once = 2.5 if is_network else 0.6
-        later = once * (self.refits + (not (is_network and self.keeps_folds)))
-        return time.time() + (self.deadline - time.time()) / (1 + later)
+    candidate: str
+    reason: str
 
-
-def hold_contest(plan: CVPlan, entrants: Sequence[Candidate], budget: Budget, n_jobs: int | None) -> Contest:
-    """The first entrant is scored whatever the time, so that there is always a model to return."""
-    cards = {entrant: _blank_card(plan, entrant, budget) for entrant in entrants}
-    networks = [entrant for entrant in entrants if entrant.family == "network"]
-    dropped: dict[Candidate, str] = {}
-    if budget.deadline < inf:
-        _score_against_the_clock(cards, networks, budget, n_jobs)
-    elif len(networks) > 1 and len(plan.dataset) > _LARGE_ROWS:
-        dropped = dict.fromkeys(_beaten_on_a_sample(plan, entrants, n_jobs), "dropped after a race on a sample")
-        score([card for entrant, card in cards.items() if entrant not in dropped], Scheduler(n_jobs))
-    elif len(networks) > 1 and budget.keeps_folds and len(plan.folds) > _HEAT_FOLDS:
-        heat, rest = range(_HEAT_FOLDS), range(_HEAT_FOLDS, len(plan.folds))
-        score(
-            [Portion(cards[entrant], heat if entrant in networks else None) for entrant in entrants],
-            Scheduler(n_jobs),
-        )
-        beaten = compress(networks, _beaten_in_the_heat(plan, [cards[entrant] for entrant in networks]))
-        dropped = dict.fromkeys(beaten, f"dropped after {_HEAT_FOLDS} folds")
-        score([Portion(cards[entrant], rest) for entrant in networks if entrant not in dropped], Scheduler(n_jobs))
-    else:
-        score(list(cards.values()), Scheduler(n_jobs))
-    return _concluded(plan, cards, dropped)
-
-
-def _concluded(plan: CVPlan, cards: dict[Candidate, CVResults], dropped: dict[Candidate, str]) -> Contest:
-    scored = {entrant: card for entrant, card in cards.items() if not np.isnan(card.unit_sums()[0]).all()}
-    wanted = [entrant for entrant in cards if entrant.may_win]
-    if not scored or all(entrant not in scored and cards[entrant].errors for entrant in wanted):
-        error = next(error for entrant in (*wanted, *cards) for error in cards[entrant].errors.values())
-        raise FitError(f"No model could be fitted. {error}") from error
-    unscored = {
-        entrant: f"failed: {card.errors[min(card.errors)]}"
-        if card.errors
-        else dropped.get(entrant, "not finished within the time limit")
-        for entrant, card in cards.items()
-        if entrant not in scored
-    }
-    return Contest(ModelSelector(plan, list(scored), list(scored.values())), unscored)
-
-
-def _beaten_on_a_sample(plan: CVPlan, entrants: Sequence[Candidate], n_jobs: int | None) -> list[Candidate]:
-    """Those that neither win on part of one fold nor are among the heaviest in its blend."""
-    train, test = plan.folds[-1]
-    size = min(_MOST_SAMPLE_ROWS, round(_SAMPLE_SHARE * len(plan.dataset)))
-    # Scattered rows may repeat, and a fold may hold out each row only once.
-    trial = replace(
-        plan, folds=[Fold(spread_sample(train, size), np.unique(spread_sample(test, _MOST_SAMPLE_ROWS // 2)))]
-    )
-    cards = {entrant: _blank_card(trial, entrant, Budget(keeps_folds=False)) for entrant in entrants}
-    score(list(cards.values()), Scheduler(n_jobs))
-    selector = _concluded(trial, cards, {}).selector
-    shares = np.zeros(0) if selector.selection.blend is None else selector.selection.blend
-    staying = {0, selector.selection.winner, *(n for n in np.argsort(-shares)[:_FINALISTS].tolist() if shares[n] > 0)}
-    # Networks gain most from the rows that the sample lacks, so the best of them always stays.
-    totals = selector.selection.sums.sum(axis=0)
-    networks = [number for number, entrant in enumerate(selector.entrants) if entrant.family == "network"]
-    staying.update(sorted(networks, key=lambda number: totals[number])[:1])
-    return [entrant for number, entrant in enumerate(selector.entrants) if number not in staying]
-
-
-def _blank_card(plan: CVPlan, entrant: Candidate, budget: Budget) -> CVResults:
-    is_network = entrant.family == "network"
-    keep = Keep(outputs=True, members=is_network and budget.keeps_folds)
-    return CVResults(plan, entrant.estimator, entrant.candidates, keep=keep, checkpoints=is_network)
-
-
-def _beaten_in_the_heat(plan: CVPlan, cards: Sequence[CVResults]) -> list[bool]:
-    every = [card.unit_sums(_HEAT_FOLDS) for card in cards]
-    best = np.column_stack([sums[:, np.nan_to_num(sums.sum(axis=0), nan=inf).argmin()] for sums in every])
-    totals = np.nan_to_num(best.sum(axis=0), nan=inf)
-    is_far = totals > totals.min() + _HOPELESS_EXCESS * abs(totals.min())
-    beaten: list[bool] = (hopeless(plan.units_of_first(_HEAT_FOLDS), best) & is_far).tolist()
-    return beaten
-
-
-def _score_against_the_clock(
-    cards: dict[Candidate, CVResults], networks: Sequence[Candidate], budget: Budget, n_jobs: int | None
-) -> None:
-    """One entrant at a time, since a half-scored one is worth nothing."""
-    first, *quick = (entrant for entrant in cards if entrant not in networks)
-    score([cards[first]], Scheduler(n_jobs))
-    start = time.time()
-    cutoff = start + (budget.scoring_deadline(is_network=False) - start) * (_QUICK_SHARE if networks else 1)
-    for entrant in quick:
-        score([cards[entrant]], Scheduler(n_jobs, cutoff))
-    spent = time.time() - start
-    reserved = replace(budget, deadline=budget.deadline - 0.6 * spent * (1 + budget.refits))
-    scheduler = Scheduler(n_jobs, reserved.scoring_deadline(is_network=True))
-    for entrant in networks:
-        cards[entrant] = _longest_run_that_fits(cards[entrant], entrant, budget, scheduler)
-
-
-def _longest_run_that_fits(blank: CVResults, entrant: Candidate, budget: Budget, scheduler: Scheduler) -> CVResults:
-    """A schedule that ends early is better than one that is cut off, so time one epoch and scale up from it."""
-    plan, finished, epochs = blank.plan, blank, 1
-    wanted = entrant.estimator.planned_epochs(plan.dataset, plan.folds[0].train)
-    while time.time() < scheduler.deadline:
-        start = time.time()
-        card = _blank_card(plan, replace(entrant, candidates=[{} if epochs == wanted else {"epochs": epochs}]), budget)
-        score([card], scheduler)
-        if card.errors or np.isnan(card.unit_sums()[0]).all():
-            return card if finished is blank else finished
-        affordable = int(0.9 * epochs * (scheduler.deadline - time.time()) / (time.time() - start + 1e-6))
-        if epochs == wanted or affordable < min(wanted, 1.5 * epochs):
-            return card
-        finished, epochs = card, min(wanted, affordable)
-    return finished
+    def text(self, interface: Interface) -> str:
+        return f'"{self.candidate}" has no score, {self.reason.rstrip(".")}.'

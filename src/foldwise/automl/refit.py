@@ -1,63 +1,96 @@
-"""Building the model that a verdict stands for."""
+"""The winner as a recipe, and fitting it: for the result, for `refit=True`, and for one fold in the diagnostics."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from foldwise.arrays import Rows
-from foldwise.automl.selector import ModelSelector
+from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.execution.scheduler import Scheduler, Signal, Task
+from foldwise.models.family import Family
+from foldwise.models.fitted import full_response
 from foldwise.models.jobs import Checkpoint, FitRequest, Job, Progress
 from foldwise.models.member import Member
 from foldwise.models.model import Model
-from foldwise.resampling.estimators import configured, fit_estimator
+from foldwise.resampling.learners import as_learner
 
-# A network that is trained again is trained from this many starts, so that it keeps the gain of averaging.
-_COPIES = 5
+# A model that would have been the average of its fold models is refitted from this many seeds, to keep that gain.
+_SEEDS = 5
 
 
-def assemble(selector: ModelSelector, dataset: Dataset, rows: Rows, n_jobs: int | None, *, reuses_folds: bool) -> Any:
-    """The winner, fitted to `rows`: an estimator, or for a blend a `Model`.
+@dataclass(frozen=True, eq=False)
+class Component:
+    """One candidate's part in the winner."""
 
-    With `reuses_folds`, a network is the average of the fold models that were scored, and is not trained again.
-    """
-    selection = selector.selection
-    if not selection.is_blend or selection.blend is None:
-        return fit_estimator(chosen_estimator(selector, selection.winner), dataset, rows)
+    family: Family
+    estimator: Any
+    """Unfitted, with its best hyperparameters."""
+    checkpoint: int
+    coefficient: float
+    bounds: Floats | None
+    fold_models: tuple[Member, ...]
+    """If they were kept, they are averaged, and the estimator is not fitted again."""
+
+
+@dataclass(frozen=True, eq=False)
+class Winner:
+    components: tuple[Component, ...]
+    is_blend: bool
+
+    def with_fold_models(self, folds: slice) -> "Winner":
+        """A copy that keeps the fold models of these folds alone."""
+        components = (replace(each, fold_models=each.fold_models[folds]) for each in self.components)
+        return replace(self, components=tuple(components))
+
+    def without_fold_models(self) -> "Winner":
+        return self.with_fold_models(slice(0))
+
+
+def fit_winner(winner: Winner, dataset: Dataset, rows: Rows, n_jobs: int | None, n_seeds: int = _SEEDS) -> Any:
+    """The winner fitted to `rows`: a fitted estimator, or a `Model` if it is made of several fits."""
+    if not winner.is_blend and not _is_fitted_by_jobs(winner.components[0]):
+        return as_learner(winner.components[0].estimator).fit({}, dataset, rows)
+    to_refit = [each for each in winner.components if _is_fitted_by_jobs(each) and not each.fold_models]
+    refitted = _fit_to_checkpoints(to_refit, dataset, rows, n_jobs, n_seeds)
+    total = sum(component.coefficient for component in winner.components)
     members: list[Member] = []
-    for index in np.flatnonzero(selection.blend).tolist():
-        card, column, estimator = selector.cards[index], selection.columns[index], chosen_estimator(selector, index)
-        if selector.entrants[index].family != "network":
-            parts: Sequence[Member] = fit_estimator(estimator, dataset, rows).model_.members
-        elif reuses_folds:
-            parts = card.members[column]
-        else:
-            parts = _retrained(estimator, column % card.checkpoints, dataset, rows, n_jobs)
-        share = selection.blend[index] / selection.blend.sum() / len(parts)
-        members += [replace(part, weight=float(share), bounds=selector.bounds(index)) for part in parts]
-    temperature = 1.0 if not dataset.coding.is_classification else float(1 / selection.blend.sum())
+    for component in winner.components:
+        fits = component.fold_models or refitted.get(component) or [component.estimator.fit_member(dataset, rows)]
+        weight = component.coefficient / total / len(fits)
+        members += [replace(member, weight=weight, bounds=component.bounds) for member in fits]
+    temperature = 1 / total if dataset.coding.loss.has_temperature else 1.0
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
 
 
-def chosen_estimator(selector: ModelSelector, index: int) -> Any:
-    card = selector.cards[index]
-    return configured(card.estimator, card.candidates[selector.selection.columns[index] // card.checkpoints])
+def _is_fitted_by_jobs(component: Component) -> bool:
+    """A plain `fit` can neither stop at a chosen checkpoint nor give several models to average."""
+    return component.family.has_checkpoints or component.family.averages_folds
 
 
-def _retrained(network: Any, checkpoint: int, dataset: Dataset, rows: Rows, n_jobs: int | None) -> list[Member]:
-    jobs = network.jobs(FitRequest([{}], [Fold(rows, rows[:0])] * _COPIES, checkpoints=True), dataset)
-    tasks = [Task(_member_at, (job, checkpoint, dataset), dataset) for job in jobs]
-    return [member for _, member in Scheduler(n_jobs).run(tasks)]
+def _fit_to_checkpoints(
+    components: list[Component], dataset: Dataset, rows: Rows, n_jobs: int | None, n_seeds: int
+) -> dict[Component, list[Member]]:
+    """Each fit is a fold that holds nothing out, since a job takes its seed from its fold's index."""
+    tasks = []
+    owners = []
+    for component in components:
+        family = component.family
+        folds = [Fold(rows, rows[:0])] * (n_seeds if family.averages_folds else 1)
+        request = FitRequest([{}], folds, checkpoints=family.has_checkpoints)
+        for job in as_learner(component.estimator).jobs(request, dataset, full_response(dataset.coding)):
+            tasks.append(Task(_run_to_checkpoint, (job, component.checkpoint, dataset), dataset))
+            owners.append(component)
+    members = defaultdict(list)
+    for index, member in Scheduler(n_jobs).run(tasks):
+        members[owners[index]].append(member)
+    return members
 
 
-def _member_at(job: Job, checkpoint: int, dataset: Dataset, signal: Signal) -> Member:
+def _run_to_checkpoint(job: Job, checkpoint: int, dataset: Dataset, signal: Signal) -> Member:
     for event in job.run(dataset):
         if isinstance(event, Progress):
-            signal.share_done = event.share
+            signal.share_done = event.fraction
         if isinstance(event, Checkpoint) and event.checkpoint == checkpoint:
             return event.member
         if signal.should_stop:

@@ -1,157 +1,216 @@
-"""Every choice that `select` makes from held-out predictions, as one function of how the rows are weighted.
+"""Choosing the winner from the candidates' out-of-fold outputs.
 
-So the same choices (the penalty, the epoch, the blend and its temperature, simple against complex) can be
-made again inside each bootstrap bag, which is what corrects the estimate for them.
+The whole choice (each candidate's hyperparameters and checkpoint, the stacking weights, and the one-standard-error
+rule) is one function of how the rows are weighted. So it can be repeated in each bootstrap resample, which is how
+BBC-CV corrects the estimate for it.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
-from typing import Any
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.automl.stacking import Blender, bounds_in_a_blend
-from foldwise.metrics.intervals import Score, corrected_score
-from foldwise.models.jobs import Params
+from foldwise.automl.portfolio import BASELINE
+from foldwise.automl.refit import Component, Winner
+from foldwise.automl.stacking import Stacker
+from foldwise.metrics.intervals import Score
+from foldwise.models.family import Candidate
+from foldwise.models.fitted import Response, full_response
+from foldwise.resampling.learners import clone_with_params
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults
+from foldwise.resampling.selection import bias_corrected_score, simplest_within
 from foldwise.threads import map_blocks
 
-# What choosing gains shrinks with the rows, so large tables need few bags. The work is in answers × outputs.
-_BAG_WORK, _FEWEST_BAGS, _MOST_BAGS = 400_000, 8, 64
-_BAGS_WITHOUT_BLEND = 200
-# A blend is fitted to the rows that judge it, which alone can put it this far ahead of a model that is right.
-_CLOSE = 0.02
-# A model with this much more loss than the best is not as good, however few the rows that show it.
-_FAR = 0.5
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """One row of the leaderboard: an estimator, and the settings among which its best is taken."""
-
-    name: str
-    family: str
-    estimator: Any
-    candidates: Sequence[Params] = ({},)
-    simplicity: float = inf
-    """A lower one wins if it is as good as the best."""
-    may_win: bool = True
-    blends: bool = True
+# The optimism of choosing shrinks with the rows, so large tables need few resamples. A cell is one out-of-fold output.
+_RESAMPLED_CELLS = 400_000
+_MIN_RESAMPLES = 8
+_MAX_RESAMPLES = 64
+_RESAMPLES_WITHOUT_BLEND = 200
+_MIN_CELLS_FOR_THREADS = 20_000
+# The blend is fitted to the rows that score it, which alone can put its loss this fraction below the true model's.
+_BLEND_OPTIMISM = 0.02
+# A loss this fraction above the best is not as good, however few the rows that show it.
+_MAX_MARGIN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    columns: Array
-    """Each entrant's best column of its scorecard."""
+    """Its arrays follow `ModelSelector.candidates`."""
+
+    trials: Array
+    """Each candidate's best trial: a point of its grid, at one checkpoint."""
     blend: Floats | None
-    """Each entrant's coefficient in the blend, if there is one."""
+    """Each candidate's stacking coefficient, if there is a blend."""
     sums: Floats
-    """Units × entrants, and then the blend if there is one."""
+    """Losses as sampling units × candidates, with a last column for the blend if there is one."""
     winner: int
     """A column of `sums`."""
 
     @property
     def is_blend(self) -> bool:
-        return self.winner == len(self.columns)
+        return self.winner == len(self.trials)
 
 
 class ModelSelector:
-    def __init__(self, plan: CVPlan, entrants: Sequence[Candidate], cards: Sequence[CVResults]) -> None:
-        """Each card must have a score in some column."""
-        self.plan, self.entrants, self.cards = plan, entrants, cards
-        self._sums = [card.unit_sums() for card in cards]
-        self._all_sums = np.hstack(self._sums)
-        self._starts = np.cumsum([0, *(card.columns for card in cards)])
-        # Someone who asks for no networks wants one model that can be written down, so nothing is blended.
-        has_network = any(entrant.family == "network" for entrant in entrants)
-        self._blended = [index for index, e in enumerate(entrants) if has_network and e.blends and e.may_win]
-        # A network on its own is a blend too, with one member and a temperature.
-        finalists = [e.may_win and e.family != "network" for e in entrants] + [True] * has_network
-        self._finalists = np.flatnonzero(finalists if any(finalists) else [True] * len(entrants))
-        self._simplicity = np.array([*(entrant.simplicity for entrant in entrants), inf])[self._finalists]
-        self._linear_bounds = bounds_in_a_blend(plan.dataset.coding, plan.dataset.targets)
-        self._prepared: dict[tuple[int, int], Floats] = {}
+    def __init__(self, plan: CVPlan, results: Mapping[Candidate, CVResults]) -> None:
+        """Candidates without a score take no part."""
+        sums = {candidate: each.unit_sums() for candidate, each in results.items()}
+        self.plan = plan
+        self.candidates = [candidate for candidate in results if not np.isnan(sums[candidate][0]).all()]
+        self.results = [results[candidate] for candidate in self.candidates]
+        (baseline,) = (candidate for candidate in results if candidate.family is BASELINE)
+        self.baseline = results[baseline]
+        self.baseline_sums = sums[baseline][:, 0]
 
-    @cached_property
-    def _blender(self) -> Blender:
-        return Blender(self.plan.dataset.coding, self.plan.dataset.targets[self.plan.oof_rows])
+        # Every trial of every candidate, side by side.
+        self._trial_sums = np.hstack([sums[candidate] for candidate in self.candidates])
+        self._first_trials = np.cumsum([0, *(each.n_trials for each in self.results)])[:-1]
+        # Someone who asks only for models that can win alone wants one that can be written down, and not a blend.
+        has_blend = not all(candidate.family.wins_alone for candidate in self.candidates)
+        self._stacked = [index for index, each in enumerate(self.candidates) if has_blend and each.family.can_stack]
+        can_win = [each.can_win and each.family.wins_alone for each in self.candidates] + [True] * has_blend
+        # If time ran out before anything but the baseline was scored, it wins even though it was not asked for.
+        self._finalists = np.flatnonzero(can_win) if any(can_win) else np.arange(len(self.candidates))
+        self._complexity = np.array([*(each.complexity for each in self.candidates), inf])[self._finalists]
+        self._stacker_inputs: dict[tuple[int, int], Floats] = {}
 
     @cached_property
     def selection(self) -> Selection:
-        return self._decide(np.ones(len(self.plan.units.weights)), None)
+        return self._select(np.ones(len(self.plan.units.weights)))
 
-    def _decide(self, bag: Floats, start: Floats | None) -> Selection:
-        totals = np.nan_to_num(bag @ self._all_sums, nan=inf)
-        columns = np.array([totals[a:b].argmin() for a, b in zip(self._starts, self._starts[1:], strict=False)])
-        sums, blend = self._all_sums[:, self._starts[:-1] + columns], None
-        if self._blended:
-            blend = np.zeros(len(columns))
-            blend[self._blended] = self._fit_blend(columns, bag, None if start is None else start[self._blended])
-            answers = self.plan.predictions(self._blend_outputs(columns, blend))
-            sums = np.column_stack([sums, self.plan.unit_sums(answers)])
-        return Selection(columns, blend, sums, self._simplest_as_good(sums[:, self._finalists], bag))
+    @cached_property
+    def winner(self) -> Winner:
+        selection = self.selection
+        if not selection.is_blend or selection.blend is None:
+            return Winner((self._component(selection.winner, 1.0, None),), is_blend=False)
+        components = [
+            self._component(index, float(coefficient), self._bounds(index))
+            for index, coefficient in enumerate(selection.blend)
+            if coefficient
+        ]
+        return Winner(tuple(components), is_blend=True)
 
-    def _fit_blend(self, columns: Array, bag: Floats, start: Floats | None) -> Floats:
-        plan, keys = self.plan, [(index, int(columns[index])) for index in self._blended]
-        for index, column in set(keys) - set(self._prepared):
-            self._prepared[index, column] = self._blender.prepare(self._member_outputs(index, column))
-        weights = (plan.weights * bag[plan.unit_of_row])[plan.oof_rows]
-        members = np.stack([self._prepared[key] for key in keys])
-        return self._blender.fit(members, weights, int(np.count_nonzero(plan.weights)), start)
-
-    def bounds(self, index: int) -> Floats | None:
-        """What an entrant's outputs are held within as a member of the blend."""
-        return None if self.entrants[index].family == "network" else self._linear_bounds
-
-    def _member_outputs(self, index: int, column: int) -> Floats:
-        outputs, bounds = self.cards[index].outputs(column), self.bounds(index)
-        return outputs if bounds is None else outputs.clip(*bounds)
-
-    def _blend_outputs(self, columns: Array, blend: Floats) -> Floats:
-        parts: list[Floats] = [blend[i] * self._member_outputs(i, columns[i]) for i in np.flatnonzero(blend).tolist()]
-        return sum(parts[1:], parts[0])
-
-    def _simplest_as_good(self, sums: Floats, bag: Floats) -> int:
-        """As good means within one standard error of the best, by paired differences, or both tied and close."""
-        units, drawn = self.plan.units, np.repeat(np.arange(len(bag)), bag.astype(np.intp))
-        units, sums = replace(units, weights=units.weights[drawn]), sums[drawn]
-        means = units.mean(sums)
-        best = np.lexsort((self._simplicity, means))[0]
-        errors = np.nan_to_num(units.excess(sums, sums[:, best])[1])
-        margins = np.clip(_CLOSE * abs(means[best]), errors, units.critical_value * errors)
-        if self.plan.metric.bounds != "none":
-            margins = np.minimum(margins, _FAR * means[best])
-        # Differences at the level of rounding are none, however steady they are.
-        rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()
-        as_good = np.flatnonzero(means <= means[best] + margins + rounding)
-        return int(self._finalists[as_good[np.lexsort((means[as_good], self._simplicity[as_good]))[0]]])
-
-    def outputs(self) -> Floats:
-        """The winner's held-out outputs, a row for each answer."""
+    @cached_property
+    def oof_outputs(self) -> Floats:
+        """The winner's outputs for `plan.oof_rows`."""
         selection = self.selection
         if selection.is_blend and selection.blend is not None:
-            return self._blend_outputs(selection.columns, selection.blend)
-        return self.cards[selection.winner].outputs(selection.columns[selection.winner])
+            return self._blend_outputs(selection.trials, selection.blend)
+        return self.results[selection.winner].outputs(selection.trials[selection.winner])
+
+    @property
+    def oof_response(self) -> Response | None:
+        """What `oof_outputs` can be used for. Another library's model was asked only for what the metric needs."""
+        coding = self.plan.dataset.coding
+        if self.selection.is_blend:
+            return full_response(coding)
+        return self.results[self.selection.winner].learner.response_for(self.plan.metric.needs, coding)
 
     def estimate(self, n_jobs: int | None, deadline: float = inf) -> Score:
-        plan, selection = self.plan, self.selection
-        winner = selection.sums[:, selection.winner]
-        work = len(plan.oof_rows) * plan.dataset.coding.outputs
-        count = min(_MOST_BAGS, max(_FEWEST_BAGS, _BAG_WORK // work)) if self._blended else _BAGS_WITHOUT_BLEND
-        bags = plan.units.bags(count, plan.seed)
+        """The winner's cross-validated score, corrected for having chosen it."""
+        plan = self.plan
+        selection = self.selection
+        n_cells = len(plan.oof_rows) * plan.dataset.coding.outputs
+        n_resamples = _RESAMPLES_WITHOUT_BLEND
+        if self._stacked:
+            n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
+        threads = n_jobs if self._stacked and n_cells > _MIN_CELLS_FOR_THREADS else 1
 
-        def choose(number: int) -> Floats | None:
-            if number >= _FEWEST_BAGS // 2 and time.time() > deadline:
-                return None
-            again = self._decide(bags[number], selection.blend)
-            return again.sums[:, again.winner]
+        def choose_in_each(draws: Floats) -> Floats:
+            def winner_sums(resample: int) -> Floats:
+                if resample >= _MIN_RESAMPLES // 2 and time.time() > deadline:
+                    return np.full(draws.shape[1], np.nan)
+                again = self._select(draws[resample], initial_blend=selection.blend)
+                return again.sums[:, again.winner]
 
-        chosen = map_blocks(choose, range(count), n_jobs if self._blended and work > 20_000 else 1)
-        done = [number for number, sums in enumerate(chosen) if sums is not None]
-        choices, typical = np.array([chosen[number] for number in done]), plan.units.mean(selection.sums).mean()
-        return corrected_score(plan.metric, plan.units, winner, choices, bags[done], typical)
+            return np.array(map_blocks(winner_sums, range(len(draws)), threads))
+
+        draws = plan.units.bags(n_resamples, plan.seed)
+        return bias_corrected_score(plan.metric, plan.units, selection.sums, selection.winner, draws, choose_in_each)
+
+    def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
+        """The choice, with each sampling unit counted this many times."""
+        losses = np.nan_to_num(unit_counts @ self._trial_sums, nan=inf)
+        trials = np.array([own.argmin() for own in np.split(losses, self._first_trials[1:])])
+        sums = self._trial_sums[:, self._first_trials + trials]
+        blend = None
+        if self._stacked:
+            blend = self._fit_blend(trials, unit_counts, initial_blend)
+            predictions = self.plan.predictions(self._blend_outputs(trials, blend))
+            sums = np.column_stack([sums, self.plan.unit_sums(predictions)])
+        finalist = self._simplest_as_good(sums[:, self._finalists], unit_counts)
+        return Selection(trials, blend, sums, int(self._finalists[finalist]))
+
+    def _simplest_as_good(self, sums: Floats, unit_counts: Floats) -> int:
+        """The one-standard-error rule, with the standard errors of paired differences from the best.
+
+        The margin widens to cover the blend's optimism, as long as the difference is not significant.
+        """
+        drawn = np.repeat(np.arange(len(unit_counts)), unit_counts.astype(np.intp))
+        units = replace(self.plan.units, weights=self.plan.units.weights[drawn])
+        sums = sums[drawn]
+        means = units.mean(sums)
+        best = np.lexsort((self._complexity, means))[0]
+        errors = np.nan_to_num(units.excess(sums, sums[:, best])[1])
+        margins = np.clip(_BLEND_OPTIMISM * abs(means[best]), errors, units.critical_value * errors)
+        if self.plan.metric.bounds != "none":
+            margins = np.minimum(margins, _MAX_MARGIN * means[best])
+        # A difference at the level of rounding error counts as none, however consistent it is.
+        rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()
+        return int(simplest_within(margins + rounding, means, self._complexity))
+
+    def _fit_blend(self, trials: Array, unit_counts: Floats, initial: Floats | None) -> Floats:
+        plan = self.plan
+        inputs = np.stack([self._stacker_input(index, int(trials[index])) for index in self._stacked])
+        weights = (plan.weights * unit_counts[plan.unit_of_row])[plan.oof_rows]
+        n_rows = int(np.count_nonzero(plan.weights))
+        start = None if initial is None else initial[self._stacked]
+        blend = np.zeros(len(trials))
+        blend[self._stacked] = self._stacker.fit(inputs, weights, n_rows, start)
+        return blend
+
+    @cached_property
+    def _stacker(self) -> Stacker:
+        dataset = self.plan.dataset
+        return Stacker(dataset.coding.loss, dataset.targets[self.plan.oof_rows], dataset.coding.outputs)
+
+    def _stacker_input(self, index: int, trial: int) -> Floats:
+        if (index, trial) not in self._stacker_inputs:
+            self._stacker_inputs[index, trial] = self._stacker.prepare(self._clipped_outputs(index, trial))
+        return self._stacker_inputs[index, trial]
+
+    def _blend_outputs(self, trials: Array, blend: Floats) -> Floats:
+        indices = np.flatnonzero(blend).tolist()
+        terms: list[Floats] = [blend[index] * self._clipped_outputs(index, trials[index]) for index in indices]
+        return sum(terms[1:], terms[0])
+
+    def _clipped_outputs(self, index: int, trial: int) -> Floats:
+        outputs = self.results[index].outputs(trial)
+        bounds = self._bounds(index)
+        return outputs if bounds is None else outputs.clip(*bounds)
+
+    def _bounds(self, index: int) -> Floats | None:
+        return self._output_bounds if self.candidates[index].family.needs_bounds else None
+
+    @cached_property
+    def _output_bounds(self) -> Floats:
+        dataset = self.plan.dataset
+        return dataset.coding.loss.output_bounds(dataset.targets, dataset.coding.outputs)
+
+    def _component(self, index: int, coefficient: float, bounds: Floats | None) -> Component:
+        candidate = self.candidates[index]
+        results = self.results[index]
+        trial = int(self.selection.trials[index])
+        return Component(
+            family=candidate.family,
+            estimator=clone_with_params(candidate.estimator, results.params(trial)),
+            checkpoint=trial % results.n_checkpoints,
+            coefficient=coefficient,
+            bounds=bounds,
+            fold_models=tuple(results.members.get(trial, ())),
+        )

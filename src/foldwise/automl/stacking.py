@@ -1,114 +1,110 @@
-"""The weights and temperature that combine several models' outputs, fitted to their held-out predictions."""
+"""Stacking: the non-negative coefficients that combine several models, fitted to their out-of-fold outputs."""
+
+from math import sqrt
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
-from scipy.special import expit
 
 from foldwise.arrays import Floats
-from foldwise.data.dataset.target import TargetCoding
+from foldwise.losses.definitions import Loss
 
-# Both priors are in rows' worth of evidence. One pulls the weights towards equal shares, which steadies them when
-# the members are much alike; the other keeps the temperature finite when every held-out row is right.
-_EQUAL_SHARES_PRIOR = 2.0
+# Both priors count as this many rows. One shrinks the coefficients towards equal, which steadies them when the models
+# are much alike. The other keeps the temperature finite when every out-of-fold prediction is right.
+_EQUAL_WEIGHTS_PRIOR = 2.0
 _TEMPERATURE_PRIOR = 4.0
-_NEGLIGIBLE_SHARE = 0.02
-_NEWTON_STEPS = 25
-_WIDEST_LOGIT, _BEYOND_THE_TARGETS = 15.0, 0.25
+# A model with less than this fraction of the weight is dropped, since it would still have to be saved and run.
+_MIN_WEIGHT = 0.02
+_MAX_STEPS = 25
+_TOLERANCE = 0.01
 
 
-def bounds_in_a_blend(coding: TargetCoding, targets: Floats) -> Floats:
-    """Limits for the outputs of a linear member, which one wild input would otherwise send anywhere.
+class Stacker:
+    """Finds the coefficients c ≥ 0 for which Σ cᵢ·outputsᵢ has the lowest loss.
 
-    A network needs none, since its inputs are squashed.
-    """
-    if coding.is_classification:
-        return np.outer([-_WIDEST_LOGIT, _WIDEST_LOGIT], np.ones(coding.outputs))
-    margin = _BEYOND_THE_TARGETS * np.ptp(targets, axis=0)
-    return np.stack([targets.min(axis=0) - margin, targets.max(axis=0) + margin])
-
-
-class Blender:
-    """Fits coefficients c ≥ 0 so that Σ cᵢ·outputsᵢ has the least training loss.
-
-    For quantities they sum to 1. For classes their sum is free, and is one over the temperature.
+    If the loss has a temperature, as those of logits do, Σc is free and is its reciprocal. Otherwise Σc = 1.
+    Arrays are held as outputs × rows, so that NumPy's loops run along the rows.
     """
 
-    def __init__(self, coding: TargetCoding, targets: Floats) -> None:
-        self._task = coding.task
-        if coding.has_labels and coding.is_multiclass:
-            targets = np.equal.outer(targets[:, 0], np.arange(coding.outputs))
-        # Everything is outputs × rows, so that NumPy's loops run along the rows.
-        self._targets: Floats = np.ascontiguousarray(
-            targets.T, np.float64 if not coding.is_classification else np.float32
-        )
+    def __init__(self, loss: Loss, targets: Floats, n_outputs: int) -> None:
+        self._loss = loss
+        # Logits are small numbers. A quantity's errors may be tiny beside its values, and so need float64.
+        dtype = np.float32 if loss.has_temperature else np.float64
+        self._targets: Floats = np.ascontiguousarray(loss.dense_targets(targets, n_outputs).T, dtype)
 
     def prepare(self, outputs: Floats) -> Floats:
-        """One member's rows × outputs, in the form that `fit` takes."""
-        return np.ascontiguousarray(
-            outputs.T - self._targets if self._task == "regression" else outputs.T, self._targets.dtype
-        )
+        """One model's rows × outputs, in the layout that `fit` takes."""
+        return np.ascontiguousarray(outputs.T, self._targets.dtype)
 
-    def fit(self, members: Floats, weights: Floats, rows: int, start: Floats | None = None) -> Floats:
-        """`members` stacks prepared outputs. `weights` are for the answers, and stand for this many `rows`."""
-        shares = (weights / weights.sum()).astype(members.dtype)
-        if self._task == "regression":
-            coefficients = _fit_quantities(members, shares, rows)
-        else:
-            coefficients = self._fit_logits(members, shares, rows, start)
-        # A member that adds next to nothing would still have to be saved and run.
-        kept = np.where(coefficients >= _NEGLIGIBLE_SHARE * coefficients.sum(), coefficients, 0)
-        return kept * (coefficients.sum() / kept.sum()) if kept.any() else np.full(len(kept), 1e-3)
+    def fit(self, models: Floats, weights: Floats, n_rows: int, start: Floats | None = None) -> Floats:
+        """`models` stacks each model's prepared outputs. `n_rows` counts the distinct rows, to weigh the priors."""
+        weights = (weights / weights.sum()).astype(models.dtype)
+        if start is None:
+            start = np.full(len(models), 1 / len(models))
+        solve = self._newton if self._loss.has_temperature else self._reweighted_least_squares
+        return _drop_small(solve(models, weights, n_rows, start))
 
-    def _fit_logits(self, members: Floats, shares: Floats, rows: int, start: Floats | None) -> Floats:
-        """Newton's method, with each step's non-negative least squares solved exactly."""
-        count = len(members)
-        equal, prior = np.full(count, 1 / count), (_EQUAL_SHARES_PRIOR * _centring(count) + _TEMPERATURE_PRIOR) / rows
-        coefficients = equal if start is None else start
-        for _ in range(_NEWTON_STEPS):
-            gradient, hessian = self._derivatives(members, shares, coefficients)
-            hessian, gradient = hessian + prior, gradient + prior @ (coefficients - equal)
-            step = _least_nonnegative(hessian, hessian @ coefficients - gradient) - coefficients
-            # Far from the optimum a full step can overshoot, so it is damped by its own size.
-            size = np.sqrt(max(0, step @ hessian @ step))
-            is_last = size < 0.01
-            coefficients = coefficients + (step if is_last else step / (1 + 4 * size))
-            if is_last:
+    def _newton(self, models: Floats, weights: Floats, n_rows: int, coefficients: Floats) -> Floats:
+        """Damped Newton's method, each step being a non-negative least squares problem."""
+        n_models = len(models)
+        centring = np.eye(n_models) - 1 / n_models
+        prior = (_EQUAL_WEIGHTS_PRIOR * centring + _TEMPERATURE_PRIOR) / n_rows
+        for _ in range(_MAX_STEPS):
+            outputs = _combine(models, coefficients)
+            gradient, hessian = self._loss.derivatives_along(models, self._targets.T, outputs.T, weights)
+            gradient = gradient + prior @ (coefficients - 1 / n_models)
+            hessian = hessian + prior
+            step = _solve_nonnegative(hessian, hessian @ coefficients - gradient) - coefficients
+            decrement = sqrt(max(0.0, float(step @ hessian @ step)))
+            if decrement < _TOLERANCE:
+                return np.asarray(coefficients + step)
+            # Far from the optimum a full step can overshoot.
+            coefficients = coefficients + step / (1 + 4 * decrement)
+        return coefficients
+
+    def _reweighted_least_squares(self, models: Floats, weights: Floats, n_rows: int, coefficients: Floats) -> Floats:
+        """Iteratively reweighted least squares, as for a GLM, with Σc = 1. For a quadratic loss one step is exact."""
+        for _ in range(_MAX_STEPS):
+            outputs = _combine(models, coefficients)
+            gradient, hessian = self._loss.gradient_and_hessian(self._targets.T, outputs.T)
+            errors = models - (outputs - (gradient / hessian).T)
+            errors *= np.sqrt(hessian.T * weights)
+            errors = errors.reshape(len(models), -1)
+            previous = coefficients
+            coefficients = _least_variance_weights(errors @ errors.T, n_rows)
+            if abs(coefficients - previous).max() < _TOLERANCE:
                 break
         return coefficients
 
-    def _derivatives(self, members: Floats, shares: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
-        flat = members.reshape(len(members), -1)
-        logits = (coefficients.astype(flat.dtype) @ flat).reshape(members.shape[1:])
-        if self._task == "multiclass":
-            probabilities = np.exp(np.maximum(logits - logits.max(axis=0), -60))
-            probabilities /= probabilities.sum(axis=0)
-            spread = (members - np.einsum("mor,or->mr", members, probabilities)[:, np.newaxis]).reshape(flat.shape)
-            curvature = probabilities
-        else:
-            probabilities = expit(logits)
-            spread, curvature = flat, probabilities * (1 - probabilities)
-        gradient = flat @ ((probabilities - self._targets) * shares).ravel()
-        return gradient.astype(np.float64), ((spread * (curvature * shares).ravel()) @ spread.T).astype(np.float64)
+
+def _combine(models: Floats, coefficients: Floats) -> Floats:
+    return np.asarray(coefficients.astype(models.dtype) @ models.reshape(len(models), -1)).reshape(models.shape[1:])
 
 
-def _fit_quantities(errors: Floats, shares: Floats, rows: int) -> Floats:
-    """The least c'·Q·c with Σc = 1 is a multiple of the least ½c'·Q·c − Σc."""
-    count = len(errors)
-    moments = (errors * shares).reshape(count, -1) @ errors.reshape(count, -1).T
-    if (least := moments.diagonal().min()) <= 0:
-        return np.asarray(moments.diagonal() <= 0, np.float64) / np.count_nonzero(moments.diagonal() <= 0)
-    unscaled = _least_nonnegative(moments / least + _EQUAL_SHARES_PRIOR * np.eye(count) / rows, np.ones(count))
-    coefficients: Floats = unscaled / unscaled.sum()
-    return coefficients
+def _least_variance_weights(covariance: Floats, n_rows: int) -> Floats:
+    """The c ≥ 0 with Σc = 1 that minimises cᵀQc, where Q is the second moments of the models' errors.
+
+    It is a multiple of the c ≥ 0 that minimises ½cᵀQc − Σc.
+    """
+    variances = covariance.diagonal()
+    if variances.min() <= 0:
+        weights: Floats = np.asarray(variances <= 0, np.float64)
+    else:
+        prior = _EQUAL_WEIGHTS_PRIOR * np.eye(len(variances)) / n_rows
+        weights = _solve_nonnegative(covariance / variances.min() + prior, np.ones(len(variances)))
+    return np.asarray(weights / weights.sum())
 
 
-def _centring(count: int) -> Floats:
-    return np.eye(count) - 1 / count
-
-
-def _least_nonnegative(hessian: Floats, pull: Floats) -> Floats:
-    """The x ≥ 0 that minimises ½x'·hessian·x − pull'·x."""
-    factor = np.linalg.cholesky(hessian + 1e-5 * np.diag(hessian.diagonal()))
-    solution: Floats = nnls(factor.T, solve_triangular(factor, pull, lower=True, check_finite=False))[0]
+def _solve_nonnegative(matrix: Floats, right_side: Floats) -> Floats:
+    """The x ≥ 0 that minimises ½xᵀ·matrix·x − right_sideᵀ·x."""
+    factor = np.linalg.cholesky(matrix + 1e-5 * np.diag(matrix.diagonal()))
+    solution: Floats = nnls(factor.T, solve_triangular(factor, right_side, lower=True, check_finite=False))[0]
     return solution
+
+
+def _drop_small(coefficients: Floats) -> Floats:
+    total = coefficients.sum()
+    kept = np.where(coefficients >= _MIN_WEIGHT * total, coefficients, 0)
+    if not kept.any():  # No model beats an even guess, which a very high temperature gives.
+        return np.full(len(kept), 1e-3)
+    return np.asarray(kept * (total / kept.sum()))

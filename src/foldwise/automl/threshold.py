@@ -1,44 +1,98 @@
-"""What each threshold would have cost on held-out rows, and whether to leave the one that the costs imply."""
+"""Tuning the decision threshold on the out-of-fold probabilities, and describing the decision rule."""
 
 from dataclasses import replace
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
+from foldwise.automl.selector import ModelSelector
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.evaluation.scores import Scores, describe_decision, score_outputs
+from foldwise.metrics.definitions import decision_metrics
 from foldwise.metrics.logit_summary import predicted_classes
 from foldwise.metrics.pooled import is_positive
-from foldwise.models.decision import Costs, Decision
+from foldwise.models.decision import Costs, Decision, DecisionOptions
 from foldwise.resampling.plan import CVPlan
 
 # The cheapest of many thresholds is often two standard errors ahead by luck alone.
 _STANDARD_ERRORS = 3
 
 
-def cost_curve(positives: Array, chances: Floats, weights: Floats, costs: Costs) -> tuple[Floats, Floats]:
+def cost_curve(positives: Array, probabilities: Floats, weights: Floats, costs: Costs) -> tuple[Floats, Floats]:
     """Rising thresholds, one in each gap between the probabilities and one at each end, and each one's mean cost."""
-    levels, places = np.unique(chances, return_inverse=True)
-    missed, cleared = (np.cumsum(np.bincount(places + 1, weights * rows)) for rows in (positives, ~positives))
+    levels, level_of_row = np.unique(probabilities, return_inverse=True)
+    false_negatives = np.cumsum(np.bincount(level_of_row + 1, weights * positives))
+    true_negatives = np.cumsum(np.bincount(level_of_row + 1, weights * ~positives))
+    false_positives = true_negatives[-1] - true_negatives
     thresholds = np.concatenate([[0], (levels[:-1] + levels[1:]) / 2, [np.nextafter(1, 2)]])
-    return thresholds, (costs.miss * missed + costs.false_alarm * (cleared[-1] - cleared)) / weights.sum()
+    return thresholds, (costs.miss * false_negatives + costs.false_alarm * false_positives) / weights.sum()
 
 
-def tuned(decision: Decision, plan: CVPlan, outputs: Floats) -> Decision:
-    """The break-even threshold is the best for true probabilities, so it moves only if these are clearly not."""
-    answers, costs = plan.predictions(outputs), decision.costs
+def tune_threshold(decision: Decision, plan: CVPlan, oof_outputs: Floats) -> Decision:
+    """The Bayes threshold is best for calibrated probabilities, so it moves only if another is clearly cheaper."""
+    costs = decision.costs
     assert costs is not None
-    positives, chances = (
-        is_positive(answers.coding, answers.targets, decision),
-        decision.probabilities(answers.coding, outputs),
-    )
-    thresholds, means = cost_curve(positives, chances, answers.weights, costs)
-    cheapest = replace(decision, threshold=float(thresholds[means.argmin()]))
-    before, after = (
-        predicted_classes(plan.dataset.coding, outputs, rule) == rule.positive for rule in (decision, cheapest)
-    )
-    savings = answers.weights * (costs.of(positives, before) - costs.of(positives, after))
-    units, sums = plan.units, np.bincount(answers.units, savings, len(plan.units.weights)).astype(np.float64)
-    # A few changed rows may all go one way, which shows no spread. At break-even, each has this variance.
-    changed = np.bincount(plan.oof_rows, answers.weights * (before != after))
-    least = sqrt(costs.miss * costs.false_alarm * (changed @ changed)) / units.weights.sum()
-    return cheapest if units.mean(sums) > _STANDARD_ERRORS * max(least, units.standard_error(sums)) else decision
+    coding = plan.dataset.coding
+    oof = plan.predictions(oof_outputs)
+    positives = is_positive(coding, oof.targets, decision)
+    thresholds, mean_costs = cost_curve(positives, decision.probabilities(coding, oof_outputs), oof.weights, costs)
+    cheapest = replace(decision, threshold=float(thresholds[mean_costs.argmin()]))
+
+    before = predicted_classes(coding, oof_outputs, decision) == decision.positive
+    after = predicted_classes(coding, oof_outputs, cheapest) == decision.positive
+    savings = oof.weights * (costs.of(positives, before) - costs.of(positives, after))
+    units = plan.units
+    unit_savings = np.bincount(oof.units, savings, len(units.weights)).astype(np.float64)
+    # A few changed rows may all go one way, and so show no variance. At the Bayes threshold each has miss × alarm.
+    changed = np.bincount(plan.oof_rows, oof.weights * (before != after))
+    min_error = sqrt(costs.miss * costs.false_alarm * (changed @ changed)) / units.weights.sum()
+    error = max(min_error, units.standard_error(unit_savings))
+    return cheapest if units.mean(unit_savings) > _STANDARD_ERRORS * error else decision
+
+
+def decision_summary(
+    selector: ModelSelector, decision: Decision | None, options: DecisionOptions, test: Scores | None
+) -> dict[str, Any] | None:
+    """For `Result.decision`. Without a test set, the counts and scores are out-of-fold."""
+    if decision is None:
+        return None
+    plan = selector.plan
+    metrics = decision_metrics(decision)
+    if test is not None:
+        counts = test.decision
+        scores = {metric.name: test[metric.name] for metric in metrics if metric.name in test}
+    else:
+        counts = describe_decision(decision, plan.dataset, np.flatnonzero(plan.times_held_out))
+        usable = [metric for metric in metrics if selector.oof_response != "labels" or metric.scores_decisions]
+        scores = {metric.name: score_outputs(replace(plan, metric=metric), selector.oof_outputs) for metric in usable}
+    return {
+        **(counts or {}),
+        "reason": f"{_why_positive(decision, options, plan.dataset)} {_why_threshold(decision, options)}",
+        "scored_on": "folds" if test is None else "test",
+        "scores": {name: score._asdict() for name, score in scores.items() if not np.isnan(score.value)},
+    }
+
+
+def _why_positive(decision: Decision, options: DecisionOptions, dataset: Dataset) -> str:
+    if options.positive is not None:
+        why = "as asked"
+    elif 2 * np.count_nonzero(np.asarray(dataset.constraints.strata)) == len(dataset):
+        why = "the second of two equal classes"
+    else:
+        why = "the rarer of the two"
+    return f'The positive class is "{dataset.coding.classes.tolist()[decision.positive]}", {why}.'
+
+
+def _why_threshold(decision: Decision, options: DecisionOptions) -> str:
+    if decision.threshold is None:
+        return "Each row gets its likeliest class."
+    costs = decision.costs
+    if costs is None or options.threshold is not None:
+        why = "as asked"
+    else:
+        why = f"which suits a cost of {costs.miss:g} for a miss and {costs.false_alarm:g} for a false alarm"
+        if decision.threshold != costs.break_even:
+            why += f" better than {costs.break_even:.4g} did on the held-out folds"
+    return f"A row gets it from a probability of {decision.threshold:.4g} up, {why}."

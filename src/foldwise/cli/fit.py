@@ -13,6 +13,7 @@ from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Thres
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.formats.options import ReadOptions
 from foldwise.errors import InputError
+from foldwise.notes import Interface, word_notes
 from foldwise.storage.atomic import refuse_to_overwrite, write_files
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from foldwise.models.linear.formula import Formula
 
 # In characters: about a screenful.
-_LONGEST_FORMULA = 8000
+_MAX_FORMULA_LENGTH = 8000
 
 
 @with_reading_flags
@@ -32,7 +33,7 @@ def fit(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("foldwise-out"),
     task: Annotated[str | None, typer.Option(help="classification or regression, instead of the guess.")] = None,
-    test_size: Annotated[float, typer.Option(help="The share, or number, of rows to put aside.")] = 0.2,
+    test_size: Annotated[float, typer.Option(help="The fraction, or number, of rows to put aside.")] = 0.2,
     test_data: Annotated[Path | None, typer.Option(help="A file of test rows, instead.")] = None,
     cv: Annotated[str, typer.Option(help="A number of folds, or loo for leave-one-out.")] = "5",
     groups: Groups = None,
@@ -90,9 +91,11 @@ def fit(
             n_jobs=n_jobs,
             random_state=random_state,
         )
+    result = _for_command_line(result)
     summary = terminal.as_json(result.to_dict())
     out.mkdir(parents=True, exist_ok=True)
-    contents = model_bytes(result.model), f"{summary}\n".encode(), csv_chunks([result.predictions]), _report(result)
+    report = result.to_html().encode()
+    contents = (model_bytes(result.model), f"{summary}\n".encode(), csv_chunks([result.predictions]), report)
     write_files(dict(zip(paths, contents, strict=True)))
     if as_json:
         print(summary)
@@ -101,9 +104,12 @@ def fit(
     terminal.say(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
 
 
-def _report(result: "Result") -> bytes:
-    origin = replace(result.diagnostics.origin, command=shlex.join(["foldwise", *sys.argv[1:]]))
-    return replace(result, diagnostics=replace(result.diagnostics, origin=origin)).to_html().encode()
+def _for_command_line(result: "Result") -> "Result":
+    """The result with this command as its provenance, and with notes that name flags in place of arguments."""
+    command = shlex.join(["foldwise", *sys.argv[1:]])
+    provenance = replace(result.diagnostics.provenance, command=command, interface=Interface.CLI)
+    diagnostics = replace(result.diagnostics, provenance=provenance)
+    return replace(result, diagnostics=diagnostics, notes=word_notes(diagnostics.notes, Interface.CLI))
 
 
 def _show(result: "Result") -> None:
@@ -149,7 +155,7 @@ def _show_formula(formula: "Formula") -> None:
     from foldwise.cli.terminal import show
 
     show()
-    if len(formula.text) > _LONGEST_FORMULA:
+    if len(formula.text) > _MAX_FORMULA_LENGTH:
         show("The model's formula is too long to print. It is in result.json.")
         return
     show("The model's formula:")
@@ -159,7 +165,7 @@ def _show_formula(formula: "Formula") -> None:
 
 def _leaderboard_line(row: dict[str, Any]) -> tuple[str, ...]:
     if row["validation"] is None:
-        return row["model"], "", "", "", "", row["note"].partition(":")[0]
-    standing = "chosen" if row["chosen"] else "tied" if row["tied"] else ""
+        return row["model"], "", "", "", "", row["note"]
+    status = "chosen" if row["chosen"] else "tied" if row["tied"] else ""
     weight = f"{row['weight']:.0%}" if row["weight"] else ""
-    return row["model"], row["settings"], f"{row['validation']:.4g}", f"{row['se']:.2g}", weight, standing
+    return row["model"], row["settings"], f"{row['validation']:.4g}", f"{row['se']:.2g}", weight, status

@@ -1,36 +1,46 @@
-"""A classifier's score in bits: what the label holds, and how much of that the model accounts for."""
+"""A classifier's score in bits: the label's entropy, and how much of it the model explains."""
 
 from math import log
 
 import numpy as np
 
+from foldwise.arrays import Floats
 from foldwise.automl.selector import ModelSelector
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.evaluation.scores import Scores
 from foldwise.info import entropy
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
-from foldwise.models.estimator import Estimator
 
 
-def bits_explained(selector: ModelSelector, test: dict[str, Score] | None, estimate: Score) -> dict[str, float] | None:
-    """The model's cross-entropy is the test's where there is one. Several labels are summed, as if independent."""
-    plan, dataset = selector.plan, selector.plan.dataset
-    if not dataset.coding.is_classification:
+def bits_explained(selector: ModelSelector, test: Scores | None, estimate: Score) -> dict[str, float] | None:
+    """For `Result.bits`. Several labels are summed, as if they were independent."""
+    dataset = selector.plan.dataset
+    if not dataset.coding.is_classification or (nats := _log_loss(selector, test, estimate)) is None:
         return None
+    counts = _class_counts(dataset)
+    label_entropy = sum(float(entropy(label, from_counts=True)) for label in counts)
+    cross_entropy = len(counts) * nats / log(2)
+    return {"entropy": label_entropy, "cross_entropy": cross_entropy, "explained": label_entropy - cross_entropy}
+
+
+def _log_loss(selector: ModelSelector, test: Scores | None, estimate: Score) -> float | None:
+    """On the test rows if there are any, and otherwise out of fold."""
+    plan = selector.plan
     if test is not None and "log_loss" in test:
-        nats = test["log_loss"].value
-    elif plan.metric.name == "log_loss":
-        nats = estimate.value
-    elif not (
-        selector.selection.is_blend or isinstance(selector.entrants[selector.selection.winner].estimator, Estimator)
-    ):
-        return None  # Another library's model was asked for no probabilities.
-    else:
-        nats = find_metric("log_loss", dataset).mean_loss(plan.predictions(selector.outputs()))
+        return test["log_loss"].value
+    if plan.metric.is_training_loss:
+        return estimate.value
+    if selector.oof_response != "probabilities":
+        return None
+    return find_metric(None, plan.dataset).mean_loss(plan.predictions(selector.oof_outputs))
+
+
+def _class_counts(dataset: Dataset) -> Floats:
+    """Weighted, as labels × classes."""
     if dataset.coding.has_labels:
-        counts = np.bincount(dataset.targets[:, 0].astype(np.intp), dataset.weights)[np.newaxis]
-    elif dataset.coding.is_multiclass:
-        counts = np.einsum("r,rc->c", dataset.weights, dataset.targets)[np.newaxis]
-    else:
-        counts = np.einsum("r,src->cs", dataset.weights, [dataset.targets, 1 - dataset.targets])
-    held, spent = sum(float(entropy(label, from_counts=True)) for label in counts), len(counts) * nats / log(2)
-    return {"entropy": held, "cross_entropy": spent, "explained": held - spent}
+        return np.asarray(np.bincount(dataset.targets[:, 0].astype(np.intp), dataset.weights), np.float64)[np.newaxis]
+    positives = dataset.weights @ dataset.targets
+    if dataset.coding.is_multiclass:
+        return positives[np.newaxis]
+    return np.column_stack([positives, dataset.weights @ (1 - dataset.targets)])

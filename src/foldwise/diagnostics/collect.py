@@ -1,5 +1,6 @@
-"""Gathering what a result keeps for its report, and no more."""
+"""Collecting what a result keeps for its report, and no more."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,119 +9,139 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Floats, Rows
+from foldwise.automl.held_out import EvaluatedTestSet
+from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.table.frames import as_array
+from foldwise.data.table.ignored_columns import ignored_column_notes
 from foldwise.data.table.schema import Schema
 from foldwise.data.table.stored import frame_of
-from foldwise.diagnostics.findings import findings_of
-from foldwise.diagnostics.findings.review import gives_probabilities
-from foldwise.diagnostics.fold_models import sample_of, trials_on_folds
-from foldwise.diagnostics.record import Diagnostics, HoldoutSample, Provenance, WorstRows
+from foldwise.diagnostics.findings import run_checks
+from foldwise.diagnostics.findings.context import CheckContext
+from foldwise.diagnostics.holdout_samples import HoldoutSample, sample_dataset, samples_from_folds
+from foldwise.diagnostics.record import Diagnostics, Provenance, WorstRows
 from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.errors import InputError
-from foldwise.metrics.definitions import Metric, find_metric
-from foldwise.models.unwrap import find_model
+from foldwise.metrics.definitions import Metric
+from foldwise.notes import Note
 from foldwise.report.figures.theme import sample_rows
 
-_MOST_ROWS, _MOST_OUTPUTS = 50_000, 500_000
-_SURPRISES = 10
+_MIN_ROWS = 1000
+_MAX_ROWS = 50_000
+_MAX_OUTPUTS = 500_000
+_WORST_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
-    """The test rows, and the winner's outputs on them."""
+class _HeldOutPart:
+    """The out-of-fold rows or the test rows. `scored` has an entry for each of these `rows` of `data`."""
 
-    problem: LabelledData
-    outputs: Floats
-    is_separate: bool
-    """Whether they came as `test_data`, and so have lines of their own."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """The development or the test rows: `outcomes` has a row for each of `rows`."""
-
-    problem: LabelledData
+    data: LabelledData
     rows: Rows
-    outcomes: ScoredRows
-    where: str = ""
+    scored: ScoredRows
+    location_prefix: str = ""
 
 
-def gather_evidence(
+def collect_diagnostics(
+    fitted: Any,
     selector: ModelSelector,
-    model: Any,
-    fitted_rows: Rows,
-    development: LabelledData,
-    tested: Tested | None,
-    origin: Provenance,
+    split: TrainTestSplit,
+    test: EvaluatedTestSet | None,
+    notes: Sequence[Note],
+    provenance: Provenance,
     n_jobs: int | None,
 ) -> Diagnostics:
-    """`model` is the winner before any refit."""
-    plan, dataset, known = selector.plan, selector.plan.dataset, find_model(model)
-    assert known is not None
-    rows = np.flatnonzero(plan.weights)
-    outputs, traits = plan.by_row(selector.outputs())[rows], (gives_probabilities(selector, model), known.decision)
-    held_out = ScoredRows(dataset.coding, dataset.targets[rows], outputs, dataset.weights[rows], "validation", *traits)
-    sides = [_Side(development, rows, held_out)]
-    if tested is None or (test := _scorable(tested, dataset)) is None:
-        trials, sample = trials_on_folds(selector, n_jobs), sample_of(dataset, rows, plan.seed)
+    """`fitted` is the winner before any refit. `notes` are those that the run has made so far."""
+    context = CheckContext(selector, split, fitted)
+    plan = selector.plan
+    dataset = plan.dataset
+    parts = [_out_of_fold_part(context)]
+    scorable = None if test is None else _scorable_rows(test.rows, dataset)
+    if test is None or scorable is None:
+        background = sample_dataset(dataset, parts[0].rows, plan.seed)
+        holdout_samples = samples_from_folds(selector, n_jobs)
     else:
-        rows, labelled = test
-        outcomes = replace(held_out, targets=labelled.targets, outputs=tested.outputs[rows], weights=labelled.weights)
-        sides.append(_Side(tested.problem, rows, replace(outcomes, role="test"), "test " * tested.is_separate))
-        sample = sample_of(labelled, labelled.rows, plan.seed)
-        trials = [HoldoutSample(known, sample)]
-    shown = sides[-1].outcomes
-    baseline = next(entrant.estimator for entrant in selector.entrants if entrant.family == "baseline")
+        rows, test_set = scorable
+        scored = replace(
+            parts[0].scored, targets=test_set.targets, outputs=test.outputs[rows], weights=test_set.weights, role="test"
+        )
+        parts.append(_HeldOutPart(test.rows, rows, scored, "test " if split.has_separate_test else ""))
+        background = sample_dataset(test_set, test_set.rows, plan.seed)
+        holdout_samples = [HoldoutSample(context.model, background)]
+
+    shown = parts[-1].scored
+    n_kept = int(np.clip(_MAX_OUTPUTS // shown.outputs.shape[1], _MIN_ROWS, _MAX_ROWS))
+    baseline = selector.baseline.learner.estimator.fit_member(dataset, context.training_rows)
     return Diagnostics(
-        outcomes=shown.take(sample_rows(len(shown), min(_MOST_ROWS, max(1000, _MOST_OUTPUTS // outputs.shape[1])))),
-        scored_rows=len(shown),
-        constant=baseline.fit_member(dataset, fitted_rows).outputs(dataset.features, slice(1)),
-        surprises=_surprises(sides, find_metric(None if traits[0] else "accuracy", dataset), dataset.schema),
-        model=known,
+        model=context.model,
         needs=plan.metric.needs,
-        trials=trials,
-        sample=sample,
-        training_rows=len(fitted_rows),
-        findings=findings_of(selector, model, fitted_rows),
-        origin=origin,
+        n_training_rows=len(context.training_rows),
+        scored_rows=shown.take(sample_rows(len(shown), n_kept)),
+        n_scored_rows=len(shown),
+        baseline_outputs=baseline.outputs(dataset.features, slice(1)),
+        worst_rows=_worst_rows(parts, context.loss, dataset.schema),
+        holdout_samples=holdout_samples,
+        background=background,
+        provenance=provenance,
+        reading_notes=[*split.all_rows.notes, *ignored_column_notes(dataset.schema.columns)],
+        findings=run_checks(context),
+        other_notes=notes,
     )
 
 
-def _scorable(tested: Tested, trained: Dataset) -> tuple[Rows, Dataset] | None:
-    """The test rows that have a weight, and a label that training saw."""
-    problem, coding = tested.problem, trained.coding
-    is_kept = problem.roles.get("sample_weight", np.ones(len(problem))) > 0
-    with suppress(InputError):
-        return (rows := np.flatnonzero(is_kept)), problem.take(rows).dataset(coding, trained.schema)
-    known = set(coding.classes.tolist())
-    rows = np.flatnonzero(is_kept & [label in known for label in as_array(problem.target).ravel().tolist()])
-    return (rows, problem.take(rows).dataset(coding, trained.schema)) if len(rows) else None
+def _out_of_fold_part(context: CheckContext) -> _HeldOutPart:
+    plan = context.selector.plan
+    rows = np.flatnonzero(plan.weights)
+    scored = ScoredRows(
+        plan.dataset.coding,
+        plan.dataset.targets[rows],
+        plan.by_row(context.selector.oof_outputs)[rows],
+        plan.dataset.weights[rows],
+        role="validation",
+        has_probabilities=context.has_full_response,
+        decision=context.model.decision,
+    )
+    return _HeldOutPart(context.split.train, rows, scored)
 
 
-def _surprises(sides: list[_Side], loss: Metric, schema: Schema) -> WorstRows:
-    losses = np.concatenate([side.outcomes.losses(loss) for side in sides])
-    worst = np.argpartition(-losses, min(_SURPRISES, len(losses)) - 1)[:_SURPRISES]
+def _scorable_rows(test: LabelledData, training: Dataset) -> tuple[Rows, Dataset] | None:
+    """The test rows that have a weight and a label that training saw, as indices and as a dataset."""
+    has_weight = test.roles.get("sample_weight", np.ones(len(test))) > 0
+    rows = np.flatnonzero(has_weight)
+    with suppress(InputError):  # Encoding refuses an unseen label. Looking for them first would be slower.
+        return rows, test.take(rows).dataset(training.coding, training.schema)
+    known = set(training.coding.classes.tolist())
+    rows = np.flatnonzero(has_weight & [label in known for label in as_array(test.target).ravel().tolist()])
+    return (rows, test.take(rows).dataset(training.coding, training.schema)) if len(rows) else None
+
+
+def _worst_rows(parts: list[_HeldOutPart], loss: Metric, schema: Schema) -> WorstRows:
+    losses = np.concatenate([part.scored.losses(loss) for part in parts])
+    worst = np.argpartition(-losses, min(_WORST_ROWS, len(losses)) - 1)[:_WORST_ROWS]
     worst = worst[np.lexsort((worst, -losses[worst]))]
-    first = len(sides[0].rows)
-    picks = [(sides[0], n) if n < first else (sides[1], n - first) for n in worst[losses[worst] > 0].tolist()]
-    outcomes = sides[0].outcomes.take(worst[:0])
+    worst = worst[losses[worst] > 0]
+    n_first = len(parts[0].rows)
+    picks = [(parts[0], index) if index < n_first else (parts[1], index - n_first) for index in worst.tolist()]
+
+    scored = parts[0].scored.take(worst[:0])
     if picks:
-        names = ("targets", "outputs", "weights")
-        parts: dict[str, Any] = {
-            name: np.stack([getattr(side.outcomes, name)[n] for side, n in picks]) for name in names
-        }
-        outcomes = replace(outcomes, **parts)
-    cells = [_cells(frame_of(side.problem.inputs[side.rows[n : n + 1]]), schema) for side, n in picks]
-    return WorstRows(outcomes, [side.where + _place(side.problem, side.rows[n]) for side, n in picks], cells)
+        scored = replace(
+            scored,
+            targets=np.stack([part.scored.targets[index] for part, index in picks]),
+            outputs=np.stack([part.scored.outputs[index] for part, index in picks]),
+            weights=np.stack([part.scored.weights[index] for part, index in picks]),
+        )
+    locations = [part.location_prefix + _location(part.data, part.rows[index]) for part, index in picks]
+    inputs = [_cells(frame_of(part.data.inputs[part.rows[index : index + 1]]), schema) for part, index in picks]
+    return WorstRows(scored, locations, inputs)
 
 
-def _place(problem: LabelledData, row: int) -> str:
+def _location(data: LabelledData, row: int) -> str:
     """A frame's or an array's rows count from 1."""
-    position, table = int(problem.positions[row]), problem.table
-    return f"row {position + 1}" if table is None else f"{table.place} {table.lines[position]}"
+    position = int(data.positions[row])
+    return f"row {position + 1}" if data.table is None else f"{data.table.place} {data.table.lines[position]}"
 
 
 def _cells(row: pl.DataFrame | Floats, schema: Schema) -> dict[str, Any]:

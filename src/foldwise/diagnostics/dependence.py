@@ -29,7 +29,7 @@ class Dependence:
 
 
 def partial_dependence(diagnostics: Diagnostics, name: str) -> Dependence:
-    probe, coding = Probe(diagnostics.model, diagnostics.sample, diagnostics.needs), diagnostics.outcomes.coding
+    probe, coding = Probe(diagnostics.model, diagnostics.background, diagnostics.needs), diagnostics.scored_rows.coding
     inputs = {column.name: column for column in probe.rows.schema.inputs}
     if name not in inputs:
         raise unknown_name("input column", name, inputs)
@@ -43,7 +43,7 @@ def partial_dependence(diagnostics: Diagnostics, name: str) -> Dependence:
     predictions = outputs if not coding.is_classification else coding.probabilities(outputs)
     means = np.average(predictions, axis=1, weights=probe.rows.weights[:count])
     liveliest = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_CURVES]).tolist()
-    shown: Sequence[int] = [diagnostics.outcomes.positive] if coding.is_binary else liveliest
+    shown: Sequence[int] = [diagnostics.scored_rows.positive] if coding.is_binary else liveliest
     values = _as_written(column, probe.values(column)[donors])
     return Dependence(column, values, {number: means[:, number] for number in shown}, output_names(coding))
 

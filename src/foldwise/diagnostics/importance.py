@@ -29,7 +29,7 @@ class Importance:
 
 def permutation_importance(diagnostics: Diagnostics) -> Importance:
     shuffler = _Shuffler(diagnostics)
-    columns = inputs = diagnostics.sample.schema.inputs
+    columns = inputs = diagnostics.background.schema.inputs
     while len(columns) > _MOST_SHUFFLED:
         blocks = [columns[start::_SCREENING_BLOCKS] for start in range(_SCREENING_BLOCKS)]
         rises = shuffler.rises(blocks, share=0.25)[0].mean(axis=1)
@@ -45,11 +45,13 @@ def permutation_importance(diagnostics: Diagnostics) -> Importance:
 
 class _Shuffler:
     def __init__(self, diagnostics: Diagnostics) -> None:
-        self._probes = [Probe(trial.fitted, trial.rows, diagnostics.needs) for trial in diagnostics.trials]
-        self._coding = diagnostics.outcomes.coding
-        self._metric = find_metric(None if diagnostics.outcomes.has_probabilities else "accuracy", diagnostics.sample)
+        self._probes = [Probe(trial.fitted, trial.rows, diagnostics.needs) for trial in diagnostics.holdout_samples]
+        self._coding = diagnostics.scored_rows.coding
+        self._metric = find_metric(
+            None if diagnostics.scored_rows.has_probabilities else "accuracy", diagnostics.background
+        )
         self._budget = affordable_rows(diagnostics)
-        self._random = np.random.default_rng(diagnostics.origin.seed)
+        self._random = np.random.default_rng(diagnostics.provenance.seed)
 
     def rises(self, blocks: Sequence[Sequence[Column]], share: float = 1.0) -> tuple[Floats, Floats]:
         """The rise in each row's loss when each block is shuffled, as blocks × rows; and the rows' weights."""

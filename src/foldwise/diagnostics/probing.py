@@ -78,9 +78,9 @@ def _swapped(cells: Array, columns: Sequence[Column], count: int, swaps: Sequenc
 
 def affordable_rows(diagnostics: Diagnostics) -> int:
     """How many predictions a measurement may make: a small share of what training cost, and fewer if they are wide."""
-    width = len(diagnostics.sample.schema.inputs) + 4 * diagnostics.sample.coding.outputs
+    width = len(diagnostics.background.schema.inputs) + 4 * diagnostics.background.coding.outputs
     members = diagnostics.model.n_members
-    wanted = min(4 * diagnostics.training_rows, _MOST_MEMBER_PREDICTIONS // (members or 1))
+    wanted = min(4 * diagnostics.n_training_rows, _MOST_MEMBER_PREDICTIONS // (members or 1))
     rows = min(max(_FEWEST_PREDICTIONS, wanted), 20_000_000 // width)
     # Another library's model may predict a row as slowly as it learns one.
     return rows // 8 if members is None else rows

@@ -9,7 +9,6 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.duplicates import find_duplicates
 from foldwise.data.dataset.holdout import Fold
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.dataset.row_hashes import RowValues
@@ -65,7 +64,7 @@ def score_model(
         notes.append(auc_note(trained))
     known = {} if is_digested or known_outputs is None else known_outputs
     outputs = {response: widened(values, trained, coding) for response, values in known.items()}
-    rows = dataset if model.schema is None else with_copies_as_groups(dataset)
+    rows = dataset if model.schema is None else dataset.with_duplicates_grouped()
     scores = Scores()
     for measure in chosen_metrics(metric, dataset, decision, is_digested):
         if (needs := model.response_for(measure.needs)) is not None:
@@ -75,7 +74,7 @@ def score_model(
             if not np.isnan((found := score_outputs(plan, outputs[needs])).value):
                 scores[measure.name] = found
     scores.decision = None if decision is None else describe_decision(decision, dataset, dataset.rows)
-    scores.notes = tuple(notes)
+    scores.notes = scores.note_records = tuple(notes)
     return scores
 
 
@@ -109,14 +108,6 @@ def score_outputs(plan: CVPlan, outputs: Floats) -> Score:
     with one_blas_thread:
         score = held_out_score if len(plan.folds) == 1 else resampled_score
         return score(metric, units, plan.unit_sums(answers))
-
-
-def with_copies_as_groups(dataset: Dataset) -> Dataset:
-    """Unless groups or times already say which rows belong together."""
-    if dataset.groups is not None or dataset.times is not None:
-        return dataset
-    copies = find_duplicates(RowValues.of(dataset.features), dataset.targets)
-    return dataset if copies is None else replace(dataset, groups=copies)
 
 
 def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:

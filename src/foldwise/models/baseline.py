@@ -1,4 +1,4 @@
-"""The constant guess that every model must beat: the classes' shares, or the mean."""
+"""The baseline that every model must beat: the best constant, such as the class frequencies or the mean."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,6 +11,8 @@ from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
 from foldwise.errors import InputError
 from foldwise.kernels.encoding.design import Design
 from foldwise.models.estimator import Classifier, Estimator, Regressor
+from foldwise.models.family import Candidate, Family
+from foldwise.models.fitted import Response
 from foldwise.models.member import Member
 
 
@@ -37,10 +39,10 @@ class Baseline(Estimator):
 
 
 class BaselineClassifier(Baseline, Classifier):
-    """Gives every row the classes' shares.
+    """Predicts the class frequencies.
 
-    With `sees_all`, those are the whole dataset's on every fold. Otherwise holding out a row tips level classes
-    against it, and under leave-one-out the guess is always wrong.
+    With `sees_all`, those are the whole dataset's on every fold. Otherwise holding out a row makes its class the
+    rarer of two balanced ones, and under leave-one-out the predicted label is always wrong.
     """
 
     def __init__(self, sees_all: bool = False) -> None:
@@ -51,4 +53,17 @@ class BaselineClassifier(Baseline, Classifier):
 
 
 class BaselineRegressor(Baseline, Regressor):
-    """Gives every row the mean."""
+    """Predicts the mean."""
+
+
+class BaselineFamily(Family):
+    name = "baseline"
+    description = "a constant"
+    can_stack = False
+
+    def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
+        if dataset.coding.is_classification:
+            estimator: Baseline = BaselineClassifier(sees_all=needs == "labels" and dataset.times is None)
+        else:
+            estimator = BaselineRegressor()
+        return [Candidate("baseline", self, estimator, complexity=0)]

@@ -1,4 +1,4 @@
-"""The class of interest, and the probability at which a row is given to it."""
+"""The decision rule: the positive class, its probability threshold, and the costs of the two errors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
 
-_FAR = 1e300
+# A logit that outweighs any other.
+_HUGE_LOGIT = 1e300
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,18 @@ class Costs:
 
     @property
     def break_even(self) -> float:
-        """The true probability at which both answers cost the same on average."""
+        """The Bayes threshold: the true probability at which both decisions have the same expected cost."""
         return self.false_alarm / (self.miss + self.false_alarm)
 
-    def of(self, actual: Array, called: Array) -> Floats:
-        """Each row's cost, from whether it is positive and whether it was called so."""
-        return np.where(actual == called, 0.0, np.where(actual, self.miss, self.false_alarm))
+    def of(self, actual: Array, predicted: Array) -> Floats:
+        """Each row's cost, from whether it is positive and whether it was predicted so."""
+        return np.where(actual == predicted, 0.0, np.where(actual, self.miss, self.false_alarm))
 
 
 @dataclass(frozen=True)
 class Decision:
     positive: int
-    """The class of interest, as its place among the classes."""
+    """The index of the positive class."""
     threshold: float | None = None
     """A row is positive from this probability up. Without one, each row gets its likeliest class."""
     costs: Costs | None = None
@@ -43,22 +44,22 @@ class Decision:
         return coding.probabilities(logits)[..., self.positive]
 
     def check(self, coding: TargetCoding) -> None:
-        if not (coding.task in ("binary", "multiclass") and 0 <= self.positive < len(coding.classes)):
+        if not (coding.is_single_label and 0 <= self.positive < len(coding.classes)):
             raise InputError("The class of interest is not one of the model's classes.")
         if self.costs is not None and not (self.costs.miss > 0 and self.costs.false_alarm > 0):
             raise InputError("The costs must be above 0.")
 
 
 def apply_threshold(coding: TargetCoding, logits: Floats, decision: Decision | None) -> Floats:
-    """Outputs whose likeliest class is the decided one. They are for labels only, never for probabilities."""
+    """Logits whose argmax is the class that the threshold decides on. Use them for labels, never for probabilities."""
     if decision is None or decision.threshold is None:
         return logits
-    leads = np.where(decision.probabilities(coding, logits) >= decision.threshold, _FAR, -_FAR)
+    forced = np.where(decision.probabilities(coding, logits) >= decision.threshold, _HUGE_LOGIT, -_HUGE_LOGIT)
     if logits.shape[-1] == 1:
-        return (leads if decision.positive else -leads)[..., np.newaxis]
-    steered = logits.astype(np.float64)
-    steered[..., decision.positive] = leads
-    return steered
+        return (forced if decision.positive else -forced)[..., np.newaxis]
+    adjusted = logits.astype(np.float64)
+    adjusted[..., decision.positive] = forced
+    return adjusted
 
 
 @dataclass(frozen=True)
@@ -69,22 +70,22 @@ class DecisionOptions:
     costs: Any = None
     threshold: Any = None
 
-    def resolve(self, coding: TargetCoding, standing: Decision | None) -> Decision | None:
-        """The decision that is asked for. What is not asked for stays as in `standing`."""
+    def resolve(self, coding: TargetCoding, current: Decision | None) -> Decision | None:
+        """The `current` decision, with whatever these options change."""
         if self.positive is None and self.costs is None and self.threshold is None:
-            return standing
-        if coding.task not in ("binary", "multiclass"):
+            return current
+        if not coding.is_single_label:
             raise InputError(f"positive, costs and threshold need one class a row, but the task is {coding.task}.")
         if self.positive is not None:
-            positive = _class_number(coding, self.positive)
-            standing = standing if standing and standing.positive == positive else Decision(positive)
-        if standing is None:
+            positive = _class_index(coding, self.positive)
+            current = current if current and current.positive == positive else Decision(positive)
+        if current is None:
             raise InputError(f"costs and threshold need positive= to name one of the {len(coding.classes)} classes.")
-        if self.costs is not None and (costs := _costs(self.costs)) != standing.costs:
-            standing = Decision(standing.positive, costs.break_even, costs)
+        if self.costs is not None and (costs := _parse_costs(self.costs)) != current.costs:
+            current = Decision(current.positive, costs.break_even, costs)
         if self.threshold is None:
-            return standing
-        return replace(standing, threshold=check_number("threshold", self.threshold, below=1, may_be_zero=False))
+            return current
+        return replace(current, threshold=check_number("threshold", self.threshold, below=1, may_be_zero=False))
 
 
 def default_decision(coding: TargetCoding, classes: Array | None) -> Decision | None:
@@ -94,19 +95,19 @@ def default_decision(coding: TargetCoding, classes: Array | None) -> Decision | 
     return Decision(int(np.count_nonzero(classes == 1) <= np.count_nonzero(classes == 0)))
 
 
-def _class_number(coding: TargetCoding, wanted: Any) -> int:
+def _class_index(coding: TargetCoding, wanted: Any) -> int:
     """A command line gives every label as text, so "1" finds 1.0 and "true" finds True."""
     labels = coding.classes.tolist()
     if np.isscalar(wanted) and wanted in labels:
         return int(labels.index(wanted))
-    for place, label in enumerate(labels):
+    for index, label in enumerate(labels):
         spellings = {str(label).casefold(), f"{label:.15g}" if isinstance(label, float) else None}
         if str(wanted).casefold() in spellings:
-            return place
+            return index
     raise unknown_name("class", wanted, [str(label) for label in labels])
 
 
-def _costs(given: Any) -> Costs:
+def _parse_costs(given: Any) -> Costs:
     if isinstance(given, Real):
         given = (given, 1)
     if isinstance(given, Mapping) and given.keys() == {"miss", "false_alarm"}:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -18,14 +18,19 @@ from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.member import Member
 from foldwise.models.model import Model
 from foldwise.models.novelty.profile import quick_profile
-from foldwise.models.running_stats import RunningStats, cannot_continue
+from foldwise.models.running_stats import RunningStats, cannot_continue_error
 from foldwise.threads import one_blas_thread, thread_count, thread_pool
 
 _CELLS_FOR_A_THREAD = 2**21
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
-    """Everything learnt is in `model_`, and other fitted attributes are views of it, so a saved one is whole."""
+    """Everything learnt is in `model_`. The other fitted attributes are views of it, so saving it loses nothing."""
+
+    is_native: ClassVar[bool] = True
+    """It can be fitted to a `Dataset`, and releases the GIL while it trains."""
+    has_loo_shortcut: ClassVar[bool] = False
+    """Whether its jobs get every leave-one-out prediction from a single fit."""
 
     model_: Model
     _seen: RunningStats | None = None
@@ -36,18 +41,18 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        """Fit to `rows` alone, which may repeat, and leave this estimator as it is."""
+        """Fit to `rows` alone, which may repeat, without changing this estimator."""
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        """Jobs that cover every candidate on every fold, or `None` to have each refitted plainly."""
+        """Jobs that cover every candidate on every fold, or `None` for one `fit_member` call each."""
         return None
 
     def checkpoint_count(self) -> int:
-        """How many stages of each fold's model its jobs offer, when an assignment asks for checkpoints."""
+        """How many checkpoints of each fold's model its jobs report, when a request asks for them."""
         return 1
 
     def complexity(self, settings: Params) -> tuple[float, ...]:
-        """Sorts this estimator's candidates from the simplest up, for the one-standard-error rule."""
+        """A sort key that puts the simplest candidate first, for the one-standard-error rule."""
         return ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -57,23 +62,26 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
         with one_blas_thread:
             if dataset.features.numbers.size > _CELLS_FOR_A_THREAD and thread_count(self._threads) > 1:
-                # A fit starts with passes of its own on one thread, so the ranges are found meanwhile.
+                # A fit starts with single-threaded passes, so another thread finds the columns' ranges meanwhile.
                 pending = thread_pool().submit(quick_profile, dataset, rows)
-                member, profile = self._fit_to_keep(dataset, rows), pending.result()
+                member = self._fit_to_keep(dataset, rows)
+                profile = pending.result()
             else:
-                member, profile = self._fit_to_keep(dataset, rows), quick_profile(dataset, rows)
-        self.model_, self._seen = Model.of_one(member, dataset, profile), RunningStats.of(dataset, rows, profile)
+                member = self._fit_to_keep(dataset, rows)
+                profile = quick_profile(dataset, rows)
+        self.model_ = Model.of_one(member, dataset, profile)
+        self._seen = RunningStats.of(dataset, rows, profile)
         return self
 
     def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
-        """`fit_member`, for a model that will be this estimator's own. It may keep what `partial_fit` goes on from."""
+        """Like `fit_member`, but for this estimator's own model, so it may store the state that `partial_fit` needs."""
         return self.fit_member(dataset, rows)
 
     def _next_chunk(self, X: Any, y: Any, sample_weight: Any, coding: TargetCoding | None = None) -> Dataset:
         if self._seen is not None:
             return self._seen.next_chunk(X, y, sample_weight, type(self).__name__)
         if self.__sklearn_is_fitted__():
-            raise cannot_continue(type(self).__name__)
+            raise cannot_continue_error(type(self).__name__)
         return Dataset.of(X, y, coding or self.code_target(y), sample_weight=sample_weight)
 
     def predict(self, X: Any) -> Array:
@@ -131,7 +139,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return self._model.predict_interval(X, level, method=method)
 
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """The same for the mean at each row's inputs: the confidence band of an unpenalised polynomial."""
+        """A confidence interval for the mean at each row's inputs. Only an unpenalised polynomial has one."""
         return self._model.mean_interval(X, level)
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -169,21 +177,22 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return logits[:, 0] if self.model_.coding.is_binary else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are right. A target of probabilities counts as its likeliest class."""
+        """The accuracy. A target of probabilities counts as its likeliest class."""
         return self._model.score_of(self.predict(X), y, sample_weight)
 
     def training_weights(self, dataset: Dataset, rows: Rows) -> Floats:
         weights = super().training_weights(dataset, rows)
         if self.class_weight is None:
             return weights
-        coding, numbers = dataset.coding, dataset.constraints.strata
-        if numbers is None:
+        coding = dataset.coding
+        classes = dataset.constraints.strata
+        if classes is None:
             raise InputError("class_weight needs one class a row. For several labels, use sample_weight.")
-        totals = np.bincount(numbers[rows], weights[rows], len(coding.classes))
+        totals = np.bincount(classes[rows], weights[rows], len(coding.classes))
         factors = self._class_factors(coding.classes.tolist(), totals)
         if not (factors * totals).any():
             raise FitError("class_weight leaves every training row with a weight of zero.")
-        return weights * (factors[numbers] if coding.has_labels else dataset.targets @ factors)
+        return weights * (factors[classes] if coding.has_labels else dataset.targets @ factors)
 
     def _class_factors(self, labels: list[Any], totals: Array) -> Floats:
         if self.class_weight == "balanced":

@@ -1,7 +1,7 @@
-"""How a search asks a model family for held-out predictions.
+"""The protocol by which an estimator is cross-validated.
 
-The family answers an `FitRequest` with jobs. A job may cover one candidate on one fold or share work
-among many, and reports what it finds as a stream of events.
+An estimator turns a `FitRequest` into jobs. A job may cover one candidate on one fold, or share work among many, as
+a regularisation path does. It reports its results as a stream of events.
 """
 
 from abc import abstractmethod
@@ -17,7 +17,7 @@ from foldwise.data.dataset.holdout import Fold
 from foldwise.models.member import Member
 
 Params = Mapping[str, Any]
-"""A candidate: the parameters that are set on a copy of the estimator."""
+"""One candidate's hyperparameters, to be set on a clone of the estimator."""
 
 _CHUNK_VALUES = 2**19
 
@@ -36,8 +36,8 @@ class LazyFolds(Sequence[Fold]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Fold]: ...
     def __getitem__(self, index: int | slice) -> Fold | Sequence[Fold]:
-        chosen = range(len(self))[index]
-        return [self.fold(each) for each in chosen] if isinstance(chosen, range) else self.fold(chosen)
+        indices = range(len(self))[index]
+        return [self.fold(each) for each in indices] if isinstance(indices, range) else self.fold(indices)
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,15 @@ class LeaveOneOut(LazyFolds):
 
 @dataclass(frozen=True)
 class FitRequest:
+    """Fit each candidate on each fold, and predict the fold's held-out rows."""
+
     candidates: Sequence[Params]
     folds: Sequence[Fold]
-    """Any folds at all: training rows may repeat, and held-out rows need not cover the dataset."""
+    """Training rows may repeat, and held-out rows need not cover the dataset."""
     training: Literal["none", "loss", "outputs"] = "none"
-    """What is wanted about the training rows. With "loss", a `TrainingLoss` may stand in for their outputs."""
+    """What to report about the training rows. With "loss", a `TrainingLoss` may stand in for their outputs."""
     checkpoints: bool = False
-    """Whether the fold models are the product, so that a family that trains by epochs should offer several."""
+    """Whether an estimator that trains iteratively should report several checkpoints, not just its last."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class TrainingLoss:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A fold model whose held-out outputs have all been reported. The job can be paused here."""
+    """A fold model whose held-out outputs have all been reported."""
 
     candidate: int
     fold: int
@@ -114,9 +116,9 @@ class Failed:
 
 @dataclass(frozen=True)
 class Progress:
-    """The share of the job that is done. Long jobs send it several times a second, so they can be stopped."""
+    """How much of the job is done, from 0 to 1. Long jobs send it several times a second, so they can be stopped."""
 
-    share: float
+    fraction: float
 
 
 Event = Predicted | TrainingLoss | Checkpoint | Failed | Progress
@@ -127,7 +129,7 @@ class Job(Protocol):
 
     @property
     def candidates(self) -> Sequence[int]:
-        """The positions in the assignment of the candidates that it covers."""
+        """The indices in the request of the candidates that it covers."""
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
-        """Do the work. If the caller stopped at a `Checkpoint`, the next call carries on from there."""
+        """Do the work, yielding each result as it is ready."""

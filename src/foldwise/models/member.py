@@ -1,4 +1,4 @@
-"""One member of a model: an encoder, and fitted numbers that map its rows to outputs."""
+"""One member of an ensemble: an encoder, and a predictor of the encoded rows."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -12,21 +12,21 @@ from foldwise.kernels.encoding.design import Design
 
 
 class Predictor(Protocol):
-    """Fitted numbers that map encoded rows to outputs: logits for classes, the user's units for quantities.
+    """Fitted parameters that map encoded rows to outputs, which are on the scale of the loss's link.
 
     A predictor is a frozen dataclass of arrays and plain values, so that the model file can hold it.
     """
 
     @property
     def precision(self) -> type[np.floating[Any]]:
-        """The type in which it reads a design's dense part."""
+        """The dtype in which it reads the dense columns of a design matrix."""
 
     @property
     def is_cheap(self) -> bool:
         """Whether predicting a row costs about as little as reading it, so that rows are best taken many at a time."""
 
     def outputs(self, design: Design) -> Floats:
-        """A new array, with a row of outputs for each row of the design."""
+        """A new array of rows × outputs."""
 
     def check(self, encoder: Encoder, outputs: int) -> None:
         """Raise `InputError` unless its arrays fit the encoder's inputs and this many outputs."""
@@ -38,7 +38,7 @@ class Member:
     predictor: Predictor
     weight: float = 1.0
     bounds: Floats | None = None
-    """The least and the greatest of each output, as two rows, for a member that must not extrapolate far."""
+    """2 × outputs: the range that its outputs are clipped to, so that it cannot extrapolate far."""
 
     def outputs(self, features: Features, rows: Rows | slice) -> Floats:
         outputs = self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))

@@ -136,7 +136,7 @@ class Model(FittedModel):
         return self.interval_ends(self.outputs(features), self.interval_offsets(features, level, method))
 
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """The same for the mean at each row's inputs: the confidence band of an unpenalised polynomial."""
+        """A confidence interval for the mean at each row's inputs. Only an unpenalised polynomial has one."""
         features = self._features(X)
         offsets = t_offsets(self.members, self.coding, features, level, is_of_mean=True)
         return self.interval_ends(self.outputs(features), offsets)

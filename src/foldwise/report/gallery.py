@@ -50,22 +50,25 @@ def leaderboard_exhibit(summary: Summary) -> Exhibit:
 
 
 def quality_exhibits(diagnostics: Diagnostics) -> list[Exhibit]:
-    if diagnostics.outcomes.coding.is_classification:
-        return _for_classes(diagnostics.outcomes)
-    return [*_for_one_input(diagnostics), *_for_quantities(diagnostics.outcomes)]
+    if diagnostics.scored_rows.coding.is_classification:
+        return _for_classes(diagnostics.scored_rows)
+    return [*_for_one_input(diagnostics), *_for_quantities(diagnostics.scored_rows)]
 
 
 def _for_one_input(diagnostics: Diagnostics) -> list[Exhibit]:
-    schema, coding = diagnostics.sample.schema, diagnostics.outcomes.coding
+    schema, coding = diagnostics.background.schema, diagnostics.scored_rows.coding
     is_plain = len(schema.columns) == 1 or (schema.named and diagnostics.model.n_members is not None)
     if [column.kind for column in schema.inputs] != ["number"] or coding.outputs > 1 or not is_plain:
         return []
-    x, y = diagnostics.sample.features.numbers, pl.Series(output_names(coding)[0], diagnostics.sample.targets[:, 0])
+    x, y = (
+        diagnostics.background.features.numbers,
+        pl.Series(output_names(coding)[0], diagnostics.background.targets[:, 0]),
+    )
     if np.isnan(x).all():
         return []
     inputs = pl.Series(schema.inputs[0].name, x[:, 0], nan_to_null=True) if schema.named else x
     caption = "The prediction band should hold 95% of new rows. A confidence band, if there is one, is for the curve."
-    if diagnostics.outcomes.role != "test":
+    if diagnostics.scored_rows.role != "test":
         caption += " This figure alone shows the final model on its own training rows."
     return [_exhibit(fits.fitted_curve(diagnostics.model, inputs, y), caption, is_wide=True)]
 
@@ -115,11 +118,11 @@ def column_exhibits(diagnostics: Diagnostics, measured: Importance, columns: Seq
     )
     if measured.is_screened:
         caption += " There were so many columns that they were first screened in blocks."
-    exhibits = [_exhibit(run.importance(measured, diagnostics.outcomes.colour), caption, "Importance", is_wide=True)]
+    exhibits = [_exhibit(run.importance(measured, diagnostics.scored_rows.colour), caption, "Importance", is_wide=True)]
     moves = [found for name in columns if (found := partial_dependence(diagnostics, name)).curves]
     # On one scale, a column that hardly moves the prediction looks flat.
     every = np.concatenate([np.empty(0), *(curve for found in moves for curve in found.curves.values())])
     for found in moves:
-        figure = run.dependence(found, diagnostics.outcomes.coding.is_classification, (every.min(), every.max()))
+        figure = run.dependence(found, diagnostics.scored_rows.coding.is_classification, (every.min(), every.max()))
         exhibits.append(_exhibit(figure, "", f"The mean prediction, by {found.column.name}"))
     return exhibits

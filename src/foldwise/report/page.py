@@ -54,7 +54,7 @@ def _shared(summary: Summary, diagnostics: Diagnostics) -> dict[str, Any]:
         "notes": [note for note in summary["notes"] if note not in told],
         "scores": tables.scores_table(summary, constant),
         "leaderboard": tables.leaderboard_table(summary),
-        "columns": tables.columns_table(summary, diagnostics.outcomes.coding.names),
+        "columns": tables.columns_table(summary, diagnostics.scored_rows.coding.names),
     }
 
 

@@ -23,9 +23,9 @@ _SHARES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 
 def subject(diagnostics: Diagnostics) -> str:
-    names = diagnostics.outcomes.coding.names
+    names = diagnostics.scored_rows.coding.names
     if len(names) > 2:
-        return f"{len(names)} {'quantities' if diagnostics.outcomes.coding.task == 'regression' else 'labels'}"
+        return f"{len(names)} {'quantities' if diagnostics.scored_rows.coding.task == 'regression' else 'labels'}"
     return " and ".join(names) or "the target"
 
 
@@ -41,7 +41,7 @@ def opening(summary: Summary, diagnostics: Diagnostics, constant: Mapping[str, f
 
 
 def _question(summary: Summary, diagnostics: Diagnostics) -> str:
-    coding, inputs = diagnostics.outcomes.coding, len(diagnostics.sample.schema.inputs)
+    coding, inputs = diagnostics.scored_rows.coding, len(diagnostics.background.schema.inputs)
     target = join_names(map(quoted, coding.names)) or "the target"
     kind = {
         "binary": f", which is {' or '.join(map(quoted, output_names(coding)))},",

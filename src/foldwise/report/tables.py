@@ -28,8 +28,8 @@ class Table:
 
 def constant_scores(diagnostics: Diagnostics) -> dict[str, float]:
     """What a constant guess scores on the rows that the figures are drawn from."""
-    rows, same = diagnostics.outcomes, np.zeros(len(diagnostics.outcomes), np.intp)
-    answers = Predictions(rows.coding, rows.targets, diagnostics.constant[same], rows.weights, same, same)
+    rows, same = diagnostics.scored_rows, np.zeros(len(diagnostics.scored_rows), np.intp)
+    answers = Predictions(rows.coding, rows.targets, diagnostics.baseline_outputs[same], rows.weights, same, same)
     metrics = metrics_for(rows.coding, rows.decision)
     return {metric.name: float(metric.report(metric.mean_loss(answers))) for metric in metrics}
 
@@ -79,10 +79,10 @@ def columns_table(summary: Summary, targets: Sequence[str]) -> Table:
 
 def surprises_table(diagnostics: Diagnostics, columns: Sequence[str]) -> Table:
     """`columns` are the inputs to show beside each row."""
-    surprises = diagnostics.surprises
-    outcomes = surprises.outcomes
+    surprises = diagnostics.worst_rows
+    outcomes = surprises.scored_rows
     answers = _quantities(outcomes) if not outcomes.coding.is_classification else _classes(diagnostics)
-    cells = {"Where": surprises.places, **answers}
+    cells = {"Where": surprises.locations, **answers}
     inputs = [[_cell(row.get(name)) for row in surprises.inputs] for name in columns]
     numeric = [place for place, name in enumerate(cells) if name != "Where" and (name == "Bits" or "Error" in cells)]
     for place, name in enumerate(columns, len(cells)):
@@ -106,7 +106,7 @@ def _quantities(outcomes: ScoredRows) -> dict[str, list[str]]:
 
 
 def _classes(diagnostics: Diagnostics) -> dict[str, list[str]]:
-    outcomes = diagnostics.surprises.outcomes
+    outcomes = diagnostics.worst_rows.scored_rows
     names, is_multilabel = np.array(output_names(outcomes.coding)), outcomes.coding.is_multilabel
     predicted = [", ".join(np.atleast_1d(names[decision])) or "(none)" for decision in outcomes.decisions]
     cells = {"Labelled": [", ".join(names[has]) or "(none)" for has in outcomes.memberships], "Predicted": predicted}
@@ -115,7 +115,7 @@ def _classes(diagnostics: Diagnostics) -> dict[str, list[str]]:
     if not is_multilabel:
         chances = outcomes.probabilities[np.arange(len(outcomes)), outcomes.decisions]
         cells["Predicted"] = [f"{name} ({_chance(chance)})" for name, chance in zip(predicted, chances, strict=True)]
-    nats = outcomes.losses(find_metric(None, diagnostics.sample)) * (len(names) if is_multilabel else 1)
+    nats = outcomes.losses(find_metric(None, diagnostics.background)) * (len(names) if is_multilabel else 1)
     return cells | {"Bits": [f"{value / log(2):.1f}" for value in nats]}
 
 

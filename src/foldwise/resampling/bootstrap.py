@@ -6,28 +6,27 @@ from typing import Any
 import numpy as np
 
 from foldwise.arguments import check_choice, check_integer, seed_from
+from foldwise.arrays import Array
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.duplicates import with_copies_together
-from foldwise.data.dataset.holdout import Fold, groups_span_time, purge_groups
+from foldwise.data.dataset.holdout import Fold, groups_span_time_error, purge_groups
 from foldwise.errors import InputError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import Metric, find_metric, squared_errors
-from foldwise.metrics.intervals import Score, resampled_score
+from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.pooled import Predictions
-from foldwise.models.external import ExternalModel
 from foldwise.models.jobs import LazyFolds
-from foldwise.models.unwrap import find_model
-from foldwise.resampling.cross_validation import score_alone
-from foldwise.resampling.estimators import configured, fit_estimator
+from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults
-from foldwise.resampling.sklearn_adapter import dataset_for, inputs_of
+from foldwise.resampling.results import CVResults, run_single_candidate
+from foldwise.resampling.sklearn_adapter import dataset_for
 
-_IN_BAG, _OUT_OF_BAG = 0.632, 0.368
-_MOST_TARGETS_PAIRED = 64
-_RANDOM_PAIRINGS = 32
-_FEWEST_UNITS = 2
+# The expected fractions of the rows that a resample holds and omits.
+_IN_BAG = 0.632
+_OUT_OF_BAG = 0.368
+# The no-information error is exact for up to this many distinct targets, and otherwise averages random permutations.
+_MAX_DISTINCT_TARGETS = 64
+_PERMUTATIONS = 32
 
 
 @dataclass(frozen=True)
@@ -55,23 +54,28 @@ class Resamples(LazyFolds):
         return self.length
 
     def fold(self, index: int) -> Fold:
-        random, rows, times = np.random.default_rng([self.seed, index]), self.dataset.rows, self.dataset.times
-        units = rows if self.dataset.groups is None else self.dataset.groups
-        size = int(units.max()) + 1
-        draws = np.ones(size, np.intp)
-        while draws.all():
-            draws = np.bincount(picks := random.integers(size, size=size), minlength=size)
-        if times is None and self.dataset.groups is None:
-            return Fold(np.sort(picks), np.flatnonzero(draws == 0))
+        rng = np.random.default_rng([self.seed, index])
+        rows = self.dataset.rows
+        times = self.dataset.times
+        groups = rows if self.dataset.groups is None else self.dataset.groups
+        times_drawn = _draw_with_some_left_out(int(groups.max()) + 1, rng)[groups]
         if times is None:
-            return Fold(np.repeat(rows, draws[units]), rows[draws[units] == 0])
-        # A model may be scored only on later rows, so resample the past of a random moment in the later half.
-        moment = random.integers((times.max() + 1) // 2, times.max() + 1)
-        past = purge_groups(Fold(rows[times < moment], rows[times >= moment]), self.dataset.groups)
-        if len(past.train) == 0:
-            raise groups_span_time()
-        resampled = np.repeat(past.train, draws[units[past.train]])
-        return Fold(resampled if len(resampled) else past.train, past.test)
+            return Fold(np.repeat(rows, times_drawn), np.flatnonzero(times_drawn == 0))
+        # A model may be scored only on later rows, so resample the past of a random time in the later half.
+        cut = rng.integers((times.max() + 1) // 2, times.max() + 1)
+        past, future = purge_groups(Fold(rows[times < cut], rows[times >= cut]), self.dataset.groups)
+        if len(past) == 0:
+            raise groups_span_time_error()
+        resampled = np.repeat(past, times_drawn[past])
+        return Fold(resampled if len(resampled) else past, future)
+
+
+def _draw_with_some_left_out(size: int, rng: np.random.Generator) -> Array:
+    """How often each of `size` items comes up in `size` draws with replacement."""
+    counts = np.ones(size, np.intp)
+    while counts.all():
+        counts = np.bincount(rng.integers(size, size=size), minlength=size)
+    return counts
 
 
 def bootstrap(
@@ -93,8 +97,8 @@ def bootstrap(
     The default is ".632+". Under `order_by` it is "oob", since the others score a model on its own rows.
     """
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
-    # A row whose copy is in the bag is not out of it.
-    dataset = with_copies_together(dataset, _FEWEST_UNITS)
+    # A row whose duplicate is in the bag is not out of it.
+    dataset = dataset.with_duplicates_grouped()
     method = check_choice("method", method or (".632+" if order_by is None else "oob"), ("oob", ".632", ".632+"))
     if order_by is not None and method != "oob":
         raise InputError(f'{method} scores a model on its own rows, which order_by forbids. Use method="oob".')
@@ -102,50 +106,60 @@ def bootstrap(
         raise too_many_probabilities(f"The {method} bootstrap", dataset.coding, 'Use method="oob".')
     if len(dataset) < 2 or any(ranks is not None and not ranks.any() for ranks in (dataset.groups, dataset.times)):
         raise InputError("The bootstrap needs at least two rows, and two groups or times if there are any.")
-    seed, measure = seed_from(random_state), find_metric(metric, dataset)
-    plan = CVPlan(dataset, Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed), measure, seed)
-    sums = score_alone(CVResults(plan, estimator), Scheduler(n_jobs))
+    seed = seed_from(random_state)
+    scored_by = find_metric(metric, dataset)
+    resamples = Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed)
+    plan = CVPlan(dataset, resamples, scored_by, seed)
+    results = CVResults(plan, estimator)
+    sums = run_single_candidate(results, Scheduler(n_jobs))
     out_of_bag = float(plan.units.mean(sums))
-    result = Bootstrap(measure.name, method, plan.score(sums), float(measure.report(out_of_bag)))
+    result = Bootstrap(scored_by.name, method, plan.score(sums), float(scored_by.report(out_of_bag)))
     if method == "oob":
         return result
 
-    fitted = fit_estimator(configured(estimator, {}), dataset, dataset.rows)
-    model = find_model(fitted) or ExternalModel(fitted, dataset.coding)
-    outputs = model.outputs(inputs_of(fitted, dataset, dataset.rows, dataset.rows), measure.needs)
-    answers = Predictions.of_one_model(dataset, dataset.rows, outputs)
-    train = measure.mean_loss(answers)
+    predictions = _training_predictions(results.learner, dataset, scored_by)
+    train = scored_by.mean_loss(predictions)
     loss = _OUT_OF_BAG * train + _IN_BAG * out_of_bag
     if method == ".632+":
-        chance = _no_information(measure, answers, seed)
-        loss += _overfitting_term(train, out_of_bag, chance)
-        result = replace(result, no_information=float(measure.report(chance)))
-    # Moving every row's loss alike keeps the out-of-bag spread about the new value.
-    moved = sums + (loss - out_of_bag) * plan.units.weights
-    return replace(result, score=resampled_score(measure, plan.units, moved), train=float(measure.report(train)))
+        no_information = _no_information_error(scored_by, predictions, seed)
+        loss += _overfitting_term(train, out_of_bag, no_information)
+        result = replace(result, no_information=float(scored_by.report(no_information)))
+    # Shifting every row's loss alike keeps the out-of-bag spread about the new value.
+    shifted = sums + (loss - out_of_bag) * plan.units.weights
+    return replace(result, score=plan.score(shifted), train=float(scored_by.report(train)))
 
 
-def _overfitting_term(train: float, out_of_bag: float, chance: float) -> float:
-    capped = min(out_of_bag, chance)
-    if not (capped > train and chance > train):
+def _training_predictions(learner: Learner, dataset: Dataset, metric: Metric) -> Predictions:
+    """Those of a model fitted to all the rows, on the same rows."""
+    model = learner.model_of(learner.fit({}, dataset, dataset.rows), dataset)
+    return Predictions.of_one_model(dataset, dataset.rows, model.outputs(model.inputs_of(dataset), metric.needs))
+
+
+def _overfitting_term(train: float, out_of_bag: float, no_information: float) -> float:
+    """What .632+ adds to .632, from the relative overfitting rate."""
+    capped = min(out_of_bag, no_information)
+    if not (capped > train and no_information > train):
         return 0.0
-    rate = (capped - train) / (chance - train)
+    rate = (capped - train) / (no_information - train)
     return (capped - train) * _OUT_OF_BAG * _IN_BAG * rate / (1 - _OUT_OF_BAG * rate)
 
 
-def _no_information(metric: Metric, answers: Predictions, seed: int) -> float:
-    """The loss over every pairing of a target with a prediction, without forming the pairs."""
+def _no_information_error(metric: Metric, predictions: Predictions, seed: int) -> float:
+    """The mean loss over every pairing of a target with a prediction, without forming the pairs."""
+    n_rows = len(predictions.weights)
     if metric.rows is squared_errors:
-        centre = answers.mean(answers.targets)
-        return float(answers.mean(np.square(answers.targets - centre) + np.square(answers.outputs - centre)).mean())
+        means = predictions.coding.loss.inverse_link(predictions.outputs)
+        centre = predictions.mean(predictions.targets)
+        return float(predictions.mean(np.square(predictions.targets - centre) + np.square(means - centre)).mean())
     if metric.rows is not None:
-        distinct, kinds = np.unique(answers.targets, axis=0, return_inverse=True)
-        if len(distinct) <= _MOST_TARGETS_PAIRED:
-            losses = [metric.mean_loss(replace(answers, targets=np.tile(row, (len(kinds), 1)))) for row in distinct]
-            return float(answers.mean(np.array(losses)[kinds.ravel()]))
-    random = np.random.default_rng(seed)
-    shuffled = (random.permutation(len(answers.weights)) for _ in range(_RANDOM_PAIRINGS))
-    pairings = (
-        replace(answers, outputs=answers.outputs[o], weights=answers.weights * answers.weights[o]) for o in shuffled
-    )
-    return float(np.mean([metric.mean_loss(pairing) for pairing in pairings]))
+        distinct, indices = np.unique(predictions.targets, axis=0, return_inverse=True)
+        if len(distinct) <= _MAX_DISTINCT_TARGETS:
+            losses = [metric.mean_loss(replace(predictions, targets=np.tile(row, (n_rows, 1)))) for row in distinct]
+            return float(predictions.mean(np.array(losses)[indices.ravel()]))
+    rng = np.random.default_rng(seed)
+    losses = []
+    for _ in range(_PERMUTATIONS):
+        order = rng.permutation(n_rows)
+        weights = predictions.weights * predictions.weights[order]
+        losses.append(metric.mean_loss(replace(predictions, outputs=predictions.outputs[order], weights=weights)))
+    return float(np.mean(losses))

@@ -1,4 +1,4 @@
-"""A winner's residuals on the held-out folds, for its prediction intervals."""
+"""A winner's out-of-fold residuals, for its conformal prediction intervals."""
 
 from typing import Any
 
@@ -10,27 +10,30 @@ from foldwise.models.conformal import Residuals, summarise_residuals
 from foldwise.models.estimator import Regressor
 from foldwise.resampling.job_results import Keep
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, score
+from foldwise.resampling.results import CVResults, run_folds
 
-# Past these, scoring the winner once more costs less than holding every candidate's outputs.
-_MOST_CANDIDATES, _MOST_CELLS = 32, 2**23
-
-
-def held_out_residuals(plan: CVPlan, outputs: Floats) -> Residuals:
-    answers = plan.predictions(outputs)
-    return summarise_residuals(answers.targets - outputs, answers.weights, int(np.count_nonzero(plan.weights)))
+# Past these, cross-validating the winner once more costs less than holding every candidate's outputs.
+_MAX_KEPT_CANDIDATES = 32
+_MAX_KEPT_CELLS = 2**23
 
 
-def worth_keeping(plan: CVPlan, estimator: Any, candidates: int) -> Keep:
-    """What a search should keep for `winners_residuals`."""
-    if not isinstance(estimator, Regressor) or candidates > _MOST_CANDIDATES:
+def oof_residuals(plan: CVPlan, outputs: Floats) -> Residuals:
+    predictions = plan.predictions(outputs)
+    errors = predictions.targets - plan.dataset.coding.loss.inverse_link(outputs)
+    return summarise_residuals(errors, predictions.weights, int(np.count_nonzero(plan.weights)))
+
+
+def outputs_to_keep(plan: CVPlan, estimator: Any, n_candidates: int) -> Keep:
+    """What a search should keep for `residuals_of_candidate`."""
+    if not isinstance(estimator, Regressor) or n_candidates > _MAX_KEPT_CANDIDATES:
         return Keep()
-    return Keep(outputs=candidates * plan.times_held_out.sum() * plan.dataset.coding.outputs <= _MOST_CELLS)
+    return Keep(outputs=n_candidates * plan.times_held_out.sum() * plan.dataset.coding.outputs <= _MAX_KEPT_CELLS)
 
 
-def winners_residuals(card: CVResults, winner: int, n_jobs: int | None) -> Residuals | None:
-    plan = card.plan
-    if not worth_keeping(plan, card.estimator, len(card.candidates)).outputs:
-        card, winner = CVResults(plan, card.estimator, [card.candidates[winner]], keep=Keep(outputs=True)), 0
-        score([card], Scheduler(n_jobs))
-    return None if winner in card.errors else held_out_residuals(plan, card.outputs(winner))
+def residuals_of_candidate(results: CVResults, candidate: int, n_jobs: int | None) -> Residuals | None:
+    if not results.keep.outputs:
+        params = results.candidates[candidate]
+        results = CVResults(results.plan, results.learner.estimator, [params], keep=Keep(outputs=True))
+        run_folds([results], Scheduler(n_jobs))
+        candidate = 0
+    return None if candidate in results.errors else oof_residuals(results.plan, results.outputs(candidate))

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.arguments import check_integer, seed_from
+from foldwise.arguments import seed_from
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset.duplicates import with_copies_together
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import decoded, is_summary, left_out_note
-from foldwise.models.estimator import Estimator
+from foldwise.notes import Severity, word_notes
+from foldwise.resampling.folds import plan_folds, unseen_class_notes
 from foldwise.resampling.job_results import Keep
+from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, score
+from foldwise.resampling.results import CVResults, run_single_candidate
 from foldwise.resampling.sklearn_adapter import dataset_for
-from foldwise.resampling.splits import make_folds, rare_class_notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class CrossValidation:
     predictions: Array
     """Each row's label or value from the models that held it out; None or NaN for a row that none did."""
     probabilities: Floats | None
-    """For classes, unless the metric asked a foreign estimator for no probabilities, or they are too many to hold."""
+    """For classes, unless another library's estimator was not asked for them, or they are too many to hold."""
     notes: list[str]
 
 
@@ -50,49 +50,45 @@ def cross_validate(
 ) -> CrossValidation:
     """Score an estimator on rows that it was not fitted to. Given a `Search`, this is nested cross-validation."""
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
-    dataset = with_copies_together(dataset, cv)
     seed = seed_from(random_state)
-    folds = make_folds(cv, dataset, seed, check_integer("repeats", repeats, 1))
+    learner = as_learner(estimator)
+    dataset, folds, notes = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
     plan = CVPlan(dataset, folds, find_metric(metric, dataset), seed)
-    card = CVResults(plan, estimator, keep=Keep(outputs=True))
-    sums = score_alone(card, Scheduler(n_jobs))
-    coding, outputs, notes = dataset.coding, card.outputs(0), rare_class_notes(dataset, folds)
-    has_probabilities = isinstance(estimator, Estimator) or plan.metric.needs == "probabilities"
-    if is_summary(coding, outputs):
-        outputs, has_probabilities = _first_answers(plan, outputs), False
-        notes.append(left_out_note("There are no held-out probabilities", coding))
+    results = CVResults(plan, estimator, keep=Keep(outputs=True))
+    sums = run_single_candidate(results, Scheduler(n_jobs))
+
+    coding = dataset.coding
+    warnings = [note for note in notes if note.severity is Severity.WARNING] + unseen_class_notes(dataset, folds)
+    probabilities = None
+    if is_summary(coding, results.outputs(0)):
+        outputs = _first_summary_of_each_row(plan, results.outputs(0))
+        warnings.append(left_out_note("There are no held-out probabilities", coding))
     else:
-        outputs = plan.by_row(outputs)
+        outputs = plan.by_row(results.outputs(0))
+        if learner.response_for(plan.metric.needs, coding) == "probabilities":
+            probabilities = coding.probabilities(outputs)
     return CrossValidation(
-        plan.metric.name,
-        plan.score(sums),
-        plan.metric.report(card.fold_losses(0)),
-        _predictions(plan, outputs),
-        coding.probabilities(outputs) if has_probabilities and coding.is_classification else None,
-        notes,
+        metric=plan.metric.name,
+        score=plan.score(sums),
+        folds=plan.metric.report(results.fold_losses(0)),
+        predictions=_predictions(plan, outputs),
+        probabilities=probabilities,
+        notes=word_notes(warnings),
     )
 
 
-def score_alone(card: CVResults, scheduler: Scheduler) -> Floats:
-    """The unit sums of a card's only candidate, whose failure is then the caller's."""
-    score([card], scheduler)
-    sums = card.unit_sums()[:, 0]
-    if card.errors:
-        raise card.errors[0]
-    return sums
-
-
-def _first_answers(plan: CVPlan, digests: Floats) -> Floats:
-    """Digests cannot be averaged, so a row that several folds held out gets the answer of the first."""
+def _first_summary_of_each_row(plan: CVPlan, summaries: Floats) -> Floats:
+    """Logit summaries cannot be averaged, so a row that several folds held out gets that of the first."""
     rows, firsts = np.unique(plan.oof_rows, return_index=True)
-    by_row = np.zeros((len(plan.dataset), digests.shape[1]))
-    by_row[rows] = digests[firsts]
+    by_row = np.zeros((len(plan.dataset), summaries.shape[1]))
+    by_row[rows] = summaries[firsts]
     return by_row
 
 
 def _predictions(plan: CVPlan, outputs: Floats) -> Array:
-    predictions, unseen = decoded(plan.dataset.coding, outputs), plan.times_held_out == 0
-    if unseen.any() and plan.dataset.coding.is_classification:
+    predictions = decoded(plan.dataset.coding, outputs)
+    never_held_out = plan.times_held_out == 0
+    if never_held_out.any() and plan.dataset.coding.is_classification:
         predictions = predictions.astype(np.object_)
-        predictions[unseen] = None
+        predictions[never_held_out] = None
     return predictions

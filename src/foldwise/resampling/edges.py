@@ -1,6 +1,7 @@
-"""Noticing that a search stopped while it was still getting better."""
+"""Noticing that the winner lies at the edge of the grid, with the score still improving."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from foldwise.arrays import Floats
 from foldwise.metrics.intervals import SamplingUnits
 from foldwise.models.jobs import Params
+from foldwise.notes import Finding, Interface
 
-_WORTHWHILE_GAIN = 0.02
+_MIN_RELATIVE_GAIN = 0.02
 
 
 class Edge(NamedTuple):
@@ -19,20 +21,29 @@ class Edge(NamedTuple):
     end: str
     """Either "highest" or "lowest"."""
 
-    @property
-    def note(self) -> str:
-        return f"At the edge of the grid: {self.observation} Extend the grid beyond it."
+
+@dataclass(frozen=True)
+class AtGridEdge(Finding):
+    title = "At the edge of the grid"
+
+    edge: Edge
+    is_users_grid: bool = True
 
     @property
     def observation(self) -> str:
-        return f"{self.parameter}={self.value:g} is the {self.end} value tried, and the score was still improving."
+        parameter, value, end = self.edge
+        return f"{parameter}={value:g} is the {end} value tried, and the score was still improving."
+
+    def advice(self, interface: Interface) -> str:
+        return "Extend the grid beyond it." if self.is_users_grid else "Try values beyond it with fw.Search."
 
 
-def edges_reached(candidates: Sequence[Params], sums: Floats, winner: int, units: SamplingUnits) -> Iterator[Edge]:
-    """The winner's numeric settings that end their range and beat the next value in by over a standard error."""
+def find_grid_edges(candidates: Sequence[Params], sums: Floats, winner: int, units: SamplingUnits) -> list[Edge]:
+    """The winner's numeric parameters that end their range, and beat the next value by over a standard error."""
     means = units.mean(sums)
+    edges = []
     for name, value in candidates[winner].items():
-        values = np.array([_number(settings.get(name)) for settings in candidates])
+        values = np.array([_number(params.get(name)) for params in candidates])
         tried = np.unique(values[np.isfinite(values + means)])
         if len(tried) < 2 or _number(value) not in (tried[0], tried[-1]):
             continue
@@ -40,10 +51,11 @@ def edges_reached(candidates: Sequence[Params], sums: Floats, winner: int, units
         if not is_highest and (value == 0 or (isinstance(value, Integral) and value == 1 and name != "alpha")):
             continue  # There is nothing below no penalty, or below a count of one.
         neighbours = np.flatnonzero((values == tried[-2 if is_highest else 1]) & np.isfinite(means))
-        best = neighbours[means[neighbours].argmin()]
-        gain, error = units.excess(sums[:, best], sums[:, winner])
-        if gain > max(_WORTHWHILE_GAIN * abs(means[winner]), error):
-            yield Edge(name, float(value), "highest" if is_highest else "lowest")
+        best_neighbour = neighbours[means[neighbours].argmin()]
+        gain, error = units.excess(sums[:, best_neighbour], sums[:, winner])
+        if gain > max(_MIN_RELATIVE_GAIN * abs(means[winner]), error):
+            edges.append(Edge(name, float(value), "highest" if is_highest else "lowest"))
+    return edges
 
 
 def _number(value: object) -> float:

@@ -1,8 +1,9 @@
-"""Running one job, and boiling its predictions down to sums as they arrive."""
+"""Running one job, and reducing its predictions to sums of losses as they arrive."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,28 +13,38 @@ from foldwise.errors import FitError
 from foldwise.execution.scheduler import Signal
 from foldwise.kernels.loss.accumulate import add_losses
 from foldwise.kernels.simd.processor import aligned_zeros, whole_vectors
-from foldwise.metrics.definitions import RowLosses, squared_errors
+from foldwise.metrics.definitions import Metric, squared_errors
 from foldwise.metrics.logit_summary import needs_summary, summarise_logits
 from foldwise.models.jobs import Checkpoint, Failed, Job, Predicted, Progress, TrainingLoss
 from foldwise.resampling.plan import CVPlan
 
-Columns = tuple[tuple[int, ...], int]
-"""Some candidates, at one checkpoint."""
+
+class Trials(NamedTuple):
+    """Some of a request's candidates, at one checkpoint."""
+
+    candidates: tuple[int, ...]
+    checkpoint: int = 0
+
+    @classmethod
+    def of(cls, candidates: Sequence[int], checkpoint: int = 0) -> "Trials":
+        return cls(tuple(candidates.tolist() if isinstance(candidates, np.ndarray) else candidates), checkpoint)
 
 
 @dataclass(frozen=True)
 class Keep:
-    """What to keep besides the sums."""
+    """What to keep besides the sums of losses."""
 
     outputs: bool = False
+    """The out-of-fold outputs."""
     members: bool = False
+    """The fold models."""
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSum:
     """The weighted losses of some candidates on part of a fold's training rows."""
 
-    columns: Columns
+    trials: Trials
     fold: int
     losses: Floats
     weight: float
@@ -41,76 +52,92 @@ class TrainingSum:
 
 @dataclass
 class JobResults:
-    unit_sums: dict[Columns, Floats] = field(default_factory=dict)
-    """Units × candidates, with padding on the right."""
-    answered: Counter[Columns] = field(default_factory=Counter)
+    """What one job sends back. Its candidates and folds are numbered as in its request."""
+
+    unit_sums: dict[Trials, Floats] = field(default_factory=dict)
+    """Sampling units × candidates, padded on the right to whole SIMD vectors."""
+    n_predicted: Counter[Trials] = field(default_factory=Counter)
+    """How many held-out rows each has predicted."""
     training_sums: list[TrainingSum] = field(default_factory=list)
     predictions: list[Predicted] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     failures: list[Failed] = field(default_factory=list)
 
     def add(self, chunk: Predicted, plan: CVPlan, keep: Keep) -> None:
-        dataset, row_losses, rows, count = plan.dataset, plan.metric.rows, chunk.rows, len(chunk.candidates)
-        if chunk.outputs.shape != (len(rows), count, dataset.coding.outputs):
-            raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(rows)} rows.")
-        if needs_summary(dataset.coding, len(dataset)):
-            digests = [
-                summarise_logits(dataset.coding, dataset.targets[rows], logits)
-                for logits in chunk.outputs.swapaxes(0, 1)
-            ]
-            chunk = replace(chunk, outputs=np.stack(digests, axis=1))
-        columns = _columns(chunk.candidates, chunk.checkpoint)
+        chunk = _checked_and_summarised(chunk, plan.dataset)
+        trials = Trials.of(chunk.candidates, chunk.checkpoint)
         if chunk.held_out:
-            self.answered[columns] += len(rows)
-        if row_losses is None or (keep.outputs and chunk.held_out):
-            self.predictions.append(replace(chunk, rows=rows.copy(), outputs=chunk.outputs.copy()))
-        if row_losses is not None and chunk.held_out:
-            if columns not in self.unit_sums:
-                self.unit_sums[columns] = _blank_sums(len(plan.units.weights), count)
-            weights, units = plan.weights[rows], plan.unit_of_row[rows]
-            add_losses(*_losses_or_errors(chunk, dataset, row_losses), weights, units, self.unit_sums[columns])
-        elif row_losses is not None:
-            weights, sums = dataset.weights[rows], _blank_sums(1, count)
-            add_losses(*_losses_or_errors(chunk, dataset, row_losses), weights, np.zeros(len(rows), np.intp), sums)
-            self.training_sums.append(TrainingSum(columns, chunk.fold, sums[0, :count], weights.sum()))
+            self.n_predicted[trials] += len(chunk.rows)
+        is_pooled = plan.metric.rows is None
+        if is_pooled or (keep.outputs and chunk.held_out):
+            self.predictions.append(replace(chunk, rows=chunk.rows.copy(), outputs=chunk.outputs.copy()))
+        if is_pooled:
+            return
+        if chunk.held_out:
+            self._add_held_out_losses(chunk, trials, plan)
+        else:
+            self._add_training_losses(chunk, trials, plan)
+
+    def _add_held_out_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
+        if trials not in self.unit_sums:
+            self.unit_sums[trials] = _zero_sums(len(plan.units.weights), len(chunk.candidates))
+        values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
+        add_losses(values, targets, plan.weights[chunk.rows], plan.unit_of_row[chunk.rows], self.unit_sums[trials])
+
+    def _add_training_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
+        weights = plan.dataset.weights[chunk.rows]
+        sums = _zero_sums(1, len(chunk.candidates))
+        values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
+        add_losses(values, targets, weights, np.zeros(len(weights), np.intp), sums)
+        self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.candidates)], weights.sum()))
 
 
 def run_job(job: Job, plan: CVPlan, keep: Keep, signal: Signal) -> JobResults:
-    tally = JobResults()
+    results = JobResults()
+    if signal.should_stop:
+        return results
     try:
-        for event in () if signal.should_stop else job.run(plan.dataset):
+        for event in job.run(plan.dataset):
             match event:
                 case Predicted():
-                    tally.add(event, plan, keep)
+                    results.add(event, plan, keep)
                 case TrainingLoss(candidates, fold, losses):
-                    tally.training_sums.append(TrainingSum(_columns(candidates), fold, losses, 1))
+                    results.training_sums.append(TrainingSum(Trials.of(candidates), fold, losses, 1))
                 case Checkpoint() if keep.members:
-                    tally.checkpoints.append(event)
+                    results.checkpoints.append(event)
                 case Failed():
-                    tally.failures.append(event)
-                case Progress(share):
-                    signal.share_done = share
+                    results.failures.append(event)
+                case Progress(fraction):
+                    signal.share_done = fraction
             if signal.should_stop:
                 break
     except Exception as error:  # A candidate may fail in any way, and the others must still be scored.
-        tally.failures.append(Failed(job.candidates, error))
-    return tally
+        results.failures.append(Failed(job.candidates, error))
+    return results
 
 
-def _columns(candidates: Sequence[int], checkpoint: int = 0) -> Columns:
-    return tuple(candidates.tolist() if isinstance(candidates, np.ndarray) else candidates), checkpoint
+def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
+    coding = dataset.coding
+    if chunk.outputs.shape != (len(chunk.rows), len(chunk.candidates), coding.outputs):
+        raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(chunk.rows)} rows.")
+    if not needs_summary(coding, len(dataset)):
+        return chunk
+    targets = dataset.targets[chunk.rows]
+    summaries = [summarise_logits(coding, targets, logits) for logits in chunk.outputs.swapaxes(0, 1)]
+    return replace(chunk, outputs=np.stack(summaries, axis=1))
 
 
-def _blank_sums(units: int, candidates: int) -> Floats:
+def _zero_sums(units: int, candidates: int) -> Floats:
     return aligned_zeros(units * whole_vectors(candidates), np.float64).reshape(units, -1)
 
 
-def _losses_or_errors(chunk: Predicted, dataset: Dataset, row_losses: RowLosses) -> tuple[Array, Array]:
-    """The values and targets for `add_losses`, which squares errors itself without another pass."""
+def _kernel_operands(chunk: Predicted, dataset: Dataset, metric: Metric) -> tuple[Array, Array]:
+    """For `add_losses`: losses with no targets; or predictions and targets, whose errors it squares as it adds."""
     targets = rows_of(dataset.targets, chunk.rows)
-    if row_losses is squared_errors and dataset.coding.outputs == 1:
-        values, targets = chunk.outputs[..., 0], targets.ravel()
-    else:
-        with np.errstate(all="ignore"):  # Losses that are not finite fail their candidate later.
-            values, targets = row_losses(dataset.coding, targets, np.asfortranarray(chunk.outputs)), np.empty(0)
-    return np.require(values, np.float64, ["C", "W"]), targets
+    if metric.rows is squared_errors and dataset.coding.outputs == 1:
+        means = dataset.coding.loss.inverse_link(chunk.outputs)[..., 0]
+        return np.require(means, np.float64, ["C", "W"]), targets.ravel()
+    assert metric.rows is not None
+    with np.errstate(all="ignore"):  # Losses that are not finite fail their candidate later.
+        losses = metric.rows(dataset.coding, targets, np.asfortranarray(chunk.outputs))
+    return np.require(losses, np.float64, ["C", "W"]), np.empty(0)

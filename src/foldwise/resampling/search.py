@@ -1,7 +1,8 @@
-"""`Search`: choosing an estimator's parameters by resampling, with an honest estimate of the result."""
+"""`Search`: choosing an estimator's hyperparameters by resampling, with an honest estimate of the result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,22 +14,27 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.arguments import check_choice, check_integer, seed_from
-from foldwise.arrays import Array, Floats
-from foldwise.data.dataset.duplicates import with_copies_together
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import Score
+from foldwise.metrics.definitions import Metric, find_metric
+from foldwise.metrics.intervals import SamplingUnits, Score
 from foldwise.models.estimator import Regressor
-from foldwise.models.jobs import LeaveOneOut, Params
-from foldwise.resampling.conformal import winners_residuals, worth_keeping
-from foldwise.resampling.edges import edges_reached
-from foldwise.resampling.estimators import configured, fit_estimator
+from foldwise.models.jobs import FitRequest, LeaveOneOut, Params
+from foldwise.models.member import Member
+from foldwise.models.model import Model
+from foldwise.notes import Interface, Note, Severity, word_notes
+from foldwise.resampling.conformal import outputs_to_keep, residuals_of_candidate
+from foldwise.resampling.edges import AtGridEdge, find_grid_edges
+from foldwise.resampling.folds import plan_folds, refit_rows, unseen_class_notes
+from foldwise.resampling.learners import as_learner, clone_with_params
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, Portion, score
-from foldwise.resampling.selection import Ranking, hopeless, simplest_first
+from foldwise.resampling.results import CVResults, run_folds
+from foldwise.resampling.selection import bias_corrected_score, race, simplest_within
 from foldwise.resampling.sklearn_adapter import dataset_for
-from foldwise.resampling.splits import Split, make_folds, rare_class_notes
+
+_BOOTSTRAP_RESAMPLES = 500
 
 
 def _winner_has(method: str) -> Any:
@@ -48,6 +54,8 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         rule: "best", or "one_se" for the simplest candidate within one standard error of the best.
         drop_hopeless: Stop scoring a candidate that is clearly beaten on the first folds.
     """
+
+    has_loo_shortcut = False
 
     def __init__(
         self,
@@ -76,35 +84,42 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order_by: Any = None) -> Self:
         dataset = dataset_for(self.estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
-        dataset = with_copies_together(dataset, self.cv)
-        seed, prefers_simple = (
-            seed_from(self.random_state),
-            check_choice("rule", self.rule, ("best", "one_se")) == "one_se",
-        )
-        candidates = self._candidates(seed)
-        folds = make_folds(self.cv, dataset, seed, check_integer("repeats", self.repeats, 1))
-        plan = CVPlan(dataset, folds, find_metric(self.metric, dataset), seed)
-        keep = worth_keeping(plan, self.estimator, len(candidates))
-        card = CVResults(plan, self.estimator, candidates, keep=keep, scores_training=True)
-        dropped = self._score(card)
-        sums = card.unit_sums()
-        if np.isnan(sums[0]).all():
-            first = card.errors[min(card.errors)]
-            raise FitError(f"No candidate could be fitted. The first failed with: {first}") from first
+        return self._fit(dataset)
 
-        order = simplest_first(self.estimator, candidates) if prefers_simple else None
-        self._ranking = Ranking(plan.metric, plan.units, sums, order, seed)
-        self._candidate_list, self._training_losses = candidates, card.training_losses()
-        self._remarks = dropped | {number: f"failed: {error}" for number, error in sorted(card.errors.items())}
-        self.best_index_, self.metric_ = self._ranking.winner, plan.metric.name
-        self.edges_ = list(edges_reached(candidates, sums, self.best_index_, plan.units))
-        self.notes_ = rare_class_notes(dataset, folds) + _failure_notes(card) + [edge.note for edge in self.edges_]
+    def _fit(self, dataset: Dataset) -> Self:
+        seed = seed_from(self.random_state)
+        rule = check_choice("rule", self.rule, ("best", "one_se"))
+        candidates = self._candidates(seed)
+        learner = as_learner(self.estimator)
+        dataset, folds, notes = plan_folds(self.cv, dataset, seed, self.repeats, learner.has_loo_shortcut)
+        plan = CVPlan(dataset, folds, find_metric(self.metric, dataset), seed)
+        keep = outputs_to_keep(plan, self.estimator, len(candidates))
+        results = CVResults(plan, self.estimator, candidates, keep=keep, scores_training=True)
+        remarks = self._score(results)
+        sums = results.unit_sums()
+        if np.isnan(sums[0]).all():
+            error = results.first_error
+            raise FitError(f"No candidate could be fitted. The first failed with: {error}") from error
+
+        complexity = learner.complexity_ranks(candidates) if rule == "one_se" else None
+        self._ranking = _Ranking(plan.metric, plan.units, sums, complexity, seed)
+        self._candidate_list = candidates
+        self._training_losses = results.training_losses()
+        self._remarks = remarks | {index: f"failed: {error}" for index, error in results.errors.items()}
+        self.metric_ = plan.metric.name
+        self.best_index_ = self._ranking.winner
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(plan.metric.report(self._ranking.means[self.best_index_]))
-        rows = folds[0].train if isinstance(self.cv, Split) else dataset.rows
-        self.best_estimator_ = fit_estimator(configured(self.estimator, self.best_params_), dataset, rows)
-        if isinstance(winner := self.best_estimator_, Regressor) and not winner.model_.has_t_intervals:
-            winner.model_ = replace(winner.model_, residuals=winners_residuals(card, self.best_index_, self.n_jobs))
+        self.edges_ = find_grid_edges(candidates, sums, self.best_index_, plan.units)
+        warnings = [note for note in notes if note.severity is Severity.WARNING]
+        warnings += [*unseen_class_notes(dataset, folds), *_failure_notes(results)]
+        self.notes_ = word_notes([*warnings, *map(AtGridEdge, self.edges_)])
+
+        winner = learner.fit(self.best_params_, dataset, refit_rows(self.cv, dataset, folds))
+        if isinstance(winner, Regressor) and not winner.model_.has_t_intervals:
+            residuals = residuals_of_candidate(results, self.best_index_, self.n_jobs)
+            winner.model_ = replace(winner.model_, residuals=residuals)
+        self.best_estimator_ = winner
         return self
 
     def _candidates(self, seed: int) -> list[Params]:
@@ -114,25 +129,24 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 candidates = list(ParameterSampler(self.grid, check_integer("draws", self.draws, 1), random_state=seed))
             # A misspelt name is the user's mistake, not a candidate's failure.
-            for settings in {tuple(settings): settings for settings in candidates}.values():
-                configured(self.estimator, settings)
+            for params in {tuple(params): params for params in candidates}.values():
+                clone_with_params(self.estimator, params)
         except (TypeError, ValueError, AttributeError) as error:
             raise InputError(f"The grid cannot be used. {error} (Distributions need draws=.)") from error
         if not candidates:
             raise InputError("The grid holds no candidates.")
         return candidates
 
-    def _score(self, card: CVResults) -> dict[int, str]:
-        """Fill in the card, and return a remark for each candidate that was dropped on the way."""
-        scheduler, folds = Scheduler(self.n_jobs), card.plan.folds
+    def _score(self, results: CVResults) -> dict[int, str]:
+        """Run the folds, and return a remark for each candidate that was dropped on the way."""
+        scheduler = Scheduler(self.n_jobs)
+        folds = results.plan.folds
         if not self.drop_hopeless or len(folds) < 3 or isinstance(folds, LeaveOneOut):
-            score([card], scheduler)
+            run_folds([results], scheduler)
             return {}
-        first = len(folds) * 2 // 5
-        score([Portion(card, range(first))], scheduler)
-        beaten = hopeless(card.plan.units_of_first(first), card.unit_sums(first))
-        score([Portion(card, range(first, len(folds)), np.flatnonzero(~beaten).tolist())], scheduler)
-        return dict.fromkeys(np.flatnonzero(beaten).tolist(), f"dropped after {first} of {len(folds)} folds")
+        n_first = len(folds) * 2 // 5
+        (dropped,) = race([results], n_first, scheduler)
+        return dict.fromkeys(dropped, f"dropped after {n_first} of {len(folds)} folds")
 
     @property
     def estimate_(self) -> Score:
@@ -142,20 +156,21 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def results_(self) -> pl.DataFrame:
         """A row for each candidate, in grid order. `tied` marks those that cannot be told from the winner."""
-        ranking, candidates = self._ranking, self._candidate_list
-        names = dict.fromkeys(name for settings in candidates for name in settings)
-        columns = [_parameter_column(name, [settings.get(name) for settings in candidates]) for name in names]
+        ranking = self._ranking
+        candidates = self._candidate_list
+        names = dict.fromkeys(name for params in candidates for name in params)
+        columns = [_parameter_column(name, [params.get(name) for params in candidates]) for name in names]
         training = np.where(np.isnan(ranking.means), np.nan, self._training_losses)
-        figures = {
+        scores = {
             "train": ranking.metric.report(training),
             "validation": ranking.metric.report(ranking.means),
-            "se": ranking.metric.report_error(ranking.means, ranking.errors),
+            "se": ranking.metric.report_error(ranking.means, ranking.standard_errors),
         }
         return pl.DataFrame(
-            columns + [pl.Series(name, values, nan_to_null=True) for name, values in figures.items()]
+            columns + [pl.Series(name, values, nan_to_null=True) for name, values in scores.items()]
         ).with_columns(
-            tied=pl.Series(ranking.tied),
-            note=pl.Series([self._remarks.get(number) for number in range(len(candidates))], dtype=pl.String),
+            tied=pl.Series(ranking.is_tied),
+            note=pl.Series([self._remarks.get(index) for index in range(len(candidates))], dtype=pl.String),
         )
 
     def predict(self, X: Any, **options: Any) -> Array:
@@ -174,6 +189,11 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
         """The winner's t intervals if it has them, and otherwise conformal ones from its held-out rows."""
         return self._winner.predict_interval(X, level)  # type: ignore[no-any-return]
+
+    @_winner_has("unusual")  # type: ignore[untyped-decorator]
+    def unusual(self, X: Any) -> pl.Series:
+        """Why each row is unlike the winner's training rows, or null where it is like them."""
+        return self._winner.unusual(X)  # type: ignore[no-any-return]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The winner's own `score`: accuracy or R². For other metrics, use `evaluate`."""
@@ -195,15 +215,102 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
 
+    # What `NativeLearner` asks of an estimator. With these, a search over one of foldwise's own shares the outer
+    # dataset's columns and classes, so that its winner is a whole `Model`, which can be saved.
 
-def _failure_notes(card: CVResults) -> list[str]:
-    if not card.errors:
+    @property
+    def is_native(self) -> bool:
+        return not as_learner(self.estimator).is_external
+
+    @property
+    def model_(self) -> Model:
+        model: Model = self.best_estimator_.model_
+        return model
+
+    def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
+        return self._fit(dataset.take(rows))
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        return clone_with_params(self, {}).fit_dataset(dataset, rows).model_.members[0]  # type: ignore[no-any-return]
+
+    def jobs(self, request: FitRequest, dataset: Dataset) -> None:
+        return None
+
+    def checkpoint_count(self) -> int:
+        return 1
+
+    def complexity(self, params: Params) -> tuple[float, ...]:
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """The candidates' losses, and the choice among them. It holds no rows, so a fitted search stays small."""
+
+    metric: Metric
+    units: SamplingUnits
+    sums: Floats
+    """Sampling units × candidates, with NaN for a candidate that has no score."""
+    complexity: Array | None
+    """For the one-standard-error rule. Without it, the best wins."""
+    seed: int
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.asarray(self.units.mean(self.sums))
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        return np.asarray(self.units.standard_error(self.sums))
+
+    @cached_property
+    def winner(self) -> int:
+        return int(self._choose(self.means[np.newaxis])[0])
+
+    @property
+    def is_tied(self) -> Array:
+        return np.asarray(self.units.is_tied(self.sums, self.sums[:, self.winner]))
+
+    @cached_property
+    def estimate(self) -> Score:
+        def choose(draws: Floats) -> Floats:
+            means = draws @ self.sums / (draws @ self.units.weights)[:, np.newaxis]
+            return self.sums.T[self._choose(means)]
+
+        draws = self.units.bags(_BOOTSTRAP_RESAMPLES, self.seed)
+        return bias_corrected_score(self.metric, self.units, self.sums, self.winner, draws, choose)
+
+    def _choose(self, means: Floats) -> Array:
+        """The winner for each row of mean losses."""
+        means = np.nan_to_num(means, nan=np.inf)
+        best: Array = means.argmin(axis=1)
+        if self.complexity is None:
+            return best
+        # Breiman's margin, the best's own standard error, which users can check against `results_`.
+        return simplest_within(np.nan_to_num(self.standard_errors[best, np.newaxis]), means, self.complexity)
+
+
+@dataclass(frozen=True)
+class FailedCandidates(Note):
+    severity = Severity.WARNING
+
+    count: int
+    total: int
+    first_params: Params
+    first_error: str
+
+    def text(self, interface: Interface) -> str:
+        return (
+            f"Skipped {self.count} of {self.total} candidates that could not be fitted, "
+            f"such as {dict(self.first_params)}: {self.first_error}"
+        )
+
+
+def _failure_notes(results: CVResults) -> list[Note]:
+    if not results.errors:
         return []
-    first = min(card.errors)
-    return [
-        f"Skipped {len(card.errors)} of {len(card.candidates)} candidates that could not be fitted, "
-        f"such as {dict(card.candidates[first])}: {card.errors[first]}"
-    ]
+    params = results.candidates[min(results.errors)]
+    return [FailedCandidates(len(results.errors), len(results.candidates), params, str(results.first_error))]
 
 
 def _parameter_column(name: str, values: list[Any]) -> pl.Series:

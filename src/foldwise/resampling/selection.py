@@ -1,87 +1,88 @@
-"""Choosing among scored candidates, and what that choice is really worth."""
+"""Choosing among cross-validated candidates: racing, the one-standard-error rule, and the correction for choosing.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+`Search` and `select` both choose with these. Losses come as `sums`: sampling units × candidates, with NaN for a
+candidate that has no score.
+"""
+
+from collections.abc import Callable, Sequence
+from math import inf
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
+from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import Metric
 from foldwise.metrics.intervals import SamplingUnits, Score, corrected_score
-from foldwise.models.estimator import Estimator
-from foldwise.models.jobs import Params
+from foldwise.resampling.results import CVResults, Portion, run_folds
 from foldwise.threads import one_blas_thread
 
-_BAGS = 500
-# So many standard errors behind that the remaining folds would almost never turn it round.
-_HOPELESS = 3.0
+# A candidate that is this many paired standard errors behind would almost never catch up on the remaining folds.
+_HOPELESS_STANDARD_ERRORS = 3.0
 
 
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    metric: Metric
-    units: SamplingUnits
-    sums: Floats
-    """Units × candidates, with NaN for a candidate that has no score."""
-    simplest_first: Array | None
-    """The candidates in that order, for the one-standard-error rule. Without it, the best wins."""
-    seed: int
+def race(
+    racers: Sequence[CVResults],
+    n_first_folds: int,
+    scheduler: Scheduler,
+    *,
+    min_excess: float = 0.0,
+    alongside: Sequence[CVResults] = (),
+) -> list[list[int]]:
+    """Score all the candidates on the first folds, and on the rest only those that are not hopeless.
 
-    @cached_property
-    def means(self) -> Floats:
-        return self.units.mean(self.sums)  # type: ignore[no-any-return]
-
-    @cached_property
-    def errors(self) -> Floats:
-        return self.units.standard_error(self.sums)  # type: ignore[no-any-return]
-
-    @cached_property
-    def winner(self) -> int:
-        return int(self._choose(self.means[np.newaxis])[0])
-
-    def _choose(self, means: Floats) -> Array:
-        """The winner under each row of mean losses."""
-        means = np.nan_to_num(means, nan=np.inf)
-        best: Array = means.argmin(axis=1)
-        if self.simplest_first is None:
-            return best
-        limits = means.min(axis=1) + np.nan_to_num(self.errors[best])
-        first: Array = (means[:, self.simplest_first] <= limits[:, np.newaxis]).argmax(axis=1)
-        return self.simplest_first[first]
-
-    @property
-    def tied(self) -> Array:
-        return self.units.is_tied(self.sums, self.sums[:, self.winner])  # type: ignore[no-any-return]
-
-    @cached_property
-    def estimate(self) -> Score:
-        bags = self.units.bags(_BAGS, self.seed)
-        with one_blas_thread:
-            choices = self.sums.T[self._choose(bags @ self.sums / (bags @ self.units.weights)[:, np.newaxis])]
-            return corrected_score(
-                self.metric, self.units, self.sums[:, self.winner], choices, bags, float(np.nanmean(self.means))
-            )
+    A candidate is dropped only if its loss is also `min_excess`, as a fraction, above the best. `alongside` are
+    scored in full, during the first round. Returns the indices of each racer's dropped candidates.
+    """
+    plan = racers[0].plan
+    run_folds([*alongside, *(Portion(results, range(n_first_folds)) for results in racers)], scheduler)
+    sums = np.hstack([_at_best_checkpoints(results, n_first_folds) for results in racers])
+    is_dropped = _is_hopeless(plan.units_of_first(n_first_folds), sums, min_excess)
+    masks = np.split(is_dropped, np.cumsum([len(results.candidates) for results in racers])[:-1])
+    later_folds = range(n_first_folds, len(plan.folds))
+    survivors = [
+        Portion(results, later_folds, np.flatnonzero(~mask).tolist())
+        for results, mask in zip(racers, masks, strict=True)
+    ]
+    run_folds(survivors, scheduler)
+    return [np.flatnonzero(mask).tolist() for mask in masks]
 
 
-def simplest_first(estimator: Any, candidates: Sequence[Params]) -> Array:
-    """foldwise's models know their own order, even at the end of a pipeline. For others it is the grid's."""
-    prefix = ""
-    while hasattr(estimator, "steps"):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    if not isinstance(estimator, Estimator):
-        return np.arange(len(candidates))
-    own = [{k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)} for settings in candidates]
-    return np.array(sorted(range(len(candidates)), key=lambda number: estimator.complexity(own[number])))
+def _at_best_checkpoints(results: CVResults, n_folds: int) -> Floats:
+    sums = results.unit_sums(n_folds)
+    totals = np.nan_to_num(sums.sum(axis=0), nan=inf).reshape(-1, results.n_checkpoints)
+    return sums[:, np.arange(len(totals)) * results.n_checkpoints + totals.argmin(axis=1)]
 
 
-def hopeless(units: SamplingUnits, sums: Floats) -> Array:
-    """Which candidates the best so far has clearly beaten, by paired differences. Those with no score too."""
+def _is_hopeless(units: SamplingUnits, sums: Floats, min_excess: float) -> Array:
     means = units.mean(sums)
     if np.isnan(means).all():
         return np.zeros(len(means), bool)
-    excess, error = units.excess(sums, sums[:, np.nanargmin(means)])
-    beaten: Array = np.isnan(means) | (excess > _HOPELESS * error)
-    return beaten
+    best = np.nanargmin(means)
+    excess, error = units.excess(sums, sums[:, best])
+    limit = np.maximum(_HOPELESS_STANDARD_ERRORS * error, min_excess * abs(means[best]))
+    return np.asarray(np.isnan(means) | (excess > limit))
+
+
+def simplest_within(margins: Floats | float, means: Floats, complexity: Array) -> Array:
+    """The one-standard-error rule: the simplest candidate whose mean loss is within its margin of the lowest.
+
+    Of equally simple ones the best wins. Candidates lie along the last axis, and any other axes are separate choices.
+    """
+    is_as_good = means <= means.min(axis=-1, keepdims=True) + margins
+    simplest = np.where(is_as_good, complexity, inf).min(axis=-1, keepdims=True)
+    return np.asarray(np.where(is_as_good & (complexity == simplest), means, inf).argmin(axis=-1))
+
+
+def bias_corrected_score(
+    metric: Metric, units: SamplingUnits, sums: Floats, winner: int, draws: Floats, choose: Callable[[Floats], Floats]
+) -> Score:
+    """The winner's score, corrected for having chosen it, by BBC-CV (Tsamardinos et al. 2018).
+
+    `draws` is bootstrap resamples × units: how often each unit was drawn. `choose` repeats the whole choice in each
+    resample, and returns its winner's losses in the same shape, or NaN for a resample that it skipped.
+    """
+    with one_blas_thread:
+        chosen = choose(draws)
+        is_done = ~np.isnan(chosen[:, 0])
+        blind_choice = float(np.nanmean(units.mean(sums)))
+        return corrected_score(metric, units, sums[:, winner], chosen[is_done], draws[is_done], blind_choice)

@@ -1,10 +1,12 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from sklearn.model_selection import KFold
-from sklearn.neighbors import KNeighborsRegressor
+from scipy.sparse import csr_array
+from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import foldwise as fw
 
@@ -78,7 +80,7 @@ def mixes():
 def test_specimens_are_noted_with_the_groups_that_test_new_ones(mixes):
     (note,) = notes(fw.select(mixes, target="y", models="baseline"), "specimens")
     assert 'every input but "age"' in note
-    assert 'groups=["a", "b", "c"] (--groups a,b,c)' in note
+    assert 'groups=["a", "b", "c"].' in note
     grouped = fw.select(mixes, target="y", groups=["a", "b", "c"], models=[fw.PolynomialRegressor()])
     assert sides(mixes, grouped, "a") == 1
     assert grouped.model.terms_ == ["a", "b", "c", "age"]
@@ -132,3 +134,31 @@ def test_the_other_ways_to_split_keep_duplicates_together_too(as_array):
     assert not set(parts.train % 100) & {*parts.validation % 100, *parts.test % 100}
     assert fw.cross_validate(nearest, X, y).score.value > 1
     assert fw.Search(nearest, {"p": [1, 2]}).fit(X, y).best_score_ > 1
+
+
+@pytest.mark.parametrize("cv", [5, "loo", LeaveOneOut()], ids=str)
+@pytest.mark.parametrize("container", [np.ndarray.tolist, np.asarray, pd.DataFrame, pl.DataFrame, csr_array])
+def test_duplicated_noise_scores_at_chance_in_any_container(container, cv):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4))
+    y = rng.integers(2, size=60)
+    nearest = KNeighborsClassifier(1)
+    found = fw.cross_validate(nearest, container(X.repeat(3, axis=0)), y.repeat(3), cv=cv, metric="accuracy", n_jobs=1)
+    without_duplicates = cross_val_score(nearest, X, y, cv=LeaveOneOut()).mean()
+    assert found.score.value == pytest.approx(without_duplicates, abs=0.1 if cv == 5 else 1e-9)
+
+
+def test_cross_validate_and_search_warn_if_the_users_folds_split_duplicates():
+    table = noise(50)[np.tile(np.arange(50), 2)]
+    arguments = (table.drop("y"), table["y"])
+    assert notes(fw.cross_validate(fw.PolynomialRegressor(), *arguments, cv=KFold(2)), "100% of the held-out rows")
+    search = fw.Search(fw.PolynomialRegressor(), {"degree": [1]}, cv=KFold(2)).fit(*arguments)
+    assert "100% of the held-out rows" in search.notes_[0]
+    assert not fw.cross_validate(fw.PolynomialRegressor(), *arguments).notes
+
+
+def test_the_command_line_names_its_own_flags(mixes, command, tmp_path):
+    mixes.write_csv(tmp_path / "mixes.csv")
+    printed = command("fit", tmp_path / "mixes.csv", "--target", "y", "--models", "baseline", "--out", tmp_path)[1]
+    for text in (printed, *((tmp_path / name).read_text("utf-8") for name in ("result.json", "report.html"))):
+        assert "pass --groups a,b,c." in text

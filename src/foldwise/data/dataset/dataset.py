@@ -1,6 +1,6 @@
 """The rows that a fit or a search works on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -8,31 +8,36 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Array, Floats, Rows, distinct_values
+from foldwise.data.dataset.duplicates import duplicate_groups
 from foldwise.data.dataset.holdout import SplitConstraints
-from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.data.dataset.times import as_times
 from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
 from foldwise.data.preprocessing.encoder_fit import fit_encoder
 from foldwise.data.table.features import Features
 from foldwise.data.table.frames import as_array
 from foldwise.data.table.schema import Schema, infer_schema
-from foldwise.data.table.stored import StoredRows
+from foldwise.data.table.stored import StoredRows, take_rows
 from foldwise.errors import InputError, RowError
+
+# Enough for every configuration on every fold of a repeated k-fold, yet leave-one-out cannot fill the memory.
+_MAX_CACHED_ENCODERS = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Inputs, targets and what is known about each row. Make one with `Dataset.of`."""
+    """Inputs, an encoded target, and each row's weight, group and time. Make one with `Dataset.of`."""
 
     X: Any
     """The inputs as the user gave them. Only foldwise's own models ask for them as `features`."""
     y: Any
     coding: TargetCoding
     targets: Floats
+    """`y`, as `coding.encode` gives it."""
     weights: Floats
     groups: Array | None = None
-    """A number from 0 for each row. Rows that share one stay on one side of every split."""
+    """A group index from 0 for each row. A group's rows stay on one side of every split."""
     times: Array | None = None
     """Each row's rank in time, from 0. Rows at the same time share one."""
     given_schema: Schema | None = None
@@ -54,8 +59,9 @@ class Dataset:
         if (rows := count_rows(X)) != len(targets):
             raise InputError(f"X has {rows} rows, but the target has {len(targets)}.")
         weights = np.ones(rows) if sample_weight is None else _weights(sample_weight, rows)
-        ranks = (rank_values(groups, "groups", rows), rank_values(order_by, "order_by", rows))
-        return cls(X, y, coding, targets, weights, *ranks, schema)
+        group_indices = rank_values(groups, "groups", rows)
+        times = rank_values(order_by, "order_by", rows)
+        return cls(X, y, coding, targets, weights, group_indices, times, schema)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -76,19 +82,41 @@ class Dataset:
     def constraints(self) -> SplitConstraints:
         return SplitConstraints(self.coding.class_indices(self.targets), self.groups, self.times)
 
-    def encoder(self, recipe: EncoderConfig, rows: Rows, n_jobs: int | None = None) -> Encoder:
-        """The encoder that `recipe` learns from `rows` alone, shared by every candidate that asks for it."""
-        key = (recipe, b"" if rows is self.rows else sha256(rows.astype(np.min_scalar_type(len(self))).data).digest())
+    @cached_property
+    def duplicates(self) -> Array | None:
+        """A group index for each row, which its duplicates share; or `None` if there are none."""
+        if self.given_schema is None:  # `X` may be meant for another library, and need not have a schema at all.
+            return duplicate_groups(self.X, self.targets)
+        return duplicate_groups(self.features, self.targets, self.schema)
+
+    def with_duplicates_grouped(self) -> "Dataset":
+        """The dataset with its duplicates as `groups`, unless it has groups or times already."""
+        if not self.constraints.has_independent_rows or self.duplicates is None:
+            return self
+        return replace(self, groups=self.duplicates)
+
+    def take(self, rows: Rows) -> "Dataset":
+        """A copy of these rows, with the same schema and classes. It keeps nothing of the other rows alive."""
+        return Dataset(
+            take_rows(self.X, rows),
+            target_array(take_rows(self.y, rows)),
+            self.coding,
+            self.targets[rows],
+            self.weights[rows],
+            None if self.groups is None else distinct_values(self.groups[rows])[1],
+            None if self.times is None else distinct_values(self.times[rows])[1],
+            self.schema,
+        )
+
+    def encoder(self, config: EncoderConfig, rows: Rows, n_jobs: int | None = None) -> Encoder:
+        """The encoder fitted to `rows` alone. It is cached, since many candidates ask for the same one."""
+        key = (config, b"" if rows is self.rows else sha256(rows.astype(np.min_scalar_type(len(self))).data).digest())
         if (encoder := self._encoders.get(key)) is None:
-            encoder = fit_encoder(recipe, self.schema, self.features, rows, self.weights, n_jobs)
-            if len(self._encoders) >= _ENCODERS_KEPT:
+            encoder = fit_encoder(config, self.schema, self.features, rows, self.weights, n_jobs)
+            if len(self._encoders) >= _MAX_CACHED_ENCODERS:
                 self._encoders.clear()
             self._encoders[key] = encoder
         return encoder
-
-
-# Enough for every recipe on every fold of a repeated k-fold, yet leave-one-out cannot fill the memory.
-_ENCODERS_KEPT = 128
 
 
 def count_rows(table: Any) -> int:

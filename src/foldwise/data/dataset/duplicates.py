@@ -1,124 +1,150 @@
-"""Rows that are copies of each other, and rows that are one specimen measured several times.
+"""Finding duplicate rows, and repeated measures of one subject.
 
-Few discrete inputs repeat by nature, and new rows will repeat them too. So rows count as copies only where they
-agree far more often than their columns would by chance, and only in sets that are a small part of the table.
+A few discrete inputs repeat by nature, and new rows will repeat them too. So equal rows count as duplicates only
+where they are far commoner than independent columns would make them, and only in sets that are small beside the table.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.row_hashes import RowValues, pair_count, set_sizes
-from foldwise.data.table.frames import as_frame, float_columns, is_frame, is_sparse
+from foldwise.data.dataset.row_hashes import RowValues, pair_count, value_counts
+from foldwise.data.table.features import Features
+from foldwise.data.table.frames import as_column, as_table, float_columns, is_sparse
+from foldwise.data.table.schema import Schema
 from foldwise.data.table.sparse import band_sums, sound_rows
+from foldwise.data.table.stored import row_blocks
 
 # Correlated columns alone make rows agree two or three times as often as independent ones.
-_TIMES_CHANCE = 4
-_LARGEST_SHARE = 0.04
-_PROBED_COLUMNS = 3
-# Specimens are worth a note when this share of the distinct rows belongs to one, and there are this many.
-_SPECIMEN_SHARE, _FEWEST_SPECIMENS = 0.3, 10
+_MIN_RATIO_TO_EXPECTED = 4
+_MAX_SET_FRACTION = 0.04
+_SCREENED_COLUMNS = 3
+# Repeated measures are reported when this fraction of the distinct rows belongs to at least this many subjects.
+_MIN_REPEATED_FRACTION = 0.3
+_MIN_SUBJECTS = 10
+
+
+def duplicate_groups(X: Any, targets: Array, schema: Schema | None = None) -> Array | None:
+    """A group index for each row, which its duplicates share; or `None` if there are none.
+
+    `X` is `Features` or any container. With a `schema`, the columns that it ignores need not be equal.
+    """
+    inputs = _comparable_values(X, schema)
+    return None if inputs is None else find_duplicates(inputs, targets)
 
 
 def find_duplicates(inputs: RowValues, targets: Floats) -> Array | None:
-    """A number from 0 for each row, which its copies share; or `None` if there are no copies.
-
-    Equal inputs are enough. Where those repeat by nature, the targets must be equal too.
-    """
-    if set_sizes(inputs.hashes).max() == 1:
+    """Equal inputs make duplicates. Where those repeat by nature, the targets must be equal too."""
+    if _are_distinct(inputs.hashes):
         return None
+    rows = np.arange(len(inputs))
     for values in (inputs, RowValues((*inputs.parts, targets))):
         _, firsts, sets, sizes = np.unique(values.hashes, return_index=True, return_inverse=True, return_counts=True)
-        is_small = sizes <= max(2, _LARGEST_SHARE * len(values))
-        rows = np.flatnonzero(is_small[sets])
-        if len(rows) and _exceeds_chance(sizes[is_small], values.match_chances(rows)):
-            leaders = np.where(is_small[sets], firsts[sets], np.arange(len(values)))
-            return np.asarray(np.cumsum(leaders == np.arange(len(values)))[leaders] - 1)
+        is_small = sizes <= max(2, _MAX_SET_FRACTION * len(values))
+        in_small_set = is_small[sets]
+        if in_small_set.any() and _exceeds_expected(sizes[is_small], values.match_probabilities(rows[in_small_set])):
+            first_rows = np.where(in_small_set, firsts[sets], rows)
+            return np.asarray(np.cumsum(first_rows == rows)[first_rows] - 1)
     return None
 
 
-def copies_as_given(X: Any, targets: Array) -> Array | None:
-    """`find_duplicates` for inputs that have no schema. Those that are not a plain table are not looked into."""
-    if _differ_plainly(X):
-        return None
-    if is_frame(X):
-        frame = as_frame(X)
-        if not frame.width or any(series.dtype.is_nested() or series.dtype == pl.Object for series in frame):
+def _comparable_values(X: Any, schema: Schema | None) -> RowValues | None:
+    """The inputs as numbers, or `None` if they plainly hold no duplicates or are not a table of values."""
+    if schema is None:
+        return None if _floats_tell_rows_apart(X) else _values_without_schema(X)
+    if isinstance(X, pl.DataFrame) and len(blocks := [X[rows] for rows in row_blocks(X.shape)]) > 1:
+        # Most tables have no duplicates, and that shows without holding all their features.
+        if _are_distinct(np.concatenate([RowValues.of(part).hashes for part in schema.features_of_each(blocks)])):
             return None
-        X = np.column_stack([(s if s.dtype.is_float() else s.rank("dense")).to_numpy() for s in frame])
-    elif is_sparse(X) and X.ndim == 2 and X.shape[1]:
-        X = band_sums(sound_rows(X))
-    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+        return RowValues.of(schema.features_by_blocks(blocks, np.arange(len(X))))
+    features = X if isinstance(X, Features) else schema.features(X)
+    return None if _floats_tell_rows_apart(features.numbers) else RowValues.of(features)
+
+
+def _values_without_schema(X: Any) -> RowValues | None:
+    if is_sparse(X):
+        return RowValues((band_sums(sound_rows(X)),)) if X.ndim == 2 and X.shape[1] else None
+    if isinstance(X, np.ndarray) and X.ndim and X.size and X.dtype.kind in "biuf":
+        return RowValues((np.asarray(X).reshape(len(X), -1),))
+    try:
+        table = as_table(as_column(X))
+    except (TypeError, ValueError):  # Another library's estimator may take anything, such as documents or graphs.
         return None
-    return find_duplicates(RowValues((np.asarray(X),)), targets)
+    if isinstance(table, np.ndarray):
+        return RowValues((table,))
+    if not table.width or any(dtype.is_nested() or dtype.is_object() for dtype in table.dtypes):
+        return None
+    columns = (series if series.dtype.is_float() else series.rank("dense") for series in table)
+    return RowValues((np.column_stack([series.to_numpy() for series in columns]),))
 
 
-def _differ_plainly(X: Any) -> bool:
-    """Whether a few of the columns are measurements that tell every row apart, so the rest need no look."""
+def _floats_tell_rows_apart(X: Any) -> bool:
+    """Whether the first few float columns already differ in every row, so that the others need not be hashed."""
     if isinstance(X, np.ndarray):
-        columns = list(X.T[:_PROBED_COLUMNS]) if X.ndim == 2 and X.dtype.kind == "f" else []
+        columns = list(X.T[:_SCREENED_COLUMNS]) if X.ndim == 2 and X.dtype.kind == "f" else []
     else:
-        columns = list(islice(float_columns(X), _PROBED_COLUMNS))
+        columns = list(islice(float_columns(X), _SCREENED_COLUMNS))
     if not columns:
         return False
-    mixture = np.zeros(len(columns[0]))
+    projection = np.zeros(len(columns[0]))
     with np.errstate(over="ignore", invalid="ignore"):
-        for place, column in enumerate(columns):
-            part = column * np.sqrt(place + 2)
-            mixture += np.where(part == part, part, 0)
-    mixture.sort()
-    return bool((mixture[1:] > mixture[:-1]).all())
+        for index, column in enumerate(columns):
+            term = column * np.sqrt(index + 2)
+            projection += np.where(np.isnan(term), 0, term)
+    projection.sort()
+    return bool((projection[1:] > projection[:-1]).all())
 
 
-def with_copies_together(dataset: Dataset, cv: Any) -> Dataset:
-    """The dataset with its copies as groups, if `cv` is a number of folds and nothing else binds the rows."""
-    if not isinstance(cv, Integral) or dataset.groups is not None or dataset.times is not None:
-        return dataset
-    copies = copies_as_given(dataset.X, dataset.targets)
-    return dataset if copies is None or copies.max() + 1 < cv else replace(dataset, groups=copies)
+def _are_distinct(hashes: Array) -> bool:
+    return bool(value_counts(hashes).max() == 1)
 
 
-def _exceeds_chance(sizes: Array, chances: Floats) -> bool:
-    return bool(pair_count(sizes) > _TIMES_CHANCE * pair_count(sizes.sum(keepdims=True)) * chances.prod())
+def _exceeds_expected(set_sizes: Array, match_probabilities: Floats) -> bool:
+    """Whether far more pairs of rows are equal than independent columns would give."""
+    expected = pair_count(set_sizes.sum(keepdims=True)) * match_probabilities.prod()
+    return bool(pair_count(set_sizes) > _MIN_RATIO_TO_EXPECTED * expected)
 
 
 @dataclass(frozen=True)
 class RepeatedMeasures:
-    varying: str
-    """The one input in which a specimen's rows differ."""
-    count: int
-    share: float
-    """The share of the distinct rows that match another in every other input."""
+    varying_column: str
+    """The one input in which a subject's rows differ."""
+    n_subjects: int
+    fraction: float
+    """Of the distinct rows, those that match another in every other input."""
 
 
-def find_repeated_measures(dataset: Dataset, inputs: RowValues) -> RepeatedMeasures | None:
-    columns = (*dataset.schema.numbers, *dataset.schema.categories)
-    if len(columns) < 3 or not _may_match(inputs):
+def find_repeated_measures(features: Features, schema: Schema) -> RepeatedMeasures | None:
+    columns = (*schema.numbers, *schema.categories)
+    inputs = RowValues.of(features)
+    if len(columns) < 3 or not _may_match_but_for_one_column(inputs):
         return None
     distinct = np.sort(np.unique(inputs.hashes, return_index=True)[1])
-    chances, best = inputs.match_chances(distinct), None
-    for place, own in enumerate(inputs.column_hashes()):
-        sizes = set_sizes((inputs.hashes - own)[distinct])
-        share = float(sizes[sizes > 1].sum() / len(distinct))
-        is_plain = share >= _SPECIMEN_SHARE and np.count_nonzero(sizes > 1) >= _FEWEST_SPECIMENS
-        if is_plain and (best is None or share > best.share) and _exceeds_chance(sizes, np.delete(chances, place)):
-            best = RepeatedMeasures(columns[place].name, len(sizes), share)
-    return best
+    probabilities = inputs.match_probabilities(distinct)
+    found = []
+    for index, column_hashes in enumerate(inputs.column_hashes()):
+        sizes = value_counts((inputs.hashes - column_hashes)[distinct])
+        fraction = float(sizes[sizes > 1].sum() / len(distinct))
+        is_common = fraction >= _MIN_REPEATED_FRACTION and np.count_nonzero(sizes > 1) >= _MIN_SUBJECTS
+        if is_common and _exceeds_expected(sizes, np.delete(probabilities, index)):
+            found.append(RepeatedMeasures(columns[index].name, len(sizes), fraction))
+    return max(found, key=lambda measures: measures.fraction, default=None)
 
 
-def _may_match(inputs: RowValues) -> bool:
-    """Two sets of columns that hardly repeat settle it, since leaving out one column leaves one of the sets whole."""
-    unrepeated, together = 0, np.zeros(len(inputs), np.uint64)
-    for column in inputs.column_hashes():
-        sizes = set_sizes(together := together + column)
-        if sizes[sizes > 1].sum() < _SPECIMEN_SHARE * len(sizes):
-            unrepeated, together = unrepeated + 1, np.zeros_like(together)
-        if unrepeated == 2:
+def _may_match_but_for_one_column(inputs: RowValues) -> bool:
+    """False once two disjoint sets of columns each hardly repeat, since leaving out one column leaves one set whole."""
+    sets_found = 0
+    hashes = np.zeros(len(inputs), np.uint64)
+    for column_hashes in inputs.column_hashes():
+        hashes += column_hashes
+        sizes = value_counts(hashes)
+        if sizes[sizes > 1].sum() < _MIN_REPEATED_FRACTION * len(sizes):
+            sets_found += 1
+            hashes[:] = 0
+        if sets_found == 2:
             return False
     return True

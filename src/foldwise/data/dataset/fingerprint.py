@@ -39,7 +39,7 @@ def take_fingerprint(values: RowValues) -> Fingerprint | None:
     """`None` if the rows repeat by nature."""
     counters, distinct = _counted(values.hashes)
     if distinct < (1 - _MOST_CHANCE_TWINS / 2) * len(values):
-        chance_twins = len(values) * values.match_chances().prod()
+        chance_twins = len(values) * values.match_probabilities().prod()
         if chance_twins > _MOST_CHANCE_TWINS or distinct < len(values) / 20:
             return None
     return Fingerprint(counters.astype(np.int16))

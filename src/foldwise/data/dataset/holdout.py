@@ -1,4 +1,4 @@
-"""Putting a share of the rows aside, for a test set or for early stopping."""
+"""A holdout split, for a test set or for early stopping."""
 
 from typing import NamedTuple
 
@@ -14,53 +14,63 @@ class Fold(NamedTuple):
 
 
 class SplitConstraints(NamedTuple):
-    """What a split must respect. Each is a whole number for every row of the dataset, if it is known."""
+    """What a split must respect. Each is an integer for every row of the dataset, or `None`."""
 
     strata: Array | None = None
     groups: Array | None = None
     times: Array | None = None
 
+    @property
+    def has_independent_rows(self) -> bool:
+        """Whether neither groups nor time order say which rows belong together. Only then do duplicates."""
+        return self.groups is None and self.times is None
 
-def hold_out(rows: Rows, count: int, facts: SplitConstraints, seed: int) -> Fold:
-    """Put about `count` of `rows` aside: the latest if they have times, else a random, stratified choice.
 
-    Groups stay whole, and so do the repeats of a row and the rows of one moment. The rarest class keeps
-    at least one row for training.
+def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int) -> Fold:
+    """Hold out about `count` of `rows`: the latest if they have times, and otherwise a stratified random sample.
+
+    A group, a repeated row and the rows of one time stay on one side. Every class keeps a row for training.
     """
-    if facts.times is not None:
-        times = facts.times[rows]
-        aside = times >= max(np.sort(times)[-count], times.min() + 1)
-        fold = purge_groups(_checked(Fold(rows[~aside], rows[aside])), facts.groups)
-        if len(fold.train) == 0:
-            raise groups_span_time()
-        return fold
-    random, units = (
-        np.random.default_rng(seed),
-        distinct_values(rows if facts.groups is None else facts.groups[rows])[1],
-    )
-    sizes = np.bincount(units)
-    order = random.permutation(len(sizes))
-    places = np.arange(len(sizes))
-    if facts.strata is not None:
-        strata = np.empty(len(sizes), np.min_scalar_type(facts.strata.max()))
-        strata[units] = facts.strata[rows]
-        places = _place_in_class(strata[order], random)
-    taken = max(1, count)
+    if count == 0:
+        return Fold(rows, rows[:0])
+    if constraints.times is not None:
+        return _hold_out_latest(rows, count, constraints.times[rows], constraints.groups)
+    rng = np.random.default_rng(seed)
+    group_of_row = distinct_values(rows if constraints.groups is None else constraints.groups[rows])[1]
+    sizes = np.bincount(group_of_row)
+    shuffled = rng.permutation(len(sizes))
+    # The groups with the lowest keys are held out.
+    keys = np.arange(len(sizes))
+    if constraints.strata is not None:
+        strata = np.empty(len(sizes), np.min_scalar_type(constraints.strata.max()))
+        strata[group_of_row] = constraints.strata[rows]
+        keys = _quantile_within_class(strata[shuffled], rng)
+    n_groups = count
     if len(sizes) < len(rows):
-        taken = int(abs(np.cumsum(sizes[order[np.argsort(places, kind="stable")]]) - count).argmin()) + 1
-    is_aside = np.zeros(len(sizes), bool)
-    is_aside[order[_lowest(places, min(taken, len(sizes) - 1))]] = True
-    return _checked(fold_of(is_aside[units], rows))
+        cumulative_rows = np.cumsum(sizes[shuffled[np.argsort(keys, kind="stable")]])
+        n_groups = int(abs(cumulative_rows - count).argmin()) + 1
+    is_held_out = np.zeros(len(sizes), bool)
+    is_held_out[shuffled[_lowest(keys, min(n_groups, len(sizes) - 1))]] = True
+    return _nonempty(fold_from_mask(is_held_out[group_of_row], rows))
 
 
-def fold_of(held_out: Array, rows: Rows | None = None) -> Fold:
-    """From whether each of `rows`, or of all rows, is held out."""
-    train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+def _hold_out_latest(rows: Rows, count: int, times: Array, groups: Array | None) -> Fold:
+    is_held_out = times >= max(np.sort(times)[-count], times.min() + 1)
+    fold = purge_groups(_nonempty(fold_from_mask(is_held_out, rows)), groups)
+    if len(fold.train) == 0:
+        raise groups_span_time_error()
+    return fold
+
+
+def fold_from_mask(is_held_out: Array, rows: Rows | None = None) -> Fold:
+    """The mask has an entry for each of `rows`, or for every row of the dataset."""
+    train = np.flatnonzero(~is_held_out)
+    test = np.flatnonzero(is_held_out)
     return Fold(train, test) if rows is None else Fold(rows[train], rows[test])
 
 
 def _lowest(values: Array, count: int) -> Rows:
-    """The places of so many of the lowest values. Of equal ones, the first are taken."""
+    """The indices of the `count` lowest values. Ties go to the first."""
     limit = np.partition(values, count)[count]
     below = np.flatnonzero(values < limit)
     return np.concatenate([below, np.flatnonzero(values == limit)[: count - len(below)]])
@@ -73,26 +83,27 @@ def purge_groups(fold: Fold, groups: Array | None) -> Fold:
     return Fold(fold.train[~np.isin(groups[fold.train], groups[fold.test])], fold.test)
 
 
-def groups_span_time() -> InputError:
+def groups_span_time_error() -> InputError:
     return InputError(
         "Every earlier row's group also has later rows, so groups and order_by cannot both be kept. "
         "To score later rows of the same groups, give order_by alone; to score new groups, give groups alone."
     )
 
 
-def _place_in_class(strata: Array, random: np.random.Generator) -> Array:
-    """Spread each class evenly over 0 to 1, so that any first part has the classes' shares."""
-    sizes, places = np.bincount(strata), np.empty(len(strata))
+def _quantile_within_class(strata: Array, rng: np.random.Generator) -> Array:
+    """Spread each class evenly over 0 to 1, so that any lowest part is stratified. A class's last row gets 1."""
+    sizes = np.bincount(strata)
     ends = np.cumsum(sizes)
-    in_order = np.arange(len(strata), dtype=np.float64) - np.repeat(ends - sizes, sizes)
-    in_order += np.repeat(random.uniform(0.45, 0.55, len(sizes)), sizes)
-    in_order /= np.repeat(sizes, sizes)
-    in_order[ends[sizes > 0] - 1] = 1
-    places[np.argsort(strata, kind="stable")] = in_order
-    return places
+    by_class = np.arange(len(strata), dtype=np.float64) - np.repeat(ends - sizes, sizes)
+    by_class += np.repeat(rng.uniform(0.45, 0.55, len(sizes)), sizes)
+    by_class /= np.repeat(sizes, sizes)
+    by_class[ends[sizes > 0] - 1] = 1
+    quantiles = np.empty(len(strata))
+    quantiles[np.argsort(strata, kind="stable")] = by_class
+    return quantiles
 
 
-def _checked(fold: Fold) -> Fold:
+def _nonempty(fold: Fold) -> Fold:
     if len(fold.train) == 0 or len(fold.test) == 0:
         raise InputError("There are too few rows, groups or distinct times to put some aside and train on the rest.")
     return fold

@@ -1,4 +1,4 @@
-"""Telling equal rows from different ones in linear time."""
+"""Hashing rows, to find equal ones in linear time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,15 +10,16 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.table.features import Features
 from foldwise.data.table.sparse import band_sums
 
-# Saved fingerprints rest on these two, so they are part of the model file's format.
-_STRIDE, _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+# Saved fingerprints depend on these two, so they are part of the model file's format.
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 _BLOCK_CELLS = 2**15
 _SAMPLE_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class RowValues:
-    """Matrices side by side. A row's hash is the sum of its cells', so a column can be taken out again."""
+    """Matrices side by side. A row's hash is the sum of its cells' hashes, so a column's can be subtracted."""
 
     parts: tuple[Array, ...]
 
@@ -36,7 +37,8 @@ class RowValues:
 
     @cached_property
     def hashes(self) -> Array:
-        sums, first = np.zeros(len(self), np.uint64), 0
+        sums = np.zeros(len(self), np.uint64)
+        first = 0
         for part in self.parts:
             size = max(1, _BLOCK_CELLS // max(1, part.shape[1]))
             for start in range(0, len(part), size):
@@ -46,15 +48,15 @@ class RowValues:
 
     def column_hashes(self) -> Iterator[Array]:
         columns = (column for part in self.parts for column in part.T)
-        return (_hashed(column[:, np.newaxis], place)[:, 0] for place, column in enumerate(columns))
+        return (_hashed(column[:, np.newaxis], index)[:, 0] for index, column in enumerate(columns))
 
-    def match_chances(self, rows: Rows | None = None) -> Floats:
-        """For each column, the chance that two rows drawn at random agree in it: of all, or of `rows`."""
+    def match_probabilities(self, rows: Rows | None = None) -> Floats:
+        """For each column, the probability that two random rows (of `rows`, if given) are equal in it."""
         rows = np.arange(len(self)) if rows is None else rows
         if len(rows) > _SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
         pairs = max(1, pair_count(np.array([len(rows)])))
-        return np.array([pair_count(set_sizes(column)) / pairs for column in self.take(rows).column_hashes()])
+        return np.array([pair_count(value_counts(column)) / pairs for column in self.take(rows).column_hashes()])
 
 
 def _hashed(values: Array, first_column: int) -> Array:
@@ -70,12 +72,12 @@ def _hashed(values: Array, first_column: int) -> Array:
     return bits
 
 
-def set_sizes(hashes: Array) -> Array:
-    """How often each distinct hash occurs."""
-    ordered = np.sort(hashes)
+def value_counts(values: Array) -> Array:
+    """How often each distinct value occurs."""
+    ordered = np.sort(values)
     return np.diff(np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])))
 
 
 def pair_count(sizes: Array) -> int:
-    """How many pairs of rows share a set."""
+    """The number of pairs within sets of these sizes."""
     return int(sizes @ (sizes - 1)) // 2

@@ -55,6 +55,11 @@ class TargetCoding:
         return self.task == "multilabel"
 
     @property
+    def is_single_label(self) -> bool:
+        """Whether each row belongs to exactly one class."""
+        return self.is_binary or self.is_multiclass
+
+    @property
     def has_labels(self) -> bool:
         """Whether each row's target is one class index."""
         return self.is_classification and self.columns == 0

@@ -33,3 +33,9 @@ class Column:
     reason: str = ""
     """Why the column is ignored."""
     spelling: Spelling = Spelling()
+
+    @property
+    def identifies_rows(self) -> bool:
+        import re
+
+        return bool(re.search("identifier|numbers the rows|index|on request", self.reason))

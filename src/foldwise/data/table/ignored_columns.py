@@ -108,3 +108,15 @@ def why_not_a_quantity(values: pl.Series | Array, words: list[str]) -> str | Non
 
 def _are_whole(numbers: Array) -> bool:
     return bool(((numbers == np.floor(numbers)) & ~np.isinf(numbers) | np.isnan(numbers)).all())
+
+
+def ignored_column_notes(columns):
+    import re
+
+    ignored = [column for column in columns if column.kind == "ignored"]
+    notes = []
+    for reason in dict.fromkeys(column.reason for column in ignored):
+        names = [f'"{column.name}"' for column in ignored if column.reason == reason]
+        listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        notes.append(f"Ignored {listed}: {reason if len(names) == 1 else re.sub('^it ', 'each ', reason)}.")
+    return notes

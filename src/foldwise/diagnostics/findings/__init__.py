@@ -1,24 +1,27 @@
-"""What a run shows about the model and the table, and what to do about it.
+"""Checks for common problems with the model or the table, such as leakage and overfitting.
 
-Each check reads what the contest has already worked out, and at most a small sample of the rows.
+Each check reads what cross-validation has already computed, and at most a small sample of the rows.
 """
 
-from typing import Any
-
-from foldwise.arrays import Rows
-from foldwise.automl.selector import ModelSelector
-from foldwise.diagnostics.findings.fit import baseline_findings, edge_findings, gap_findings, rare_class_findings
-from foldwise.diagnostics.findings.leaks import leak_findings
-from foldwise.diagnostics.findings.patterns import underfit_findings
-from foldwise.diagnostics.findings.review import Review
-from foldwise.diagnostics.record import Finding
+from foldwise.diagnostics.findings.context import CheckContext
+from foldwise.diagnostics.findings.leakage import check_repeated_measures, check_target_leakage
+from foldwise.diagnostics.findings.scores import check_baseline, check_grid_edges, check_overfitting, check_rare_classes
+from foldwise.diagnostics.findings.underfitting import check_underfitting
+from foldwise.notes import Finding
 from foldwise.threads import one_blas_thread
 
-_CHECKS = (leak_findings, baseline_findings, underfit_findings, gap_findings, edge_findings, rare_class_findings)
+# The most serious first.
+_CHECKS = (
+    check_target_leakage,
+    check_baseline,
+    check_underfitting,
+    check_overfitting,
+    check_grid_edges,
+    check_rare_classes,
+    check_repeated_measures,
+)
 
 
-def findings_of(selector: ModelSelector, model: Any, fitted_rows: Rows) -> list[Finding]:
-    """The gravest first. `model` is the winner, fitted to `fitted_rows`."""
-    review = Review(selector, model, fitted_rows)
+def run_checks(context: CheckContext) -> list[Finding]:
     with one_blas_thread:
-        return [finding for check in _CHECKS for finding in check(review)]
+        return [finding for check in _CHECKS for finding in check(context)]

@@ -1,57 +1,92 @@
-"""The networks that `select` blends. They were picked, from a random search on real tables, for erring differently."""
+"""The networks that `select` stacks. A random search on real tables picked them for the diversity of their errors."""
 
 from typing import Any, NamedTuple
 
+from foldwise.arrays import Rows
 from foldwise.data.dataset.dataset import Dataset
+from foldwise.models.family import Candidate, Family
+from foldwise.models.fitted import Response
+from foldwise.models.jobs import Params
+from foldwise.models.member import Member
 from foldwise.models.mlp.defaults import batch_for, epochs_for, scheduled_adam
 from foldwise.models.mlp.estimators import MLP, MLPClassifier, MLPRegressor
+from foldwise.models.mlp.predictor import NetworkPredictor
 
 # Bins cost time at every step, and need rows to fill them.
-_MOST_KNOTS, _ROWS_A_BIN, _FEW_BINS = 800, 24, 12
+_MAX_KNOTS = 800
+_ROWS_PER_BIN = 24
+_BINS_ALWAYS_ALLOWED = 12
 # With this many rows there are few epochs and the last is the best, so no others need be scored and kept.
 _ROWS_PAST_OVERFITTING = 160_000
 # Telling many classes apart takes more features than one output does.
 _FIRST_UNITS_FOR_MANY_OUTPUTS = 128
 
 
-class _Recipe(NamedTuple):
+class _Preset(NamedTuple):
     hidden: tuple[int, ...]
     bins: int
-    rate: float
-    decay: float
+    learning_rate: float
+    weight_decay: float
     dropout: float = 0.0
     activation: str = "relu"
-    batch: int = 128
+    batch_size: int = 128
     epochs: int = 48
 
 
-_RECIPES = {
-    "binned network": _Recipe((64, 64), 16, 0.008, 1.0),
-    "smooth network": _Recipe((128,), 4, 0.014, 0.2, dropout=0.1, activation="silu"),
-    "finely binned network": _Recipe((64, 64), 64, 0.003, 0.33, batch=64),
-    "plain network": _Recipe((64, 64), 0, 0.005, 0.3, epochs=64),
-    "shallow network": _Recipe((64,), 32, 0.014, 0.07, dropout=0.05),
-    "brief network": _Recipe((128,), 8, 0.007, 0.06, dropout=0.05, epochs=20),
+_PRESETS = {
+    "binned network": _Preset((64, 64), 16, 0.008, 1.0),
+    "smooth network": _Preset((128,), 4, 0.014, 0.2, dropout=0.1, activation="silu"),
+    "finely binned network": _Preset((64, 64), 64, 0.003, 0.33, batch_size=64),
+    "plain network": _Preset((64, 64), 0, 0.005, 0.3, epochs=64),
+    "shallow network": _Preset((64,), 32, 0.014, 0.07, dropout=0.05),
+    "brief network": _Preset((128,), 8, 0.007, 0.06, dropout=0.05, epochs=20),
 }
 
 
-def networks_for(dataset: Dataset, seed: int) -> dict[str, MLP]:
-    """By name, the most useful first, each sized for the four fifths of this table that a fold trains on."""
+class NetworkFamily(Family):
+    name = "network"
+    description = "small multilayer perceptrons"
+    is_expensive = True
+    has_checkpoints = True
+    averages_folds = True
+    # Robust scaling already bounds a network's inputs.
+    needs_bounds = False
+    wins_alone = False
+
+    def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
+        network = MLPClassifier if dataset.coding.is_classification else MLPRegressor
+        return [
+            Candidate(name, self, network(random_state=seed + index, **_sized(preset, dataset)))
+            for index, (name, preset) in enumerate(_PRESETS.items())
+        ]
+
+    def includes(self, estimator: Any) -> bool:
+        return isinstance(estimator, MLP)
+
+    def planned_iterations(self, estimator: Any, dataset: Dataset, rows: Rows) -> int:
+        return int(estimator.planned_epochs(dataset, rows))
+
+    def iteration_params(self, iterations: int) -> Params:
+        return {"epochs": iterations}
+
+    def checkpoint_params(self, member: Member) -> Params:
+        assert isinstance(member.predictor, NetworkPredictor)
+        return {"epoch": member.predictor.epochs}
+
+
+def _sized(preset: _Preset, dataset: Dataset) -> dict[str, Any]:
+    """The preset's arguments, scaled to the four fifths of this table that a fold trains on."""
     rows = max(1, len(dataset) * 4 // 5)
-    most_bins = max(_FEW_BINS, min(_MOST_KNOTS // max(1, len(dataset.schema.numbers)), rows // _ROWS_A_BIN))
-    kind = MLPRegressor if not dataset.coding.is_classification else MLPClassifier
-    fewest_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.outputs > 2 else 0
-
-    def settings(recipe: _Recipe) -> dict[str, Any]:
-        features = {"bins": min(recipe.bins, most_bins)} if recipe.bins else {"preprocess": "robust"}
-        return features | {
-            "hidden": (max(fewest_units, recipe.hidden[0]), *recipe.hidden[1:]),
-            "activation": recipe.activation,
-            "dropout": recipe.dropout,
-            "optimizer": scheduled_adam(recipe.rate, recipe.decay, rows),
-            "epochs": epochs_for(rows, recipe.epochs),
-            "keep": "best" if rows < _ROWS_PAST_OVERFITTING else "last",
-            "batch_size": batch_for(rows, recipe.batch),
-        }
-
-    return {name: kind(random_state=seed + n, **settings(recipe)) for n, (name, recipe) in enumerate(_RECIPES.items())}
+    affordable_bins = min(_MAX_KNOTS // max(1, len(dataset.schema.numbers)), rows // _ROWS_PER_BIN)
+    bins = min(preset.bins, max(_BINS_ALWAYS_ALLOWED, affordable_bins))
+    min_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.outputs > 2 else 0
+    return {
+        **({"bins": bins} if bins else {"preprocess": "robust"}),
+        "hidden": (max(min_units, preset.hidden[0]), *preset.hidden[1:]),
+        "activation": preset.activation,
+        "dropout": preset.dropout,
+        "optimizer": scheduled_adam(preset.learning_rate, preset.weight_decay, rows),
+        "epochs": epochs_for(rows, preset.epochs),
+        "keep": "best" if rows < _ROWS_PAST_OVERFITTING else "last",
+        "batch_size": batch_for(rows, preset.batch_size),
+    }

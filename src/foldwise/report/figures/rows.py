@@ -27,7 +27,8 @@ from foldwise.report.figures.theme import (
     points,
     sample_rows,
 )
-from foldwise.resampling.splits import Split, make_folds
+from foldwise.resampling.folds import make_folds
+from foldwise.resampling.splits import Split
 
 _REGION_STEPS = 240
 _MOST_FOLDS, _MOST_STRIPES = 30, 500

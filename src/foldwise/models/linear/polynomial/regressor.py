@@ -15,7 +15,7 @@ from foldwise.models.linear.polynomial.running_factor import RunningFactor
 from foldwise.models.linear.sample import counted_rows
 from foldwise.models.member import Member
 from foldwise.models.model import Model
-from foldwise.models.running_stats import RunningStats, cannot_continue
+from foldwise.models.running_stats import RunningStats, cannot_continue_error
 from foldwise.threads import one_blas_thread
 
 # `fit` keeps its factor for `partial_fit` unless that would make the estimator larger than 8 MB.
@@ -35,6 +35,8 @@ class PolynomialRegressor(Linear, Regressor):
     >>> float(model.intercept_), model.coef_.tolist()
     (4080400.0, [-4040.0, 1.0])
     """
+
+    has_loo_shortcut = True
 
     _factor: Factored | RunningFactor | None = None
     _shortfall: str | None = None
@@ -72,7 +74,7 @@ class PolynomialRegressor(Linear, Regressor):
         before, after = (chunk, chunk) if self._seen is None else (self._seen, self._seen.then(chunk))
         factor = self._factor if self._seen else RunningFactor.empty(dataset, rows, self._recipe, degree, chunk)
         if factor is None:
-            raise cannot_continue(type(self).__name__)
+            raise cannot_continue_error(type(self).__name__)
         if (first := factor.columns.basis.degree) != degree:
             raise InputError(f"The earlier rows were fitted at degree {first}, so it cannot become {degree}.")
         with one_blas_thread:

@@ -12,13 +12,11 @@ from foldwise.data.table.schema import Schema, infer_schema
 
 def describe_columns(table: pl.DataFrame | Floats, schema: Schema) -> list[dict[str, Any]]:
     """`name`, `kind` and `missing` for every column, with `mean` for numbers or the `reason` to ignore it."""
-    names = [column.name for column in schema.columns]
     if isinstance(table, np.ndarray):
-        cells = dict(zip(names, table.T, strict=True))
-        return [
-            _describe(pl.Series(column.name, cells[column.name], nan_to_null=True), column) for column in schema.columns
-        ]
-    inputs = dict(zip(names, schema.columns, strict=True))
+        pairs = zip(schema.columns, table.T, strict=True)
+        return [_describe(pl.Series(column.name, values, nan_to_null=True), column) for column, values in pairs]
+    # The target and the columns of weights or groups are not in the schema.
+    inputs = {column.name: column for column in schema.columns}
     return [
         _describe(series, inputs.get(series.name) or infer_schema(series.to_frame()).columns[0]) for series in table
     ]

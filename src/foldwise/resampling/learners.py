@@ -1,0 +1,187 @@
+"""One interface for fitting and cross-validating any estimator, foldwise's own or scikit-learn's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from foldwise.arrays import Array, Rows
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.models.external import ExternalModel
+from foldwise.models.fitted import FittedModel, Response, full_response
+from foldwise.models.jobs import Checkpoint, Event, FitRequest, Job, Params, Predicted, predict_in_chunks
+from foldwise.resampling.sklearn_adapter import fit_external, inputs_of
+from foldwise.threads import one_blas_thread
+
+# Another library's estimator may predict as slowly as it fits, so past this many training rows its training score
+# comes from a sample: this many over all the folds.
+_TRAINING_SAMPLE = 500
+
+
+def clone_with_params(estimator: Any, params: Params) -> Any:
+    """An unfitted copy with these settings, which may themselves hold estimators."""
+    return clone(estimator).set_params(**clone(dict(params), safe=False))
+
+
+def as_learner(estimator: Any) -> "Learner":
+    return NativeLearner(estimator) if getattr(estimator, "is_native", False) else SklearnLearner(estimator)
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """An unfitted estimator, as resampling sees it. The estimator itself is never changed."""
+
+    is_external: ClassVar[bool]
+    estimator: Any
+
+    @property
+    def checkpoint_count(self) -> int:
+        return 1
+
+    @property
+    def has_loo_shortcut(self) -> bool:
+        return False
+
+    @abstractmethod
+    def response_for(self, needs: Response, coding: TargetCoding) -> Response | None:
+        """What its fitted models will answer to `FittedModel.response_for`."""
+
+    @abstractmethod
+    def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
+        """A clone with these parameters, fitted to `rows`."""
+
+    @abstractmethod
+    def model_of(self, fitted: Any, dataset: Dataset) -> FittedModel:
+        """The model in what `fit` returned."""
+
+    @abstractmethod
+    def fit_and_predict(self, job: "SingleFit", dataset: Dataset) -> Iterator[Event]: ...
+
+    def jobs(self, request: FitRequest, dataset: Dataset, needs: Response) -> list[Job]:
+        """One plain fit for each candidate on each fold."""
+        return [
+            SingleFit(self, request, candidate, fold, needs)
+            for candidate in range(len(request.candidates))
+            for fold in range(len(request.folds))
+        ]
+
+    def complexity_ranks(self, candidates: Sequence[Params]) -> Array:
+        """Each candidate's rank from the simplest, which is 0. Without better knowledge, it is the grid's order."""
+        return np.arange(len(candidates))
+
+
+@dataclass(frozen=True)
+class SingleFit:
+    """The job of one candidate on one fold."""
+
+    learner: Learner
+    request: FitRequest
+    candidate: int
+    fold: int
+    needs: Response
+
+    @property
+    def candidates(self) -> list[int]:
+        return [self.candidate]
+
+    @property
+    def params(self) -> Params:
+        return self.request.candidates[self.candidate]
+
+    def run(self, dataset: Dataset) -> Iterator[Event]:
+        return self.learner.fit_and_predict(self, dataset)
+
+
+class NativeLearner(Learner):
+    """An `Estimator`, or a `Search` over one. It reads the dataset's features in place, and runs on threads."""
+
+    is_external = False
+
+    @property
+    def checkpoint_count(self) -> int:
+        return int(self.estimator.checkpoint_count())
+
+    @property
+    def has_loo_shortcut(self) -> bool:
+        return bool(self.estimator.has_loo_shortcut)
+
+    def response_for(self, needs: Response, coding: TargetCoding) -> Response:
+        return full_response(coding)
+
+    def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
+        return clone_with_params(self.estimator, params).fit_dataset(dataset, rows)
+
+    def model_of(self, fitted: Any, dataset: Dataset) -> FittedModel:
+        model: FittedModel = fitted.model_
+        return model
+
+    def jobs(self, request: FitRequest, dataset: Dataset, needs: Response) -> list[Job]:
+        shared: list[Job] | None = self.estimator.jobs(request, dataset)
+        return shared or super().jobs(request, dataset, needs)
+
+    def fit_and_predict(self, job: SingleFit, dataset: Dataset) -> Iterator[Event]:
+        train, test = job.request.folds[job.fold]
+        member = clone_with_params(self.estimator, job.params).fit_member(dataset, train)
+        yield from predict_in_chunks(member, dataset, test, job.candidate, job.fold, held_out=True)
+        if job.request.training != "none":
+            yield from predict_in_chunks(member, dataset, train, job.candidate, job.fold, held_out=False)
+        yield Checkpoint(job.candidate, job.fold, 0, member)
+
+    def complexity_ranks(self, candidates: Sequence[Params]) -> Array:
+        keys = [self.estimator.complexity(params) for params in candidates]
+        return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+class SklearnLearner(Learner):
+    """Any other estimator or pipeline. It gets copies of the user's rows, and runs in worker processes."""
+
+    is_external = True
+
+    def response_for(self, needs: Response, coding: TargetCoding) -> Response | None:
+        return ExternalModel(self.estimator, coding).response_for(needs)
+
+    def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
+        with one_blas_thread:
+            return fit_external(clone_with_params(self.estimator, params), dataset, rows)
+
+    def model_of(self, fitted: Any, dataset: Dataset) -> ExternalModel:
+        return ExternalModel(fitted, dataset.coding, dataset.given_schema)
+
+    def fit_and_predict(self, job: SingleFit, dataset: Dataset) -> Iterator[Event]:
+        train, test = job.request.folds[job.fold]
+        model = self.model_of(self.fit(job.params, dataset, train), dataset)
+        # Both kinds of row are predicted in one call, since a call may be slow to start.
+        all_rows = np.concatenate([test, _scored_training_rows(job, train)])
+        for block in model.blocks(len(all_rows)):
+            rows = all_rows[block]
+            outputs = model.outputs(inputs_of(model.estimator, dataset, rows, train), job.needs)[:, np.newaxis]
+            n_held_out = int(np.clip(len(test) - block.start, 0, len(rows)))
+            if n_held_out:
+                yield Predicted(job.candidates, job.fold, rows[:n_held_out], outputs[:n_held_out])
+            if n_held_out < len(rows):
+                yield Predicted(job.candidates, job.fold, rows[n_held_out:], outputs[n_held_out:], held_out=False)
+
+    def complexity_ranks(self, candidates: Sequence[Params]) -> Array:
+        """A pipeline defers to its last step, which may be one of foldwise's estimators."""
+        if not hasattr(self.estimator, "steps"):
+            return super().complexity_ranks(candidates)
+        name, last_step = self.estimator.steps[-1]
+        prefix = f"{name}__"
+        step_params = [
+            {key.removeprefix(prefix): value for key, value in params.items() if key.startswith(prefix)}
+            for params in candidates
+        ]
+        return as_learner(last_step).complexity_ranks(step_params)
+
+
+def _scored_training_rows(job: SingleFit, train: Rows) -> Rows:
+    if job.request.training == "none":
+        return train[:0]
+    if len(train) <= _TRAINING_SAMPLE:
+        return train
+    size = _TRAINING_SAMPLE // min(5, len(job.request.folds))
+    return np.random.default_rng(job.fold).choice(train, size, replace=False)
