@@ -3,10 +3,11 @@ PYTHONS ?= $(PYTHON)
 SOURCES ?= wheel git lowest
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+NEWEST_NUMBA := .venv/newest-numba
 # Peers get the BLAS kernels that suit this processor, whatever the shell asks for.
 BENCHMARK := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test test-peers lint installs bench bench-accuracy coverage-study fuzz example-pages
+.PHONY: demo test test-peers test-newest-numba lint installs bench bench-accuracy coverage-study fuzz example-pages
 
 demo: .venv/.base
 	$(BIN)/foldwise fit examples/penguins.csv --target species
@@ -16,6 +17,12 @@ test: .venv/.dev
 
 test-peers: .venv/.peers
 	$(BIN)/python -m pytest -q -m peers
+
+# The upgrade has no constraints, or a pinned NumPy could make pip fall back silently to an older Numba.
+test-newest-numba: $(NEWEST_NUMBA)/.dev
+	$(NEWEST_NUMBA)/bin/python -m pip install --quiet --upgrade --no-warn-conflicts numba llvmlite
+	$(NEWEST_NUMBA)/bin/python -m pip freeze | grep -E '^(numba|llvmlite|numpy)=='
+	$(NEWEST_NUMBA)/bin/python -m pytest -q --numprocesses auto $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -52,4 +59,9 @@ example-pages: .venv/.dev
 
 .venv/.peers: .venv/.dev
 	$(PIP) --editable ".[dev,peers]"
+	touch $@
+
+$(NEWEST_NUMBA)/.dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(NEWEST_NUMBA)
+	$(NEWEST_NUMBA)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

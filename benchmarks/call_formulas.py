@@ -1,4 +1,4 @@
-"""The losses and the measures of information beside their peers, as cases for `call_cases`."""
+"""Cases for `call_cases` that compare `fw.losses` and `fw.info` with their peers."""
 
 from functools import partial
 
@@ -14,18 +14,21 @@ import foldwise as fw
 
 
 def loss(name, table):
-    """In float32. PyTorch and JAX get arrays that are already their own."""
-    random, classes = np.random.default_rng(0), table.shape.classes
-    logits, labels = random.standard_normal((table.rows, classes), np.float32), table.labels
-    logit, bits, hot = logits[:, 0].copy(), np.float32(labels == 0), np.eye(classes, dtype=np.float32)[labels]
+    """Our call and then the peers' calls, in float32. Arrays are converted to PyTorch and JAX before the timing."""
+    n_classes = table.shape.classes
+    labels = table.labels
+    logits = np.random.default_rng(0).standard_normal((table.rows, n_classes), np.float32)
+    binary_logits = logits[:, 0].copy()
+    binary_labels = np.float32(labels == 0)
+    one_hot = np.eye(n_classes, dtype=np.float32)[labels]
     arguments, in_jax, in_torch, *in_numpy = {
         "binary_crossentropy": (
-            (bits, logit),
+            (binary_labels, binary_logits),
             lambda y, x: (jax.nn.softplus(x) - x * y).mean(),
             lambda y, x: functional.binary_cross_entropy_with_logits(x, y),
         ),
         "categorical_crossentropy": (
-            (hot, logits),
+            (one_hot, logits),
             lambda y, x: -(y * jax.nn.log_softmax(x)).sum() / len(y),
             lambda y, x: functional.cross_entropy(x, y),
         ),
@@ -35,28 +38,32 @@ def loss(name, table):
             lambda y, x: functional.cross_entropy(x, y),
         ),
         "mean_squared_error": (
-            (bits, logit),
+            (binary_labels, binary_logits),
             lambda y, x: jnp.square(x - y).mean(),
             functional.mse_loss,
             lambda y, x: np.square(x - y).mean(),
         ),
-        "sigmoid": ((logit,), jax.nn.sigmoid, torch.sigmoid, special.expit),
+        "sigmoid": ((binary_logits,), jax.nn.sigmoid, torch.sigmoid, special.expit),
         "softmax": ((logits,), jax.nn.softmax, partial(torch.softmax, dim=1), partial(special.softmax, axis=1)),
     }[name]
-    compiled, for_jax = jax.jit(in_jax), [jnp.asarray(each) for each in arguments]
+    options = {"from_logits": True} if name.endswith("crossentropy") else {}
+    compiled = jax.jit(in_jax)
+    jax_arguments = [jnp.asarray(argument) for argument in arguments]
     return (
-        partial(getattr(fw.losses, name), *arguments, **({"from_logits": True} if "entropy" in name else {})),
-        lambda: np.asarray(compiled(*for_jax)),
+        partial(getattr(fw.losses, name), *arguments, **options),
+        lambda: np.asarray(compiled(*jax_arguments)),
         partial(in_torch, *map(torch.from_numpy, arguments)),
-        *(partial(each, *arguments) for each in in_numpy),
+        *(partial(function, *arguments) for function in in_numpy),
     )
 
 
 def measure(name, table):
-    """Distributions have as many outcomes, and samples as many symbols, as the table has rows."""
-    random, labels = np.random.default_rng(0), table.labels
-    (p, q), others = random.dirichlet(np.ones(table.rows), 2), random.integers(table.shape.levels[0], size=table.rows)
-    joint = random.integers(1, 100, (table.rows // 10, 10))
+    """Our call and the peer's. The table's row count sets the number of outcomes, or of samples."""
+    rng = np.random.default_rng(0)
+    labels = table.labels
+    p, q = rng.dirichlet(np.ones(table.rows), 2)
+    other_labels = rng.integers(table.shape.levels[0], size=table.rows)
+    joint = rng.integers(1, 100, (table.rows // 10, 10))
     ours, peer, *arguments = {
         "entropy": (fw.info.entropy, stats.entropy, p),
         "kl_divergence": (fw.info.kl_divergence, stats.entropy, p, q),
@@ -70,7 +77,7 @@ def measure(name, table):
             fw.info.estimate_mutual_information,
             metrics.adjusted_mutual_info_score,
             labels,
-            others,
+            other_labels,
         ),
     }[name]
     return partial(ours, *arguments), partial(peer, *arguments)

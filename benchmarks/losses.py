@@ -23,17 +23,17 @@ def binary_case(rows):
 
 
 def jax_calls(labels, values, from_logits):
-    """Each usual way to write the loss, on arrays that are already JAX's. The quickest counts."""
+    """The usual ways to write the loss, on arrays already converted to JAX. The fastest is reported."""
     import jax
     import jax.numpy as jnp
 
-    def picked(y, x):
+    def label_logits(y, x):
         return jnp.take_along_axis(x, y[:, None], axis=1)[:, 0]
 
     if values.ndim == 2:
         forms = [
-            lambda y, x: jax.nn.logsumexp(x, axis=1) - picked(y, x),
-            lambda y, x: -picked(y, jax.nn.log_softmax(x)),
+            lambda y, x: jax.nn.logsumexp(x, axis=1) - label_logits(y, x),
+            lambda y, x: -label_logits(y, jax.nn.log_softmax(x)),
         ]
     elif from_logits:
         forms = [
@@ -56,7 +56,7 @@ def torch_call(labels, values, from_logits):
     return lambda: float(loss(torch.from_numpy(values), torch.from_numpy(labels)))
 
 
-def own_call(labels, values, from_logits):
+def foldwise_call(labels, values, from_logits):
     loss = losses.sparse_categorical_crossentropy if values.ndim == 2 else losses.binary_crossentropy
     return partial(loss, labels, values, from_logits=from_logits)
 
@@ -69,40 +69,41 @@ def extra_memory(call, *inputs):
     return f"{peak / sum(array.nbytes for array in inputs):.2%}"
 
 
-def agreeing_time(call, expected, repeats=15):
+def checked_time(call, expected, repeats=15):
+    """The call's best time, after checking its result."""
     timed = best_time(call, repeats, budget=0.5)
     np.testing.assert_allclose(timed.result, expected, rtol=1e-4)
     return timed.seconds
 
 
 def compare_with_frameworks(title, labels, values, from_logits=True):
-    call = own_call(labels, values, from_logits)
+    call = foldwise_call(labels, values, from_logits)
     expected = call()
-    own = agreeing_time(call, expected)
-    jax = min(agreeing_time(form, expected) for form in jax_calls(labels, values, from_logits))
-    torch = agreeing_time(torch_call(labels, values, from_logits), expected)
-    ratio = f"{min(jax, torch) / own:.1f}×"
-    print_row(title, own * 1e3, jax * 1e3, torch * 1e3, ratio, extra_memory(call, labels, values))
+    ours = checked_time(call, expected)
+    jax = min(checked_time(form, expected) for form in jax_calls(labels, values, from_logits))
+    torch = checked_time(torch_call(labels, values, from_logits), expected)
+    ratio = f"{min(jax, torch) / ours:.1f}×"
+    print_row(title, ours * 1e3, jax * 1e3, torch * 1e3, ratio, extra_memory(call, labels, values))
 
 
 def compare_with_scikit_learn(title, labels, probabilities):
     from sklearn.metrics import log_loss
 
-    call = own_call(labels, probabilities, from_logits=False)
-    own = agreeing_time(call, call())
-    peer = agreeing_time(partial(log_loss, labels, probabilities), call(), repeats=3)
-    print_row(title, own * 1e3, peer * 1e3, f"{peer / own:.0f}×", extra_memory(call, labels, probabilities))
+    call = foldwise_call(labels, probabilities, from_logits=False)
+    ours = checked_time(call, call())
+    peer = checked_time(partial(log_loss, labels, probabilities), call(), repeats=3)
+    print_row(title, ours * 1e3, peer * 1e3, f"{peer / ours:.0f}×", extra_memory(call, labels, probabilities))
 
 
 def time_small_calls():
     labels, logits = sparse_case(10, 3)
-    bits, logit = binary_case(10)
+    binary_labels, logit = binary_case(10)
     sparse = losses.sparse_categorical_crossentropy
     calls = {
-        "binary, logits": own_call(bits, logit, True),
-        "binary, probabilities": own_call(bits, losses.sigmoid(logit), False),
-        "sparse, logits": own_call(labels, logits, True),
-        "sparse, probabilities": own_call(labels, losses.softmax(logits), False),
+        "binary, logits": foldwise_call(binary_labels, logit, True),
+        "binary, probabilities": foldwise_call(binary_labels, losses.sigmoid(logit), False),
+        "sparse, logits": foldwise_call(labels, logits, True),
+        "sparse, probabilities": foldwise_call(labels, losses.softmax(logits), False),
         "sparse, logits, weighted": partial(sparse, labels, logits, from_logits=True, sample_weight=np.arange(10.0)),
         "one-hot, probabilities": partial(
             losses.categorical_crossentropy, losses.one_hot(labels, 3), losses.softmax(logits)
@@ -116,16 +117,18 @@ def main():
     print_header("Mean loss in float32, ms", "Case", "foldwise", "JAX", "PyTorch", "Against the faster", "Extra memory")
     for rows, classes in SPARSE_SHAPES:
         compare_with_frameworks(f"sparse, logits, {rows:,} × {classes:,}", *sparse_case(rows, classes))
-    bits, logits = binary_case(BINARY_ROWS)
-    compare_with_frameworks(f"binary, logits, {BINARY_ROWS:,}", bits, logits)
-    compare_with_frameworks(f"binary, probabilities, {BINARY_ROWS:,}", bits, losses.sigmoid(logits), from_logits=False)
+    binary_labels, logits = binary_case(BINARY_ROWS)
+    compare_with_frameworks(f"binary, logits, {BINARY_ROWS:,}", binary_labels, logits)
+    compare_with_frameworks(
+        f"binary, probabilities, {BINARY_ROWS:,}", binary_labels, losses.sigmoid(logits), from_logits=False
+    )
 
     print_header("From float64 probabilities, ms", "Case", "foldwise", "`log_loss`", "Ratio", "Extra memory")
     for rows in (1_000_000, 1_000):
         labels, logits = sparse_case(rows, 10)
         compare_with_scikit_learn(f"sparse, {rows:,} × 10", labels, losses.softmax(logits.astype(float)))
-        bits, logits = binary_case(rows)
-        compare_with_scikit_learn(f"binary, {rows:,}", bits.astype(int), losses.sigmoid(logits.astype(float)))
+        binary_labels, logits = binary_case(rows)
+        compare_with_scikit_learn(f"binary, {rows:,}", binary_labels.astype(int), losses.sigmoid(logits.astype(float)))
 
     print_header("One call on ten rows", "Case", "µs")
     time_small_calls()

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.timing import best_time
 from foldwise.kernels.simd.memory import address, load
 from foldwise.kernels.simd.processor import LANES
-from foldwise.kernels.simd.vector import fma, total
+from foldwise.kernels.simd.vector import fma, reduce_sum
 
 TURNS, CHAINS = 20_000_000, 12
 
@@ -22,7 +22,7 @@ def multiply_and_add(values, turns):
     for _ in range(turns):
         a, b, c, d, e, f = fma(x, x, a), fma(x, x, b), fma(x, x, c), fma(x, x, d), fma(x, x, e), fma(x, x, f)
         g, h, i, j, k, m = fma(x, x, g), fma(x, x, h), fma(x, x, i), fma(x, x, j), fma(x, x, k), fma(x, x, m)
-    return total(a + b + c + d + e + f + g + h + i + j + k + m)
+    return reduce_sum(a + b + c + d + e + f + g + h + i + j + k + m)
 
 
 def peak_gigaflops():

@@ -15,8 +15,9 @@ from foldwise import plot
 SIZES = (100, 10_000, 1_000_000)
 
 
-def for_classes(X, y):
-    ours, theirs = fw.SoftmaxClassifier().fit(X, y), LogisticRegression().fit(X, y)
+def classification_cases(X, y):
+    ours = fw.SoftmaxClassifier().fit(X, y)
+    theirs = LogisticRegression().fit(X, y)
     displays = {
         plot.confusion_matrix: metrics.ConfusionMatrixDisplay,
         plot.roc: metrics.RocCurveDisplay,
@@ -34,26 +35,33 @@ def for_classes(X, y):
     yield partial(plot.folds, X, y), None
 
 
-def for_quantities(x, y):
-    ours, theirs, parts = fw.PolynomialRegressor(alpha=1).fit(x, y), Ridge().fit(x, y), fw.split(x, y)
-    errors, penalties = partial(metrics.PredictionErrorDisplay.from_estimator, theirs, x, y), [0.1, 1, 10]
-    yield partial(plot.predicted_against_actual, ours, x, y), partial(errors, kind="actual_vs_predicted")
-    yield partial(plot.residuals, ours, x, y), errors
-    folds, sizes = model_selection.KFold(5, shuffle=True, random_state=0), [0.1, 0.2, 0.4, 0.7, 1.0]
+def regression_cases(x, y):
+    ours = fw.PolynomialRegressor(alpha=1).fit(x, y)
+    theirs = Ridge().fit(x, y)
+    parts = fw.split(x, y)
+    error_display = partial(metrics.PredictionErrorDisplay.from_estimator, theirs, x, y)
+    penalties = [0.1, 1, 10]
+    yield partial(plot.predicted_against_actual, ours, x, y), partial(error_display, kind="actual_vs_predicted")
+    yield partial(plot.residuals, ours, x, y), error_display
+    folds = model_selection.KFold(5, shuffle=True, random_state=0)
+    sizes = [0.1, 0.2, 0.4, 0.7, 1.0]
     curve = partial(model_selection.ValidationCurveDisplay.from_estimator, param_name="alpha", param_range=penalties)
-    yield partial(plot.validation_curve, ours, x, y, "alpha", penalties), *each_n_jobs(curve, theirs, x, y, cv=folds)
+    yield (
+        partial(plot.validation_curve, ours, x, y, "alpha", penalties),
+        *serial_and_parallel(curve, theirs, x, y, cv=folds),
+    )
     curve = partial(model_selection.LearningCurveDisplay.from_estimator, train_sizes=sizes, shuffle=True)
-    yield partial(plot.learning_curve, ours, x, y, sizes), *each_n_jobs(curve, theirs, x, y, cv=folds)
+    yield partial(plot.learning_curve, ours, x, y, sizes), *serial_and_parallel(curve, theirs, x, y, cv=folds)
     yield partial(plot.split, x, y, parts), None
     yield partial(plot.polynomial_fits, x, y, split=parts), None
     yield partial(plot.fitted_curve, ours, x, y), None
 
 
-def each_n_jobs(*call, **options):
+def serial_and_parallel(*call, **options):
     return [partial(*call, n_jobs=n_jobs, **options) for n_jobs in (1, -1)]
 
 
-def for_a_run(X, y):
+def select_cases(X, y):
     result = fw.select(X, y, models="linear")
     yield partial(plot.leaderboard, result), None
     yield partial(plot.importance, result), None
@@ -61,16 +69,16 @@ def for_a_run(X, y):
 
 
 def cases(rows):
-    """Our call, and then each way to make the peer's."""
-    random = np.random.default_rng(0)
-    X = random.normal(size=(rows, 2))
-    quantity = np.sin(2 * X[:, 0]) + X[:, 1] + random.normal(size=rows)
-    yield from for_classes(X, (quantity > 0).astype(int))
-    yield from for_quantities(X[:, :1].copy(), quantity)
-    yield from for_a_run(X, quantity)
+    """For each figure, our call and then each way to make the peer's, or `None` if it has none."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 2))
+    target = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=rows)
+    yield from classification_cases(X, (target > 0).astype(int))
+    yield from regression_cases(X[:, :1].copy(), target)
+    yield from select_cases(X, target)
 
 
-def describe(ours, *peers):
+def timing_cell(ours, *peers):
     seconds = best_time(ours, budget=0.2).seconds
     theirs = [best_time(peer, budget=0.2).seconds for peer in peers if peer]
     ratio = f" ({min(theirs) / seconds:.1f}×)" if theirs else ""
@@ -81,8 +89,8 @@ def describe(ours, *peers):
 def main():
     matplotlib.use("agg")
     print_header("Milliseconds (times as fast as scikit-learn)", "Figure", *(f"{rows:,} rows" for rows in SIZES))
-    for sizes in zip(*map(cases, SIZES), strict=True):
-        print_row(f"`{sizes[0][0].func.__name__}`", *(describe(*calls) for calls in sizes))
+    for calls_by_size in zip(*map(cases, SIZES), strict=True):
+        print_row(f"`{calls_by_size[0][0].func.__name__}`", *(timing_cell(*calls) for calls in calls_by_size))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def ctrl_c_is_heard():
 @pytest.fixture(autouse=True)
 def no_workers_from_earlier_tests(monkeypatch):
     """Otherwise a short search could go to another test's worker processes, where this one's patches do not hold."""
-    monkeypatch.setattr(scheduler, "_workers", scheduler._Workers())
+    monkeypatch.setattr(scheduler, "_workers", scheduler._WorkerProcesses())
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def in_batches(monkeypatch):
 
     def shrink(size=4999):
         monkeypatch.setattr("foldwise.data.table.batches.BATCH_BYTES", size)
-        monkeypatch.setattr("foldwise.data.formats.delimited_chunks._HEAD_LINES", 250)
-        monkeypatch.setattr("foldwise.data.formats.delimited_chunks._BYTES_A_COLUMN", 100)
+        monkeypatch.setattr("foldwise.data.formats.chunking._HEAD_LINES", 250)
+        monkeypatch.setattr("foldwise.data.formats.chunking._BYTES_PER_COLUMN", 100)
 
     return shrink
 

@@ -1,4 +1,4 @@
-"""pyproject.toml declares what the source imports, and nothing else. `make installs` tries the bounds."""
+"""pyproject.toml declares what the source imports, and nothing else. `make installs` tests the version bounds."""
 
 import ast
 import re
@@ -8,8 +8,8 @@ from importlib.metadata import packages_distributions
 from tests.installs import ROOT, SETTINGS
 
 PROJECT = SETTINGS["project"]
-# Imported only to give a pandas frame back to a pipeline whose user passed one.
-THE_USERS_OWN = {"pandas"}
+# Imported only to return a pandas frame to a user who passed one, and so has it installed.
+NOT_REQUIRED = {"pandas"}
 
 
 def normalised(requirement):
@@ -27,7 +27,19 @@ def imported_modules():
 
 def test_imports_and_declarations_agree():
     packages = {name.partition(".")[0] for name in imported_modules()} - sys.stdlib_module_names - {"foldwise"}
-    distributions, extras = packages_distributions(), PROJECT["optional-dependencies"]
+    distributions = packages_distributions()
+    extras = PROJECT["optional-dependencies"]
     imported = {normalised(distributions.get(package, [package])[0]) for package in packages}
     declared = {normalised(line) for line in (*PROJECT["dependencies"], *extras["dask"], *extras["export"])}
-    assert imported - THE_USERS_OWN == declared
+    assert imported - NOT_REQUIRED == declared
+
+
+def test_every_dependency_is_pinned_for_development():
+    lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
+    pinned = {normalised(line) for line in lines if not line.startswith("#")}
+    assert set(map(normalised, PROJECT["dependencies"])) <= pinned
+
+
+def test_packages_whose_private_parts_are_overridden_have_upper_bounds():
+    bounded = {normalised(line) for line in PROJECT["dependencies"] if "<" in line}
+    assert {"numba", "llvmlite"} <= bounded

@@ -1,4 +1,4 @@
-"""Where foldwise is run: without a writable folder, beside copies of itself, after a fork, and in threads."""
+"""Running foldwise without a writable folder, in concurrent processes, after a fork, and in threads."""
 
 import os
 import shutil
@@ -12,14 +12,15 @@ import pytest
 
 import foldwise as fw
 
-# The encoder's kernel is the smallest that a user meets.
+# Of the kernels that a fit needs, the encoder's is the quickest to compile.
 ENCODE = """
 import numpy as np
-from foldwise.data.preprocessing.encoder import EncoderConfig
-from foldwise.data.preprocessing.encoder_fit import fit_encoder
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.encoder import fit_encoder
 from foldwise.data.table.schema import infer_schema
 X = np.array([["a"], ["b"], ["a"]])
-features = (schema := infer_schema(X)).features(X)
+schema = infer_schema(X)
+features = schema.features(X)
 print(*fit_encoder(EncoderConfig(), schema, features, np.arange(3), np.ones(3)).transform(features).indices)
 """
 FORK = """
@@ -29,7 +30,7 @@ from foldwise.data.table import forking
 
 X = np.random.default_rng(0).normal(size=(9000, 3))
 frame = pl.DataFrame({"x": X[:, 0], "label": ["red", "Red ", "blue", None] * 2250})
-forking._PATIENCE_SECONDS = 1
+forking._PROBE_TIMEOUT_SECONDS = 1
 
 def fit(rows):
     return fw.MLPRegressor(hidden=(4,), epochs=1).fit(rows, X[:, 1]).predict(rows).sum()
@@ -64,28 +65,29 @@ def finish(process):
     return out.strip(), errors
 
 
-def test_with_nowhere_to_write(tmp_path):
-    """Files stand where the folders would go, since no permission stops the root user."""
+def test_without_a_writable_folder(tmp_path):
+    """Files block the cache folders' paths, because permissions would not stop the root user."""
     install = shutil.copytree(
         Path(fw.__file__).parent, tmp_path / "foldwise", ignore=shutil.ignore_patterns("__pycache__")
     )
     for folder in (install, *(path for path in install.rglob("*") if path.is_dir())):
         (folder / "__pycache__").touch()
-    (home := tmp_path / "home").touch()
+    home = tmp_path / "home"
+    home.touch()
     before = set(tmp_path.rglob("*"))
-    places = {"HOME": str(home), "XDG_CACHE_HOME": str(home), "FOLDWISE_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
-    assert finish(start(ENCODE, PYTHONPATH=str(tmp_path), **places))[0] == "0 1 0"
+    folders = {"HOME": str(home), "XDG_CACHE_HOME": str(home), "FOLDWISE_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
+    assert finish(start(ENCODE, PYTHONPATH=str(tmp_path), **folders))[0] == "0 1 0"
     assert set(tmp_path.rglob("*")) == before
 
 
 def test_several_processes_fill_a_cold_cache(tmp_path):
-    together = [start(ENCODE, FOLDWISE_CACHE_DIR=str(tmp_path)) for _ in range(3)]
-    assert [finish(process)[0] for process in together] == ["0 1 0"] * 3
+    processes = [start(ENCODE, FOLDWISE_CACHE_DIR=str(tmp_path)) for _ in range(3)]
+    assert [finish(process)[0] for process in processes] == ["0 1 0"] * 3
     assert finish(start(ENCODE, FOLDWISE_CACHE_DIR=str(tmp_path))) == ("0 1 0", "")
     assert [path.suffix for path in tmp_path.rglob("*") if path.is_file()] == [".bin"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by choice")
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is the default start method only on Linux")
 def test_after_a_fork(penguins_path):
     finish(start(FORK, penguins_path))
 

@@ -15,14 +15,16 @@ LOSS_WORDS = {*LOSSES, *(type(loss).__name__ for loss in LOSSES.values()), "kern
 
 
 def words_tested(source):
-    """The strings, names and attributes in each comparison, `isinstance` call and `case` pattern, with its line."""
+    """The strings, class names and `kernel_code`s in each comparison, `isinstance` call and `case`, with its line."""
     for node in ast.walk(ast.parse(source)):
         is_type_test = isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass")
         if is_type_test or isinstance(node, ast.Compare | ast.MatchValue | ast.MatchClass):
             for part in ast.walk(node):
-                for field in ("value", "id", "attr"):
-                    if isinstance(word := getattr(part, field, None), str):
-                        yield word, node.lineno
+                name = getattr(part, "id", None) or getattr(part, "attr", "")
+                if isinstance(part, ast.Constant):
+                    yield part.value, node.lineno
+                elif name[:1].isupper() or name == "kernel_code":
+                    yield name, node.lineno
 
 
 @pytest.mark.parametrize(

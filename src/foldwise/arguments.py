@@ -1,4 +1,4 @@
-"""Checks on an estimator's arguments, each with the rule and the value received."""
+"""Validation of scalar arguments. Each check returns the value, or raises with the rule and the value received."""
 
 import math
 from collections.abc import Collection
@@ -9,22 +9,42 @@ import numpy as np
 
 from foldwise.errors import InputError, unknown_name
 
-# The plain types come first, since a grid checks hundreds of values and an abstract type is slow to test.
-_WHOLE, _REAL = (int, Integral), (float, int, Real)
+# The built-in types come first, because `isinstance` is slow for abstract types and a grid checks hundreds of values.
+_INTEGER_TYPES = (int, Integral)
+_REAL_TYPES = (float, int, Real)
+_MAX_SEED = 2**31 - 1
 
 
-def check_integer(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, _WHOLE) or value < least:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+def check_integer(name: str, value: Any, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, _INTEGER_TYPES) or value < minimum:
+        raise InputError(f"{name} must be a whole number, at least {minimum}, not {value!r}.")
     return int(value)
 
 
 def check_number(name: str, value: Any, *, below: float = math.inf, may_be_zero: bool = True) -> float:
     """A finite number from 0 up to, but not including, `below`."""
-    if not isinstance(value, _REAL) or not 0 <= float(value) < below or not (value or may_be_zero):
-        lowest = "at least 0" if may_be_zero else "above 0"
-        highest = f" and below {below:g}" if below < math.inf else ""
-        raise InputError(f"{name} must be a finite number, {lowest}{highest}, not {value!r}.")
+    is_in_range = isinstance(value, _REAL_TYPES) and 0 <= float(value) < below
+    if not is_in_range or (value == 0 and not may_be_zero):
+        lower_rule = "at least 0" if may_be_zero else "above 0"
+        upper_rule = f" and below {below:g}" if below < math.inf else ""
+        raise InputError(f"{name} must be a finite number, {lower_rule}{upper_rule}, not {value!r}.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    """A finite number above 0."""
+    return check_number(name, value, may_be_zero=False)
+
+
+def check_fraction(name: str, value: Any) -> float:
+    """A number strictly between 0 and 1, such as a confidence level."""
+    return check_number(name, value, below=1, may_be_zero=False)
+
+
+def check_between(name: str, value: Any, minimum: float, maximum: float) -> float:
+    """A number from `minimum` to `maximum`, inclusive."""
+    if not isinstance(value, _REAL_TYPES) or not minimum <= float(value) <= maximum:
+        raise InputError(f"{name} must be a number from {minimum} to {maximum}, not {value!r}.")
     return float(value)
 
 
@@ -35,9 +55,9 @@ def check_choice(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def seed_from(random_state: Any) -> int:
-    """A seed from a whole number, a NumPy generator of either kind, or `None` for a fresh one."""
+    """An integer seed from an integer, a NumPy `Generator` or `RandomState`, or `None` for a random one."""
     if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
+        return int(random_state.randint(_MAX_SEED))
     if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+        return int(np.random.default_rng(random_state).integers(_MAX_SEED))
     return check_integer("random_state", random_state, 0)

@@ -1,15 +1,16 @@
-"""The errors that foldwise raises on purpose. Each holds a sentence for the user."""
+"""The exceptions that foldwise raises deliberately. Their messages are written for the user."""
 
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MAX_OPTIONS_LISTED = 12
 
 
 class FoldwiseError(ValueError):
-    """A problem that the user can put right."""
+    """A problem that the user can fix."""
 
 
 class InputError(FoldwiseError):
@@ -17,38 +18,41 @@ class InputError(FoldwiseError):
 
 
 class RowError(InputError):
-    """A fault in one row. Its arguments are the words before the row's number, that number, and the words after."""
+    """An error in one row: `RowError(prefix, row_number, suffix)`. The number is kept apart so it can be offset."""
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))
-
-
-@contextmanager
-def rows_counted_after(earlier: int) -> Iterator[None]:
-    """For work on a batch, so that an error names the row's place in the whole table."""
-    try:
-        yield
-    except RowError as error:
-        raise RowError(error.args[0], earlier + error.args[1], error.args[2]) from None
 
 
 class FitError(FoldwiseError):
     """A model cannot be fitted to these rows with these settings."""
 
 
+@contextmanager
+def offset_row_errors(n_earlier_rows: int) -> Iterator[None]:
+    """Wrap the work on one batch, so that a `RowError` gives the row's number in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        prefix, row_number, suffix = error.args
+        raise RowError(prefix, n_earlier_rows + row_number, suffix) from None
+
+
 def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
-    """The error for a name that is not among `known`, with the likeliest repair.
+    """The error for a name that is not in `known`. It suggests the closest match, or else lists the options.
 
     >>> print(unknown_name("column", "specie", ["island", "species"]))
     No column "specie". Did you mean "species"?
     """
     by_folded_case = {option.casefold(): option for option in known}
-    if close := get_close_matches(str(name).casefold(), by_folded_case, n=1):
-        return InputError(f'No {kind} "{name}". Did you mean "{by_folded_case[close[0]]}"?')
-    listed = ", ".join(f'"{option}"' for option in list(known)[:12])
-    return InputError(f'No {kind} "{name}". Choose from {listed}{", …" if len(known) > 12 else "."}')
+    matches = get_close_matches(str(name).casefold(), by_folded_case, n=1)
+    if matches:
+        return InputError(f'No {kind} "{name}". Did you mean "{by_folded_case[matches[0]]}"?')
+    listed = ", ".join(f'"{option}"' for option in list(known)[:_MAX_OPTIONS_LISTED])
+    ending = ", …" if len(known) > _MAX_OPTIONS_LISTED else "."
+    return InputError(f'No {kind} "{name}". Choose from {listed}{ending}')
 
 
 def printable(text: object) -> str:
-    """The text with its control characters spelled out, so that a user's names and labels cannot drive a terminal."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    """The text with control characters escaped, so that names and labels cannot inject terminal escape sequences."""
+    return _CONTROL_CHARACTERS.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))

@@ -74,8 +74,8 @@ class Finding(Note):
         return f"{self.title}: {self.observation} {self.advice(interface)}"
 
 
-def word_notes(notes: Iterable[Note | str], interface: Interface = Interface.PYTHON) -> list[str]:
-    return [note if isinstance(note, str) else note.text(interface) for note in notes]
+def word_notes(notes: Iterable[Note], interface: Interface = Interface.PYTHON) -> list[str]:
+    return [note.text(interface) for note in notes]
 
 
 def _literal(value: Any) -> str:

@@ -1,5 +1,6 @@
-"""What counts as numbers and as probabilities, for `losses` and `info` alike."""
+"""Validation of numeric arrays and probabilities, shared by `losses` and `info`."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,17 @@ import numpy as np
 from foldwise.arrays import Array
 from foldwise.errors import InputError
 
-RANGE_SLACK = 1e-6
-"""How far float32 arithmetic may carry a probability past 0 or 1. Such a value counts as 0 or 1."""
+RANGE_TOLERANCE = 1e-6
+"""How far past 0 or 1 float32 rounding may take a probability. Such a value counts as 0 or 1."""
 
 
-def sum_tolerance(outcomes: int) -> float:
-    """How far from 1 a distribution may sum: what rounding each share to three decimals can do, up to 0.01."""
-    return min(0.0005 * outcomes, 0.01) + RANGE_SLACK
+def sum_tolerance(n_outcomes: int) -> float:
+    """How far from 1 a distribution may sum: the error of rounding each entry to three decimals, up to 0.01."""
+    return min(0.0005 * n_outcomes, 0.01) + RANGE_TOLERANCE
 
 
-def as_numbers(name: str, data: Any, hint: str = "") -> Array:
-    """`data` as an array of real numbers, in its own type and without a copy where that is possible."""
+def as_numeric_array(name: str, data: Any, hint: str = "") -> Array:
+    """`data` as an array of real numbers, keeping its dtype and avoiding a copy where possible."""
     if type(data) is not np.ndarray and np.ma.is_masked(data):
         raise InputError(f"{name} has masked entries, which have no value. Leave them out first.")
     try:
@@ -26,25 +27,23 @@ def as_numbers(name: str, data: Any, hint: str = "") -> Array:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind in "fiub":
         return array
+    # Object arrays may hold numbers, and void ones an extension type such as bfloat16. Text must not be parsed.
     if array.dtype.kind in "OV" and not any(isinstance(item, str | bytes) for item in array.flat):
-        try:
+        with suppress(ValueError, TypeError):
             return array.astype(np.float64)
-        except (ValueError, TypeError):
-            pass
-    raise InputError(
-        f"{name} must hold real numbers and no missing values, not {array.ravel()[:3].tolist()}. {hint}".strip()
-    )
+    examples = array.ravel()[:3].tolist()
+    raise InputError(f"{name} must hold real numbers and no missing values, not {examples}. {hint}".strip())
 
 
 def is_probability(values: Array) -> Array:
-    """False for NaN too."""
-    return (values >= -RANGE_SLACK) & (values <= 1 + RANGE_SLACK)
+    """Whether each value is in [0, 1], within `RANGE_TOLERANCE`. False for NaN."""
+    return (values >= -RANGE_TOLERANCE) & (values <= 1 + RANGE_TOLERANCE)
 
 
-def entry(name: str, index: Any) -> str:
-    """How Python would name one entry or row of an argument.
+def format_entry(name: str, index: Any) -> str:
+    """The Python expression for one entry or row of an argument, for error messages.
 
-    >>> entry("y_pred", (3, 0)), entry("p", ())
+    >>> format_entry("y_pred", (3, 0)), format_entry("p", ())
     ('y_pred[3, 0]', 'p')
     """
     return f"{name}[{', '.join(map(str, index))}]" if len(index) else name

@@ -1,12 +1,13 @@
-"""Spreading fixed blocks of work over threads, with the same bits for any number of them."""
+"""Running fixed blocks of work on a thread pool, with bit-identical results for any number of threads."""
 
+import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import count
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
@@ -18,99 +19,114 @@ from foldwise.arrays import Array
 from foldwise.errors import InputError
 
 Block = TypeVar("Block")
-Outcome = TypeVar("Outcome")
+Output = TypeVar("Output")
 
-_cores_are_busy = ContextVar("cores_are_busy", default=False)
-_cores = cache(cpu_count)
-_MOST_HELPERS = 1024
+_in_worker = ContextVar("in_worker", default=False)
+_cached_cpu_count = cache(cpu_count)
+_MAX_POOL_THREADS = 1024
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """How many threads `n_jobs` asks for: -1 is every core, -2 all but one, and `None` one."""
+    """The number of threads for `n_jobs`: -1 is every core, -2 all but one, and `None` one. In a worker it is 1."""
     if n_jobs == 0:
         raise InputError("n_jobs cannot be 0. Use 1 for one thread or -1 for every core.")
-    if n_jobs is None or _cores_are_busy.get():
+    if n_jobs is None or _in_worker.get():
         return 1
-    return n_jobs if n_jobs > 0 else max(1, int(_cores()) + 1 + n_jobs)
+    return n_jobs if n_jobs > 0 else max(1, int(_cached_cpu_count()) + 1 + n_jobs)
 
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    """Mark this thread as one of a team, so that the work it calls starts no threads of its own."""
-    token = _cores_are_busy.set(True)
+    """Mark this thread as a parallel worker, so that nested calls run serially and do not oversubscribe the cores."""
+    token = _in_worker.set(True)
     try:
         yield
     finally:
-        _cores_are_busy.reset(token)
-
-
-class _Team(Generic[Block, Outcome]):
-    """Blocks that threads claim in order, until they are done or one has failed."""
-
-    def __init__(self, work: Callable[[Block], Outcome], blocks: Sequence[Block]) -> None:
-        self._work, self._blocks, self._claims = work, blocks, count()
-        self.outcomes: dict[int, Outcome] = {}
-        self.errors: dict[int, BaseException] = {}
-
-    def take_part(self) -> None:
-        place = -1
-        try:
-            with as_worker():
-                while not self.errors and (place := next(self._claims)) < len(self._blocks):
-                    self.outcomes[place] = self._work(self._blocks[place])
-        except BaseException as error:
-            self.errors[place if isinstance(error, Exception) else -1] = error
-
-
-def map_blocks(work: Callable[[Block], Outcome], blocks: Sequence[Block], n_jobs: int | None) -> list[Outcome]:
-    """`work` on every block, in order. Cut the blocks without regard to `n_jobs`, and keep each brief."""
-    threads = min(thread_count(n_jobs), len(blocks))
-    if threads <= 1:
-        return [work(block) for block in blocks]
-    team = _Team(work, blocks)
-    helping = [thread_pool().submit(team.take_part) for _ in range(threads - 1)]
-    team.take_part()
-    for helper in helping:
-        if not helper.cancel():
-            helper.result()
-    if team.errors:
-        raise team.errors[min(team.errors)]
-    return [team.outcomes[place] for place in range(len(blocks))]
-
-
-def even_blocks(rows: int, most: int) -> list[slice]:
-    """Stretches of equal length, up to `most`. Several are even in number, so that two cores end together."""
-    if rows <= most:
-        return [slice(0, rows)]
-    length = -(-rows // (2 * -(-rows // (2 * most))))
-    return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
-
-
-def join_blocks(work: Callable[[slice], Array], blocks: Sequence[slice], n_jobs: int | None) -> Array:
-    """The rows that `work` gives for each stretch, in one array. No part is kept once it is in its place."""
-    if len(blocks) == 1:
-        return work(blocks[0])
-    made: dict[str, Array] = {}
-
-    def fill(rows: slice) -> None:
-        part = work(rows)
-        # Whichever block is done first shows the type and the shape of them all.
-        if "whole" not in made:
-            made.setdefault("whole", np.empty((blocks[-1].stop, *part.shape[1:]), part.dtype))
-        made["whole"][rows] = part
-
-    map_blocks(fill, blocks, n_jobs)
-    return made["whole"]
+        _in_worker.reset(token)
 
 
 @cache
 def thread_pool() -> ThreadPoolExecutor:
-    """Threads that wait between calls, since starting one takes longer than many a call. They start as needed."""
-    return ThreadPoolExecutor(_MOST_HELPERS, "foldwise")
+    """The shared pool. Its threads start on demand and are reused, since starting one costs more than a short call."""
+    return ThreadPoolExecutor(_MAX_POOL_THREADS, "foldwise")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=thread_pool.cache_clear)  # A forked child has none of the threads.
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)  # A forked child has none of the pool's threads.
+
+
+class _BlockQueue(Generic[Block, Output]):
+    """Blocks that threads claim in order, until all are done or one has failed."""
+
+    def __init__(self, function: Callable[[Block], Output], blocks: Sequence[Block]) -> None:
+        self._function = function
+        self._blocks = blocks
+        self._indices = itertools.count()
+        self._outputs: dict[int, Output] = {}
+        self._errors: dict[int, BaseException] = {}
+
+    def run_worker(self) -> None:
+        index = -1
+        try:
+            with as_worker():
+                while not self._errors:
+                    index = next(self._indices)
+                    if index >= len(self._blocks):
+                        return
+                    self._outputs[index] = self._function(self._blocks[index])
+        except Exception as error:
+            self._errors[index] = error
+        except BaseException as interrupt:
+            self._errors[-1] = interrupt  # Ctrl-C takes precedence over any block's error.
+
+    def outputs(self) -> list[Output]:
+        """The outputs in order. If blocks failed, raises the error of the first, as a serial loop would."""
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return [self._outputs[index] for index in range(len(self._blocks))]
+
+
+def map_blocks(function: Callable[[Block], Output], blocks: Sequence[Block], n_jobs: int | None) -> list[Output]:
+    """`[function(block) for block in blocks]`, on several threads, of which the calling thread is one.
+
+    To keep results reproducible, do not let the blocks depend on `n_jobs`. Keep each short, since Ctrl-C waits for it.
+    """
+    n_threads = min(thread_count(n_jobs), len(blocks))
+    if n_threads <= 1:
+        return [function(block) for block in blocks]
+    queue = _BlockQueue(function, blocks)
+    futures = [thread_pool().submit(queue.run_worker) for _ in range(n_threads - 1)]
+    queue.run_worker()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return queue.outputs()
+
+
+def even_slices(n_rows: int, max_length: int) -> list[slice]:
+    """Slices of about equal length. If there are several, their number is even, so that two cores finish together."""
+    if n_rows <= max_length:
+        return [slice(0, n_rows)]
+    n_slices = 2 * math.ceil(n_rows / (2 * max_length))
+    length = math.ceil(n_rows / n_slices)
+    return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
+
+
+def concatenate_blocks(function: Callable[[slice], Array], blocks: Sequence[slice], n_jobs: int | None) -> Array:
+    """Like `np.concatenate(map_blocks(...))`, but frees each block's rows as soon as they are copied to the result."""
+    if len(blocks) == 1:
+        return function(blocks[0])
+    # The first block to finish gives the result's dtype and shape. `dict.setdefault` is atomic, so no lock is needed.
+    shared: dict[str, Array] = {}
+
+    def fill(rows: slice) -> None:
+        part = function(rows)
+        if "result" not in shared:
+            shared.setdefault("result", np.empty((blocks[-1].stop, *part.shape[1:]), part.dtype))
+        shared["result"][rows] = part
+
+    map_blocks(fill, blocks, n_jobs)
+    return shared["result"]
 
 
 @cache
@@ -121,29 +137,30 @@ def _blas_libraries() -> list[Any]:
 
 
 class _OneBlasThread:
-    """Holds BLAS to one thread, because its results change with its thread count.
+    """A re-entrant context manager that limits BLAS to one thread, because its rounding depends on its thread count.
 
-    The limit belongs to the whole process, so it is lifted only when the last holder leaves.
+    The limit applies to the whole process, so it is reference-counted, and lifted only when the last user exits.
     """
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._holders = 0
+        self._n_users = 0
+        self._previous_limits: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._holders == 0:
-                self._counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
-                for library, _ in self._counts:
+            if self._n_users == 0:
+                self._previous_limits = [(library, library.get_num_threads()) for library in _blas_libraries()]
+                for library in _blas_libraries():
                     library.set_num_threads(1)
-            self._holders += 1
+            self._n_users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                for library, threads in self._counts:
-                    library.set_num_threads(threads)
+            self._n_users -= 1
+            if self._n_users == 0:
+                for library, n_threads in self._previous_limits:
+                    library.set_num_threads(n_threads)
 
 
 one_blas_thread = _OneBlasThread()

@@ -50,7 +50,7 @@ def test_a_file_takes_well_under_twice_the_memory_of_its_numbers(name, tmp_path)
 @pytest.mark.parametrize("is_frame", [True, False])
 def test_folds_and_splits_copy_no_numbers_and_the_result_keeps_none(is_frame, monkeypatch):
     # Samples are made as small a part of this table as they are of a large one.
-    monkeypatch.setattr("foldwise.data.preprocessing.encoder_fit._ROWS_FOR_QUANTILES", 2000)
+    monkeypatch.setattr("foldwise.data.preprocessing.training_data._ROWS_FOR_QUANTILES", 2000)
     monkeypatch.setattr("foldwise.models.novelty.profile._SAMPLE_ROWS", 2000)
     table, size = table_of(120_000, 100).cast({pl.Int64: pl.Float64}), 8 * 120_000 * 100
     inputs = table.drop("y") if is_frame else table.drop("y").to_numpy(order="c")
@@ -85,8 +85,8 @@ def test_stored_rows_give_their_frame_back():
     given, kept, aside = frame.clone(), np.array([0, 2, 3, 4, 5]), np.array([1])
     problem = load_xy(given, np.arange(6.0))
     schema = problem.schema(kept)
-    stored = problem.into_store(schema, kept).inputs
-    assert set(stored.loose) == {"huge", "rare", "paid", "day", "same"}
+    stored = problem.compact(schema, kept).inputs
+    assert set(stored.extra_columns) == {"huge", "rare", "paid", "day", "same"}
     assert given.equals(frame)
     for rows in (kept, aside, np.array([5, 1, 1]), slice(None)):
         assert (stored.frame(rows).schema, stored.frame(rows).rows()) == (frame.schema, frame[rows].rows())

@@ -8,7 +8,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.automl.portfolio import FAMILIES
-from foldwise.data.preprocessing.encoder import EncoderConfig
+from foldwise.data.preprocessing.config import EncoderConfig
 from foldwise.models.estimator import Regressor
 from foldwise.models.family import Candidate, Family
 from foldwise.models.member import Member

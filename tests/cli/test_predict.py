@@ -3,36 +3,34 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.cli import main, terminal
+from foldwise.cli import terminal
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["foldwise", "predict", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
+def run(command):
+    return partial(command, "predict")
 
 
 @pytest.fixture(scope="module")
 def model_path(penguins_path, tmp_path_factory):
-    table, path = fw.read_table(penguins_path), tmp_path_factory.mktemp("model") / "model.foldwise"
+    table = fw.read_table(penguins_path)
+    path = tmp_path_factory.mktemp("model") / "model.foldwise"
     fw.save(fw.SoftmaxClassifier().fit(table.drop("species"), table["species"]), path)
     return path
 
 
 def test_a_row_out_for_each_row_in(run, model_path, penguins_path, tmp_path):
     assert run(model_path, penguins_path, "--out", tmp_path / "out.csv") == (0, "", "")
-    written, model, table = pl.read_csv(tmp_path / "out.csv"), fw.load(model_path), fw.read_table(penguins_path)
+    written = pl.read_csv(tmp_path / "out.csv")
+    model = fw.load(model_path)
+    table = fw.read_table(penguins_path)
     assert written.columns == ["prediction", *(f"probability_{label}" for label in model.classes_), "unusual"]
     assert written["prediction"].to_list() == model.predict(table).tolist()
     np.testing.assert_array_equal(written[:, 1:-1].to_numpy(), model.predict_proba(table))
@@ -43,7 +41,8 @@ def test_one_row_is_predicted_as_it_is_among_all(row, run, model_path, penguins_
     header, *lines = penguins_path.read_text().splitlines()
     (tmp_path / "one.csv").write_text(f"{header}\n{lines[row]}\n")
     alone, among = (json.loads(run(model_path, file, "--json")[1]) for file in (tmp_path / "one.csv", penguins_path))
-    (label, *probabilities, why), expected = alone["predictions"][0].values(), list(among["predictions"][row].values())
+    label, *probabilities, why = alone["predictions"][0].values()
+    expected = list(among["predictions"][row].values())
     assert [label, pytest.approx(probabilities, rel=1e-12), why] == [expected[0], expected[1:-1], expected[-1]]
 
 
@@ -76,8 +75,9 @@ def test_an_input_is_never_written_over(run, model_path, penguins_path, tmp_path
     assert rows.read_bytes() == penguins_path.read_bytes()
 
 
-def test_formulas_open_as_text(run, tmp_path):
-    harmless, formulas = ["-1", "+", "-", "<=50K", "-1.5e3", "A+"], ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\t=1"]
+def test_spreadsheet_formulas_are_escaped(run, tmp_path):
+    harmless = ["-1", "+", "-", "<=50K", "-1.5e3", "A+"]
+    formulas = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\t=1"]
     labels = [*harmless, *formulas]
     rows = pl.DataFrame({"x": [f"row {index}" for index in range(len(labels))], "=name": labels})
     rows.write_csv(tmp_path / "rows.csv")
@@ -87,9 +87,9 @@ def test_formulas_open_as_text(run, tmp_path):
     assert [line[:2] for line in lines] == [[text] * 2 for text in (*harmless, *(f"'{text}" for text in formulas))]
 
 
-def test_names_do_nothing_to_the_terminal(capsys, monkeypatch):
+def test_control_characters_are_escaped(capsys, monkeypatch):
     name = "\x1b[2J\x9b\r\u202e[bold]x[/red]"
-    terminal.say(name)
+    terminal.show_message(name)
     terminal.show(name)
     terminal.show_table([name], [[name]])
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -99,7 +99,7 @@ def test_names_do_nothing_to_the_terminal(capsys, monkeypatch):
     assert not set("\x1b\x9b\r\u202e") & set(printed)
 
 
-def test_letters_that_the_terminal_lacks_are_spelled_out(monkeypatch):
+def test_characters_that_the_encoding_lacks_are_escaped(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(buffer := io.BytesIO(), "ascii", write_through=True))
     terminal.show("é")
     terminal.show_table(["é"], [])
@@ -107,7 +107,7 @@ def test_letters_that_the_terminal_lacks_are_spelled_out(monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate", "inspect"])
-def test_only_fitting_waits_for_scikit_learn(command, model_path, penguins_path):
+def test_only_fit_imports_scikit_learn(command, model_path, penguins_path):
     files = [penguins_path] if command == "inspect" else [model_path, penguins_path]
     arguments = [sys.executable, "-X", "importtime", "-m", "foldwise", command, *files]
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr

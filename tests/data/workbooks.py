@@ -18,13 +18,15 @@ def _cell(reference, value):
     return "" if value is None else f'<c r="{reference}"><v>{value!r}</v></c>'
 
 
+def _row(number, values):
+    cells = "".join(_cell(f"{chr(ord('A') + index)}{number}", value) for index, value in enumerate(values))
+    return f'<row r="{number}">{cells}</row>'
+
+
 def _sheet(rows):
     """`rows` are lists of values, or the sheet's XML."""
     if not isinstance(rows, str):
-        rows = "".join(
-            f'<row r="{number}">{"".join(_cell(f"{chr(65 + at)}{number}", cell) for at, cell in enumerate(row))}</row>'
-            for number, row in enumerate(rows, 1)
-        )
+        rows = "".join(_row(number, values) for number, values in enumerate(rows, 1))
     return f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
 
 

@@ -12,7 +12,8 @@ import foldwise as fw
 
 @pytest.fixture
 def labelled(tmp_path):
-    random, y = np.random.default_rng(0), np.arange(900) % 70
+    random = np.random.default_rng(0)
+    y = np.arange(900) % 70
     X = pl.DataFrame(random.normal(size=(70, 4))[y] + 0.5 * random.normal(size=(900, 4)))
     frame = X.with_columns(kind=np.char.add("c", y.astype(str)))
     frame.with_columns(kind=frame["kind"].scatter([5, 800], ["new", "newer"])).write_csv(tmp_path / "rows.csv")
@@ -21,20 +22,21 @@ def labelled(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("decision_options", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
-def test_a_long_file_gets_the_same_scores_but_for_auc(labelled, decision_options, in_batches, monkeypatch):
+def test_a_long_file_gets_the_same_scores_except_auc(labelled, decision_options, in_batches, monkeypatch):
     model, _, path = labelled
     whole = fw.evaluate(model, path, **decision_options)
     in_batches()
-    monkeypatch.setattr("foldwise.metrics.logit_summary._MOST_CELLS", 70 * 400)
-    brief = fw.evaluate(model, path, **decision_options)
-    assert whole.keys() - brief.keys() == {"roc_auc"}
-    assert any("AUC is left out" in note for note in brief.notes)
-    assert_allclose([score.value for score in brief.values()], [whole[name].value for name in brief])
+    monkeypatch.setattr("foldwise.metrics.logit_summary._MAX_CELLS", 70 * 400)
+    summarised = fw.evaluate(model, path, **decision_options)
+    assert whole.keys() - summarised.keys() == {"roc_auc"}
+    assert any("AUC is left out" in note for note in summarised.notes)
+    assert_allclose([score.value for score in summarised.values()], [whole[name].value for name in summarised])
 
 
 def test_predict_gives_the_top_classes(labelled, command, tmp_path):
     model, X, path = labelled
-    fw.save(model, saved := tmp_path / "model.foldwise")
+    saved = tmp_path / "model.foldwise"
+    fw.save(model, saved)
     frame = pl.read_csv(io.StringIO(command("predict", saved, path, "--top", 2)[1]))
     assert frame.columns == ["prediction", "top_1", "top_1_probability", "top_2", "top_2_probability", "unusual"]
     assert_array_equal(frame["top_1", "top_2"].to_numpy(), model.predict(X, top=2))

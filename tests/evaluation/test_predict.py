@@ -1,3 +1,5 @@
+"""`foldwise predict` on a file that is read in batches."""
+
 import io
 import json
 import sys
@@ -16,7 +18,8 @@ ROWS = 3000
 def table():
     random = np.random.default_rng(0)
     days = [f"{day:02}/{month:02}/2020" for day, month in random.integers(1, [28, 12], (ROWS, 2))]
-    x, kind = random.normal(size=ROWS), random.choice(["a", "b", "c"], ROWS)
+    x = random.normal(size=ROWS)
+    kind = random.choice(["a", "b", "c"], ROWS)
     return pl.DataFrame({"x": x, "kind": kind, "day": days, "y": x + (kind == "a") + random.normal(size=ROWS)})
 
 
@@ -29,7 +32,7 @@ def model(table, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("foldwise.evaluation.predict._MOST_ROWS", 512)
+    monkeypatch.setattr("foldwise.evaluation.predict._MAX_BLOCK_ROWS", 512)
 
 
 def with_cells(table, path, **cells):
@@ -75,8 +78,11 @@ def test_every_source_gives_the_models_predictions(command, in_batches, monkeypa
         ({"day": dict.fromkeys(range(1000, ROWS), "12/25/2020")}, "--month-first or --day-first"),
     ],
 )
-def test_a_late_fault_is_named_and_nothing_is_written(cells, message, command, in_batches, table, model, tmp_path):
-    path, out = with_cells(table, tmp_path / "rows.csv", **cells), tmp_path / "out.csv"
+def test_an_error_in_a_late_batch_is_located_and_nothing_is_written(
+    cells, message, command, in_batches, table, model, tmp_path
+):
+    path = with_cells(table, tmp_path / "rows.csv", **cells)
+    out = tmp_path / "out.csv"
     whole = command("predict", model, path)
     assert whole[:2] == (2, "")
     assert message in whole[2]
@@ -86,7 +92,7 @@ def test_a_late_fault_is_named_and_nothing_is_written(cells, message, command, i
     assert (out.read_text(), len(list(tmp_path.iterdir()))) == ("earlier", 2)
 
 
-def test_an_infinite_value_is_placed_in_the_whole_file(command, in_batches, table, model, tmp_path):
+def test_an_infinite_value_is_located_by_its_row_in_the_whole_file(command, in_batches, table, model, tmp_path):
     in_batches()
     table.with_columns(table["x"].clone().scatter(2800, np.inf)).write_parquet(tmp_path / "rows.parquet")
     assert "infinite value in row 2801" in command("predict", model, tmp_path / "rows.parquet")[2]
@@ -113,7 +119,7 @@ def test_decimal_points_in_one_column_settle_thousands_in_another(command, in_ba
     assert command("predict", model, path) == expected
 
 
-def test_truths_are_spelt_alike_in_the_header_and_the_cells(command, table, tmp_path):
+def test_booleans_are_written_alike_in_the_header_and_the_cells(command, table, tmp_path):
     fw.save(fw.SoftmaxClassifier().fit(table[["x"]], table["y"] > 0), model := tmp_path / "model.foldwise")
     header, first = command("predict", model, with_cells(table, tmp_path / "rows.csv"))[1].split("\n")[:2]
     assert header.startswith("prediction,probability_false,probability_true")

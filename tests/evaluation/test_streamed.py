@@ -39,7 +39,7 @@ def fitted(target):
 
 
 @pytest.fixture
-def both(tmp_path, in_batches, monkeypatch):
+def score_both_ways(tmp_path, in_batches, monkeypatch):
     def score(model, rows, **options):
         rows.write_parquet(path := tmp_path / "rows.parquet")
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -68,29 +68,29 @@ def both(tmp_path, in_batches, monkeypatch):
         (["tall", "wide"], {}),
     ],
 )
-def test_groups_and_times_give_the_same_values_and_intervals(target, options, roles, both):
+def test_groups_and_times_give_the_same_values_and_intervals(target, options, roles, score_both_ways):
     rows = table(1).sort(target)
-    np.testing.assert_allclose(*both(fitted(target), rows, **options, **roles), rtol=1e-7)
+    np.testing.assert_allclose(*score_both_ways(fitted(target), rows, **options, **roles), rtol=1e-7)
 
 
 @pytest.mark.parametrize("target", ["amount", "flag", "grade"])
-@pytest.mark.parametrize("copies", [1, 6])
-def test_loose_rows_give_the_same_values_and_intervals_as_wide(target, copies, both):
-    batched, whole = both(fitted(target), pl.concat([table(1, ROWS // copies)] * copies))
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_ungrouped_rows_give_the_same_values_and_similar_intervals(target, repeats, score_both_ways):
+    batched, whole = score_both_ways(fitted(target), pl.concat([table(1, ROWS // repeats)] * repeats))
     np.testing.assert_allclose(batched[:, 0], whole[:, 0], rtol=1e-9)
     np.testing.assert_allclose(np.diff(batched[:, 1:]), np.diff(whole[:, 1:]), rtol=0.12)
 
 
-def test_late_labels_gaps_and_weightless_batches(both):
+def test_late_unseen_labels_missing_targets_and_zero_weight_batches(score_both_ways):
     rows = table(1)
     flag = rows["flag"].clone().scatter(range(4000, 5000), "maybe").scatter([5, *range(1000, 2500)], None)
     rows = rows.with_columns(flag, rows["weight"].clone().scatter(range(2500, 3900), 0))
-    np.testing.assert_allclose(*both(fitted("flag"), rows, sample_weight="weight", groups="site"), rtol=1e-7)
+    np.testing.assert_allclose(*score_both_ways(fitted("flag"), rows, sample_weight="weight", groups="site"), rtol=1e-7)
 
 
-def test_ranks_that_are_thinned_stay_within_the_bound(both, monkeypatch):
-    monkeypatch.setattr("foldwise.evaluation.streamed_scores._MOST_MARKS", 256)
-    batched, whole = both(fitted("flag"), table(1), groups="site")
+def test_binned_auc_stays_within_its_error_bound(score_both_ways, monkeypatch):
+    monkeypatch.setattr("foldwise.metrics.ranking._MAX_THRESHOLDS", 256)
+    batched, whole = score_both_ways(fitted("flag"), table(1), groups="site")
     assert 0 < abs(batched - whole)[4, 0] < 1 / 256
     np.testing.assert_allclose(batched, whole, atol=0.01)
 
@@ -103,9 +103,23 @@ def test_the_training_file_is_recognised(tmp_path, in_batches):
         fw.evaluate(model, path)
 
 
-def test_a_late_fault_names_its_row(tmp_path, in_batches):
+def test_an_error_in_a_late_batch_names_its_row(tmp_path, in_batches):
     in_batches(30_000)
     rows = table(1)
     rows.with_columns(rows["site"].clone().scatter(5000, None)).write_csv(path := tmp_path / "rows.csv")
     with pytest.raises(InputError, match="groups is missing in row 5001"):
         fw.evaluate(fitted("flag"), path, groups="site")
+
+
+def test_precision_is_left_out_when_no_row_is_predicted_positive(score_both_ways):
+    rows = table(1).filter(pl.col("a") < 1)
+    model = fitted("flag")
+    assert "precision" not in fw.evaluate(model, rows, threshold=0.99)
+    np.testing.assert_allclose(*score_both_ways(model, rows, threshold=0.99, groups="site"), rtol=1e-7, atol=1e-12)
+
+
+def test_r2_is_left_out_for_a_constant_target(score_both_ways):
+    rows = table(1).with_columns(amount=1e6 + 0.1)
+    model = fitted("amount")
+    assert list(fw.evaluate(model, rows)) == ["mse", "rmse", "mae"]
+    np.testing.assert_allclose(*score_both_ways(model, rows, groups="site"), rtol=1e-7)

@@ -23,9 +23,9 @@ from foldwise.errors import FitError, InputError
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(600, 4))
-Y = X[:, 0] * X[:, 1] + X[:, 2] + RANDOM.normal(size=600)
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 4))
+Y = X[:, 0] * X[:, 1] + X[:, 2] + RNG.normal(size=600)
 
 
 @pytest.fixture
@@ -37,33 +37,34 @@ def client(cluster):
 
 @pytest.fixture
 def broadcasts(client, monkeypatch):
-    """Each parcel that is sent to the workers."""
-    parcels, scatter = [], client.scatter
+    """The type names of the objects in each broadcast."""
+    recorded_types = []
+    scatter = client.scatter
 
-    def recorded(parcel, **options):
-        parcels.append([type(item).__name__ for item in parcel.items])
-        return scatter(parcel, **options)
+    def recording_scatter(data, **options):
+        recorded_types.append([type(item).__name__ for item in data.items])
+        return scatter(data, **options)
 
-    monkeypatch.setattr(client, "scatter", recorded)
-    return parcels
+    monkeypatch.setattr(client, "scatter", recording_scatter)
+    return recorded_types
 
 
-def fatal_ridge(folder, fatal_fits, fellow_workers=()):
-    """Ridge regression that signs each fit with its process, and kills that process during some of them."""
-    home = os.getpid()
+def crashing_ridge(folder, crashing_fits, also_killed=()):
+    """Ridge regression that logs the process ID of each remote fit, and kills that process in the fits so numbered."""
+    client_pid = os.getpid()
 
-    class Fatal(RegressorMixin, BaseEstimator):
+    class CrashingRidge(RegressorMixin, BaseEstimator):
         def __init__(self, alpha=1.0):
             self.alpha = alpha
 
         def fit(self, X, y):
-            if os.getpid() != home:
+            if os.getpid() != client_pid:
                 with (Path(folder) / "fits").open("a") as log:
                     log.write(f"{os.getpid()}\n")
                     log.flush()
-                    signers = (Path(folder) / "fits").read_bytes()[: log.tell()].split()
-                if len(signers) in fatal_fits:
-                    for other in set(fellow_workers) - {os.getpid()}:
+                    pids = (Path(folder) / "fits").read_bytes()[: log.tell()].split()
+                if len(pids) in crashing_fits:
+                    for other in set(also_killed) - {os.getpid()}:
                         os.kill(other, signal.SIGKILL)
                     os.kill(os.getpid(), signal.SIGKILL)
             self.ridge_ = Ridge(self.alpha).fit(X, y)
@@ -72,7 +73,7 @@ def fatal_ridge(folder, fatal_fits, fellow_workers=()):
         def predict(self, X):
             return self.ridge_.predict(X)
 
-    return Fatal()
+    return CrashingRidge()
 
 
 def every_kind_of_run():
@@ -83,7 +84,7 @@ def every_kind_of_run():
         fw.Search(fw.PolynomialRegressor(), {"degree": [1, 2]}, cv="loo").fit(X, Y).results_.rows(),
         fw.Search(network, {"dropout": [0.0, 0.2]}, drop_hopeless=True).fit(X, Y).results_.rows(),
         fw.cross_validate(fw.SoftmaxClassifier(), X, Y > 0).probabilities.tolist(),
-        fw.cross_validate(polynomials, X, Y, metric=lambda y, guess: np.abs(y - guess).max()).score,
+        fw.cross_validate(polynomials, X, Y, metric=lambda y, predicted: np.abs(y - predicted).max()).score,
         fw.bootstrap(Ridge(), X, Y, n_resamples=6),
     ]
 
@@ -93,16 +94,16 @@ def test_searches_and_resampling_equal_the_local_run(broadcasts):
     assert not broadcasts
     with parallel_config(backend="dask"):
         assert every_kind_of_run() == local
-    assert sum(parcel.count("Dataset") for parcel in broadcasts) == len(local)
+    assert sum(types.count("Dataset") for types in broadcasts) == len(local)
 
 
-def test_select_sends_the_data_once_and_the_workers_let_it_go(client, broadcasts):
+def test_select_sends_the_data_once_and_the_workers_free_it(client, broadcasts):
     local = fw.select(X, Y, order_by=np.arange(len(Y)), cv=3)
     with parallel_config(backend="dask"):
         remote = fw.select(X, Y, order_by=np.arange(len(Y)), cv=3)
     assert remote.to_dict() == local.to_dict()
     assert np.array_equal(remote.model.predict(X), local.model.predict(X))
-    assert sum(parcel.count("Dataset") for parcel in broadcasts) == 1
+    assert sum(types.count("Dataset") for types in broadcasts) == 1
 
     del remote
     gc.collect()
@@ -122,8 +123,33 @@ def test_the_command_line_uses_the_scheduler(client, cluster, penguins_path, tmp
     assert len({task["worker"] for task in stream.data}) == 2
 
 
+def test_a_call_from_within_a_dask_task_does_not_deadlock(client):
+    def cross_validate_on_cluster(X, y):
+        with parallel_config(backend="dask"):
+            return fw.cross_validate(Ridge(), X, y).score
+
+    # One outer task for each thread of the cluster, so the fits can run only if those tasks give up their slots.
+    outer_tasks = [client.submit(cross_validate_on_cluster, X, Y, pure=False) for _ in range(2)]
+    assert [task.result(timeout=120) for task in outer_tasks] == [fw.cross_validate(Ridge(), X, Y).score] * 2
+
+
+def test_a_cluster_without_workers_is_an_error():
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=0, **loopback) as empty,
+        distributed.Client(empty),
+        parallel_config(backend="dask", wait_for_workers_timeout=0.1),
+        pytest.raises(InputError, match="no worker that answers"),
+    ):
+        fw.cross_validate(Ridge(), X, Y)
+
+
 def test_a_worker_with_other_code_is_refused(client, monkeypatch):
-    monkeypatch.setattr("foldwise.execution.dask_cluster._source_digest", lambda: "another")
+    monkeypatch.setattr("foldwise.execution.dask_cluster._source_hash", lambda: "another")
     with parallel_config(backend="dask"), pytest.raises(InputError, match="another version of foldwise"):
         fw.cross_validate(Ridge(), X, Y)
 
@@ -136,12 +162,12 @@ def test_a_scheduler_that_does_not_answer_is_named():
             pass
 
 
-@pytest.mark.parametrize(("fatal_fit", "kills_all"), [(1, False), (14, False), (14, True)])
-def test_results_outlive_workers(client, broadcasts, tmp_path, fatal_fit, kills_all):
+@pytest.mark.parametrize(("crashing_fit", "kills_all"), [(1, False), (14, False), (14, True)])
+def test_results_survive_the_loss_of_workers(client, broadcasts, tmp_path, crashing_fit, kills_all):
     workers = list(client.run(os.getpid).values()) if kills_all else []
     grid = {"alpha": [0.1, 1, 10, 100]}
     with parallel_config(backend="dask"):
-        remote = fw.Search(fatal_ridge(tmp_path, {fatal_fit}, workers), grid).fit(X, Y)
+        remote = fw.Search(crashing_ridge(tmp_path, {crashing_fit}, workers), grid).fit(X, Y)
     assert remote.results_.equals(fw.Search(Ridge(), grid).fit(X, Y).results_)
     assert len((tmp_path / "fits").read_text().split()) > 20
     assert len(broadcasts) == 2 or not kills_all
@@ -150,4 +176,4 @@ def test_results_outlive_workers(client, broadcasts, tmp_path, fatal_fit, kills_
 def test_a_fit_that_kills_every_worker_ends_in_an_error(client, tmp_path):
     client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
     with parallel_config(backend="dask"), pytest.raises(FitError, match=r"died on one fit|lost every copy"):
-        fw.cross_validate(fatal_ridge(tmp_path, range(100)), X, Y, cv=2)
+        fw.cross_validate(crashing_ridge(tmp_path, range(100)), X, Y, cv=2)

@@ -1,3 +1,5 @@
+"""`foldwise.info` against identities, SciPy, scikit-learn and mpmath."""
+
 import math
 from collections import Counter
 from itertools import permutations
@@ -15,7 +17,8 @@ from sklearn.metrics.cluster import contingency_matrix, expected_mutual_informat
 import foldwise as fw
 from foldwise import info
 
-DYADIC, SHUFFLED = [1 / 2, 1 / 4, 1 / 8, 1 / 8], [1 / 8, 1 / 4, 1 / 2, 1 / 8]
+DYADIC = [1 / 2, 1 / 4, 1 / 8, 1 / 8]
+SHUFFLED = [1 / 8, 1 / 4, 1 / 2, 1 / 8]
 many_seeds = pytest.mark.parametrize("seed", range(20))
 
 
@@ -33,12 +36,13 @@ def test_reference_values():
     assert info.cross_entropy(DYADIC, SHUFFLED) == info.expected_length(info.huffman_code(SHUFFLED), DYADIC) == 2.5
 
 
-def test_the_impossible_costs_infinity_one_way_only():
-    fair, sure = [0.5, 0.5], [1, 0]
-    assert (info.cross_entropy(sure, fair), info.cross_entropy(fair, sure)) == (1, math.inf)
-    assert (info.kl_divergence(sure, fair), info.kl_divergence(fair, sure)) == (1, math.inf)
-    assert info.information(0) == info.perplexity(fair, sure) == math.inf
-    assert info.expected_length(info.huffman_code(sure), fair) == math.inf
+def test_a_zero_probability_is_infinitely_costly_in_q_but_not_in_p():
+    fair = [0.5, 0.5]
+    certain = [1, 0]
+    assert (info.cross_entropy(certain, fair), info.cross_entropy(fair, certain)) == (1, math.inf)
+    assert (info.kl_divergence(certain, fair), info.kl_divergence(fair, certain)) == (1, math.inf)
+    assert info.information(0) == info.perplexity(fair, certain) == math.inf
+    assert info.expected_length(info.huffman_code(certain), fair) == math.inf
 
 
 @many_seeds
@@ -89,7 +93,8 @@ def test_joint_measures_obey_the_chain_rule(seed):
 
 
 def test_named_outcomes_are_matched_by_name():
-    p, q = {"a": 0.75, "b": 0.25}, {"c": 0.25, "b": 0.5, "a": 0.25}
+    p = {"a": 0.75, "b": 0.25}
+    q = {"c": 0.25, "b": 0.5, "a": 0.25}
     assert info.cross_entropy(p, q) == info.cross_entropy(pd.Series(p), pd.Series(q)) == 1.75
     assert list(info.huffman_code(pd.Series(p))) == ["a", "b"]
 
@@ -114,12 +119,12 @@ def test_any_symbols_round_trip(message):
 
 
 def test_entropy_estimates_follow_their_formulas():
-    shares = np.array([5, 2, 2, 1, 1]) / 11
-    covered = shares * 9 / 11
+    frequencies = np.array([5, 2, 2, 1, 1]) / 11
+    coverage_adjusted = frequencies * 9 / 11
     expected = {
-        "plug_in": stats.entropy(shares),
-        "miller_madow": stats.entropy(shares) + 4 / 22,
-        "chao_shen": -(covered * np.log(covered) / (1 - (1 - covered) ** 11)).sum(),
+        "plug_in": stats.entropy(frequencies),
+        "miller_madow": stats.entropy(frequencies) + 4 / 22,
+        "chao_shen": -(coverage_adjusted * np.log(coverage_adjusted) / (1 - (1 - coverage_adjusted) ** 11)).sum(),
     }
     numbers = [np.nan, 1, 7, np.nan, 3, np.nan, -4, np.nan, 1, 7, float("nan")]
     for method, nats in expected.items():
@@ -136,14 +141,15 @@ def test_corrections_reduce_the_bias():
     assert errors[0] > errors[1] > errors[2]
 
 
-def test_shared_bits_are_the_excess_over_every_shuffle():
-    x, y = [0, 0, 0, 1, 1, 2], [0, 0, 0, 1, 1, 1]
+def test_estimated_mutual_information_subtracts_the_mean_over_permutations():
+    x = [0, 0, 0, 1, 1, 2]
+    y = [0, 0, 0, 1, 1, 1]
     by_chance = np.mean([mutual_info_score(x, order) for order in set(permutations(y))])
     assert info.estimate_mutual_information(x, y, base=math.e) == pytest.approx(mutual_info_score(x, y) - by_chance)
 
 
 @pytest.mark.parametrize("levels", [2, 30, 2000])
-def test_shared_bits_agree_with_scikit_learn_and_ignore_noise(levels):
+def test_estimated_mutual_information_matches_scikit_learn_and_ignores_noise(levels):
     generator = np.random.default_rng(levels)
     x, noise = generator.geometric(1 / levels, (2, 5000))
     y = x % 3 + generator.integers(2, size=5000)
@@ -154,7 +160,7 @@ def test_shared_bits_agree_with_scikit_learn_and_ignore_noise(levels):
 
 
 @pytest.mark.parametrize(
-    ("call", "words"),
+    ("call", "pattern"),
     [
         (lambda: info.entropy([3, 1]), r"p\[0\] is 3.*from_counts=True"),
         (lambda: info.entropy([0.5, 0.4]), "p sums to 0.9"),
@@ -184,8 +190,8 @@ def test_shared_bits_agree_with_scikit_learn_and_ignore_noise(levels):
         (lambda: info.expected_length({"a": "0", "b": "1"}, [0.5, 0.5]), "as a mapping"),
     ],
 )
-def test_the_message_names_the_cause(call, words):
-    with pytest.raises(fw.InputError, match=words):
+def test_the_message_names_the_cause(call, pattern):
+    with pytest.raises(fw.InputError, match=pattern):
         call()
 
 

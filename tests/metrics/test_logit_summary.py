@@ -1,4 +1,4 @@
-"""With many classes, nothing holds a number for every row and class, and every result is as if it did."""
+"""With many classes, no rows × classes matrix is held, and the results are the same as if one were."""
 
 import tracemalloc
 
@@ -22,28 +22,29 @@ def table(rows=700, classes=70):
 
 
 @pytest.fixture
-def tighten(monkeypatch):
+def force_summaries(monkeypatch):
     """Call it to make the small table count as too large, and be cut into several blocks."""
 
-    def tighten():
-        monkeypatch.setattr("foldwise.metrics.logit_summary._MOST_CELLS", 7000)
+    def lower_limits():
+        monkeypatch.setattr("foldwise.metrics.logit_summary._MAX_CELLS", 7000)
         monkeypatch.setattr("foldwise.models.external._BLOCK_CELLS", 5000)
         monkeypatch.setattr("foldwise.models.model._BLOCK_CELLS", 5000)
 
-    return tighten
+    return lower_limits
 
 
 @pytest.mark.parametrize("classes", [2, 3, 250])
-def test_top_gives_the_likeliest_labels_and_their_probabilities(classes, tighten):
+def test_top_gives_the_likeliest_labels_and_their_probabilities(classes, force_summaries):
     X, y = table(750, classes)
     model = fw.MLPClassifier(8, epochs=2).fit(X, y)
-    chances, labels = model.predict_proba(X), model.predict(X)
-    order = np.argsort(-chances, axis=1, kind="stable")
-    tighten()
+    probabilities = model.predict_proba(X)
+    labels = model.predict(X)
+    order = np.argsort(-probabilities, axis=1, kind="stable")
+    force_summaries()
     assert_array_equal(model.predict(X), labels)
     for top in (1, 2, classes):
         assert_array_equal(model.predict(X, top=top), model.classes_[order[:, :top]])
-        assert_array_equal(model.model_.predict_proba(X, top=top), np.take_along_axis(chances, order[:, :top], 1))
+        assert_array_equal(model.model_.predict_proba(X, top=top), np.take_along_axis(probabilities, order[:, :top], 1))
     for top in (0, 1.5, classes + 1):
         with pytest.raises(InputError, match="top"):
             model.predict(X, top=top)
@@ -57,56 +58,57 @@ def test_no_rows_give_no_predictions(model):
     assert model.predict_proba(frame[:0], top=2).shape == (0, 2)
 
 
-def test_a_row_that_is_too_large_is_named_whatever_its_block(tighten):
+def test_a_row_that_is_too_large_is_named_whatever_its_block(force_summaries):
     X, y = table()
     model = fw.MLPClassifier((), epochs=1, preprocess=None).fit(X, y)
     X[500] = 1e300
-    tighten()
+    force_summaries()
     with pytest.raises(InputError, match="Row 501 "):
         model.predict(X)
 
 
-@pytest.mark.parametrize("model", [fw.SoftmaxClassifier(), GaussianNB()], ids=["own", "foreign"])
+@pytest.mark.parametrize("model", [fw.SoftmaxClassifier(), GaussianNB()], ids=["own", "external"])
 @pytest.mark.parametrize("decision_options", [{}, {"positive": "c3", "costs": (9, 1)}], ids=["plain", "costs"])
-def test_evaluate_gives_the_same_scores_and_intervals_but_for_auc(model, decision_options, tighten):
+def test_evaluate_gives_the_same_scores_and_intervals_except_auc(model, decision_options, force_summaries):
     X, y = table()
     model.fit(X, y)
-    y[:3], weights = "new", np.arange(len(y)) % 3
+    y[:3] = "new"
+    weights = np.arange(len(y)) % 3
     whole = fw.evaluate(model, X, y, sample_weight=weights, metric=metrics.matthews_corrcoef, **decision_options)
-    tighten()
-    brief = fw.evaluate(model, X, y, sample_weight=weights, metric=metrics.matthews_corrcoef, **decision_options)
-    assert whole.keys() - brief.keys() == {"roc_auc"}
-    assert any("AUC is left out" in note for note in brief.notes)
-    for name, score in brief.items():
+    force_summaries()
+    summarised = fw.evaluate(model, X, y, sample_weight=weights, metric=metrics.matthews_corrcoef, **decision_options)
+    assert whole.keys() - summarised.keys() == {"roc_auc"}
+    assert any("AUC is left out" in note for note in summarised.notes)
+    for name, score in summarised.items():
         assert_allclose(tuple(score), tuple(whole[name]), rtol=1e-9, err_msg=name)
     if not decision_options:
         f1 = metrics.f1_score(y, model.predict(X), average="macro", sample_weight=weights)
-        assert brief["f1"].value == pytest.approx(f1)
+        assert summarised["f1"].value == pytest.approx(f1)
 
 
 @pytest.mark.parametrize("metric", ["log_loss", "brier", "accuracy", "balanced_accuracy", "f1"])
-def test_resampling_gives_the_same_scores(metric, tighten):
+def test_resampling_gives_the_same_scores(metric, force_summaries):
     X, y = table()
 
     def results():
         held_out = fw.cross_validate(fw.MLPClassifier(8, epochs=2), X, y, cv=2, metric=metric)
         own = fw.Search(fw.SoftmaxClassifier(), {"alpha": [1, 10]}, cv=2, metric=metric).fit(X, y)
-        foreign = fw.Search(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=2, metric=metric, n_jobs=1).fit(X, y)
-        tables = [search.results_["train", "validation", "se"].to_numpy().ravel() for search in (own, foreign)]
+        external = fw.Search(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=2, metric=metric, n_jobs=1).fit(X, y)
+        tables = [search.results_["train", "validation", "se"].to_numpy().ravel() for search in (own, external)]
         return held_out, np.concatenate([tuple(held_out.score), held_out.folds, *tables])
 
     whole, expected = results()
-    tighten()
-    brief, found = results()
+    force_summaries()
+    summarised, found = results()
     assert_allclose(found, expected, rtol=1e-9)
-    assert_array_equal(brief.predictions, whole.predictions)
-    assert brief.probabilities is None
-    assert "no held-out probabilities" in brief.notes[-1]
+    assert_array_equal(summarised.predictions, whole.predictions)
+    assert summarised.probabilities is None
+    assert "no held-out probabilities" in summarised.notes[-1]
 
 
-def test_what_needs_every_probability_is_refused(tighten):
+def test_what_needs_every_probability_is_refused(force_summaries):
     X, y = table()
-    tighten()
+    force_summaries()
     for message, attempt in {
         "AUC needs": lambda: fw.cross_validate(GaussianNB(), X, y, metric="roc_auc"),
         "This metric needs": lambda: fw.cross_validate(GaussianNB(), X, y, metric=metrics.log_loss),

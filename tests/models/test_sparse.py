@@ -78,8 +78,8 @@ def test_a_network_ignores_units_and_columns_that_training_never_used(preprocess
 def test_windows_of_sparse_rows_change_no_bit(monkeypatch):
     X, y = table()
     whole = fw.MLPClassifier(epochs=2).fit(X, y).predict_proba(X)
-    monkeypatch.setattr("foldwise.models.mlp.feed._WHOLE_BYTES", 0)
-    monkeypatch.setattr("foldwise.models.mlp.feed._WINDOW_BYTES", 2000)
+    monkeypatch.setattr("foldwise.models.mlp.batch_loader._MAX_PRELOADED_BYTES", 0)
+    monkeypatch.setattr("foldwise.models.mlp.batch_loader._WINDOW_BYTES", 2000)
     assert_array_equal(fw.MLPClassifier(epochs=2).fit(X, y).predict_proba(X), whole)
 
 

@@ -27,7 +27,8 @@ class Cell(NamedTuple):
 
 def run(notebook):
     """As Jupyter would: a cell that ends in an expression shows its value."""
-    namespace, cells = {"__name__": "__main__"}, []
+    namespace = {"__name__": "__main__"}
+    cells = []
     for cell in jupytext.read(notebook).cells:
         if cell.cell_type != "code":
             cells.append(Cell(cell.source, is_code=False))
@@ -51,7 +52,8 @@ def pictures(notebook, cells):
 
 
 def markdown(notebook, cells):
-    parts, names = [], iter(pictures(notebook, cells))
+    parts = []
+    names = iter(pictures(notebook, cells))
     for cell in cells:
         parts.append(f"```py\n{cell.source}\n```" if cell.is_code else cell.source)
         if cell.printed:
@@ -63,11 +65,11 @@ def markdown(notebook, cells):
 
 
 def shrink(picture):
-    """A palette makes a figure's file much smaller."""
+    """Quantise to 256 colours, which makes a figure's file much smaller."""
     Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
 
 
-def photograph_report(picture):
+def screenshot_report(picture):
     """The top of the penguins' report, down to its first figures."""
     result = fw.select(ROOT / "examples" / "penguins.csv", target="body_mass_g")
     with sync_playwright() as playwright:
@@ -82,7 +84,7 @@ def photograph_report(picture):
 
 
 if __name__ == "__main__":
-    photograph_report(ROOT / "docs" / "pictures" / "report.png")
+    screenshot_report(ROOT / "docs" / "pictures" / "report.png")
     for notebook in NOTEBOOKS:
         cells = run(notebook)
         page_of(notebook).write_text(markdown(notebook, cells), "utf-8")

@@ -21,7 +21,8 @@ def test_a_notebook_runs_and_its_page_follows_it(notebook, monkeypatch):
     monkeypatch.chdir(notebook.parent)
     monkeypatch.delenv("ZOO_CSV", raising=False)
     cells = notebooks.run(notebook)
-    printed, page = "".join(cell.printed for cell in cells), notebooks.page_of(notebook).read_text("utf-8")
+    printed = "".join(cell.printed for cell in cells)
+    page = notebooks.page_of(notebook).read_text("utf-8")
     assert [text for text in EXPECTED[notebook.stem] if text not in printed] == []
     assert [cell.source for cell in cells if cell.source not in page] == [], "run `make example-pages`"
     assert page.count("![") == len(notebooks.pictures(notebook, cells)) > 0

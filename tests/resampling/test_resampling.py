@@ -1,6 +1,5 @@
 """`cross_validate`, `bootstrap` and the curves, against loops written out by hand."""
 
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -101,18 +100,6 @@ def test_changing_held_out_rows_leaves_that_folds_model_unchanged():
         )
 
     np.testing.assert_array_equal(fold_model(0.0), fold_model(1e9))
-
-
-def test_a_job_can_be_paused_at_a_checkpoint_and_sent_elsewhere():
-    dataset = dataset_for(NETWORK, X, Y)
-    request = FitRequest([{"epochs": 20}], [Fold(np.arange(50), np.arange(50, 60))], checkpoints=True)
-    (straight,), (paused,) = NETWORK.jobs(request, dataset), NETWORK.jobs(request, dataset)
-    for expected in (event for event in straight.run(dataset) if isinstance(event, Checkpoint)):
-        found = next(event for event in paused.run(dataset) if isinstance(event, Checkpoint))
-        paused = pickle.loads(pickle.dumps(paused))
-        assert found.checkpoint == expected.checkpoint
-        np.testing.assert_array_equal(found.member.predictor.weights[0], expected.member.predictor.weights[0])
-    assert found.checkpoint == NETWORK.checkpoint_count() - 1 > 0
 
 
 def test_rows_before_the_first_time_fold_have_no_prediction():

@@ -129,11 +129,11 @@ def test_threads_do_not_change_a_bit():
 
 
 def test_worker_processes_do_not_change_a_bit(monkeypatch):
-    monkeypatch.setattr(scheduler, "_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(scheduler, "_WORTH_PROCESSES_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "_MIN_TIMED_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "_MIN_SECONDS_TO_START_PROCESSES", 0)
     one, many = (fw.Search(LogisticRegression(), {"C": [0.1, 1]}, n_jobs=n_jobs).fit(X, Y > 0) for n_jobs in (1, 2))
     assert one.results_.equals(many.results_)
-    tasks = [scheduler.Task(lambda signal: os.getpid(), (), None, is_foreign=True)] * 4
+    tasks = [scheduler.FitTask(lambda signal: os.getpid(), (), None, is_external=True)] * 4
     assert {pid for _, pid in scheduler.Scheduler(2).run(tasks)} - {os.getpid()}
 
 

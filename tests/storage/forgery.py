@@ -1,4 +1,4 @@
-"""Model files with changed contents and a checksum to match, following the documented format."""
+"""Editing a model file and recomputing its checksum, from the documented format alone."""
 
 import hashlib
 import json
@@ -6,13 +6,13 @@ import json
 import safetensors.numpy
 
 
-def opened(content):
+def unpack(content):
     size = int.from_bytes(content[:8], "little")
     header = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["foldwise"])
     return header, safetensors.numpy.load(content)
 
 
-def forged(header, arrays):
+def repack(header, arrays):
     digest = hashlib.sha256(json.dumps(header["contents"]).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode() + array.tobytes())

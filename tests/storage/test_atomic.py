@@ -11,7 +11,8 @@ from foldwise.storage.atomic import refuse_to_overwrite, write_files
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="these use POSIX limits, links and modes")
 
-# The second file outgrows what the process may write. By default that is an error, as on a full disk.
+# The second file exceeds the process's file size limit. That raises an error, as on a full disk, if the signal is
+# ignored, and otherwise kills the process.
 OVERFLOW = """
 import resource, signal, sys
 from pathlib import Path
@@ -30,11 +31,11 @@ def earlier(tmp_path):
     return paths
 
 
-def overflow(handling, paths):
-    return subprocess.run([sys.executable, "-B", "-c", OVERFLOW, handling, *paths], capture_output=True, text=True)
+def overflow(handler, paths):
+    return subprocess.run([sys.executable, "-B", "-c", OVERFLOW, handler, *paths], capture_output=True, text=True)
 
 
-def test_a_full_disk_leaves_the_earlier_files_and_no_drafts(earlier, tmp_path):
+def test_a_full_disk_leaves_the_earlier_files_and_no_temporary_ones(earlier, tmp_path):
     assert f'Cannot write "{earlier[1]}"' in overflow("SIG_IGN", earlier).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == dict.fromkeys(earlier, b"old")
 
@@ -50,10 +51,12 @@ def test_a_folder_in_the_way_changes_nothing(earlier, tmp_path):
     assert earlier[0].read_bytes() == b"old"
 
 
-def test_links_permissions_and_pipes_stay_what_they_are(earlier, tmp_path):
+def test_symlinks_permissions_and_pipes_are_preserved(earlier, tmp_path):
     earlier[0].chmod(0o600)
-    (link := tmp_path / "link").symlink_to(earlier[0])
-    os.mkfifo(pipe := tmp_path / "pipe")
+    link = tmp_path / "link"
+    link.symlink_to(earlier[0])
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
     write_files({link: b"new", pipe: b"piped"})
     assert (earlier[0].read_bytes(), earlier[0].stat().st_mode & 0o777) == (b"new", 0o600)
@@ -62,8 +65,9 @@ def test_links_permissions_and_pipes_stay_what_they_are(earlier, tmp_path):
 
 
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
-def test_an_input_is_known_under_another_name(link, earlier, tmp_path):
-    link(other := tmp_path / "other", earlier[0])
+def test_a_link_to_an_input_is_refused_as_an_output(link, earlier, tmp_path):
+    other = tmp_path / "other"
+    link(other, earlier[0])
     with pytest.raises(InputError, match="is an input"):
         refuse_to_overwrite([other], [earlier[0]])
     refuse_to_overwrite([other], [earlier[1], tmp_path / "absent"])

@@ -13,9 +13,9 @@ from foldwise.data.dataset.row_hashes import value_counts
 from foldwise.data.dataset.task import guess_task
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.column_summary import describe_columns
-from foldwise.data.table.ignored_columns import useless_columns
-from foldwise.data.table.loading import Table, load_table, without
-from foldwise.data.table.schema import Schema, described
+from foldwise.data.table.ignored_columns import find_ignored_columns
+from foldwise.data.table.loading import LoadedTable, drop_columns, load_table
+from foldwise.data.table.schema import Schema, with_levels
 from foldwise.errors import InputError
 from foldwise.info import entropy, estimate_entropy, estimate_mutual_information
 from foldwise.notes import Interface, word_notes
@@ -49,7 +49,7 @@ class Inspection:
 def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | None = None) -> Inspection:
     table = load_table(source, read)
     names = list(dict.fromkeys(map(table.column, targets)))
-    columns = describe_columns(table.frame, _schema(table, names))
+    columns = describe_columns(table, _schema(table, names))
     unread = {table.column(name) for name in read.ignore} if read else set()
     unread |= {series.name for series in table.frame if series.dtype.is_nested() or series.dtype.is_object()}
     if both := unread.intersection(names):
@@ -61,14 +61,16 @@ def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | 
         column["distinct"] = None if own is None else len(own) - series.has_nulls()
         column["entropy"] = None if own is None else float(entropy(own, from_counts=True))
     inspection = Inspection(len(table.frame), columns, None, None, word_notes(table.notes, Interface.CLI))
-    return _with_mutual_information(inspection, without(table.frame, unread), names) if names else inspection
+    return _with_mutual_information(inspection, drop_columns(table.frame, unread), names) if names else inspection
 
 
-def _schema(table: Table, targets: list[str]) -> Schema:
+def _schema(table: LoadedTable, targets: list[str]) -> Schema:
     """Every column as `fit` would take it. Unlike `fit`, this has an answer when no column is of use."""
-    columns = [described(series, table.columns[series.name]) for series in table.frame]
+    columns = [with_levels(series, table.columns[series.name]) for series in table.frame]
     inputs = Schema(tuple(column for column in columns if column.name not in targets), named=True)
-    reasons = useless_columns(inputs, without(table.frame, targets), table.chosen) if inputs.columns else {}
+    reasons = (
+        find_ignored_columns(inputs, drop_columns(table.frame, targets), table.forced_columns) if inputs.columns else {}
+    )
     kept = (replace(c, kind="ignored", reason=reasons[c.name]) if c.name in reasons else c for c in columns)
     return Schema(tuple(kept), named=True)
 
@@ -100,7 +102,7 @@ def _with_mutual_information(inspection: Inspection, frame: pl.DataFrame, names:
 
 def _is_quantity(target: pl.Series) -> bool:
     if target.dtype.is_numeric():
-        return not guess_task(target).is_classes
+        return not guess_task(target).is_classification
     return target.dtype.is_temporal()
 
 

@@ -51,9 +51,10 @@ class Result:
 
     def to_html(self) -> str:
         """The text of that file."""
+        from foldwise.diagnostics.analysis import analyse_model
         from foldwise.report.page import report_html
 
-        return report_html(self.to_dict(), self.diagnostics)
+        return report_html(self.to_dict(), self.diagnostics, analyse_model(self.diagnostics))
 
     def _repr_html_(self) -> str:
         from foldwise.report.page import notebook_html

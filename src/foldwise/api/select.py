@@ -18,12 +18,12 @@ from foldwise.automl.threshold import decision_summary
 from foldwise.automl.time_limit import TimeLimit
 from foldwise.data.dataset.labelled_data import ColumnNames, load_xy
 from foldwise.data.formats.options import ReadOptions
-from foldwise.data.table.sampling import require_room_to_fit, sampled_table
+from foldwise.data.table.sampling import require_memory_to_fit, sample_table
 from foldwise.diagnostics.bits import bits_explained
 from foldwise.diagnostics.caveats import estimate_caveats
 from foldwise.diagnostics.collect import collect_diagnostics
 from foldwise.errors import InputError
-from foldwise.evaluation.scores import require_probabilities
+from foldwise.evaluation.in_memory import require_probabilities
 from foldwise.metrics.definitions import find_metric
 from foldwise.models.decision import DecisionOptions, default_decision
 from foldwise.models.external import ExternalModel
@@ -150,11 +150,11 @@ def select(
 def _limit_rows(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOptions | None, seed: int) -> Any:
     """A random sample of `max_rows` rows; or else `data` itself, after checking that it will fit in memory."""
     if max_rows is None:
-        require_room_to_fit(data, read)
+        require_memory_to_fit(data, read)
         return data
     if not isinstance(y, str | None) or isinstance(cv, Split | list | tuple):
         raise InputError("max_rows samples a table that holds its target, so y and cv cannot be given row by row.")
-    return sampled_table(data, read, check_integer("max_rows", max_rows, 1), seed)
+    return sample_table(data, read, check_integer("max_rows", max_rows, 1), seed)
 
 
 @dataclass(frozen=True)

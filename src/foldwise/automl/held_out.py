@@ -10,11 +10,12 @@ from foldwise.arrays import Array, Floats
 from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.labelled_data import LabelledData
-from foldwise.data.parsing.missing import blanked
+from foldwise.data.parsing.missing import set_null
 from foldwise.data.table.frames import as_array, column_names
 from foldwise.data.table.schema import Schema
-from foldwise.evaluation.prediction_table import beside, prediction_frame, target_columns
-from foldwise.evaluation.scores import Scores, score_model
+from foldwise.evaluation.in_memory import score_model
+from foldwise.evaluation.prediction_table import prediction_frame, prepend_columns, target_columns
+from foldwise.evaluation.scores import Scores
 from foldwise.models.fitted import FittedModel
 from foldwise.resampling.plan import CVPlan
 
@@ -49,13 +50,13 @@ def held_out_predictions(
     fold_names = pl.Series("fold", [*map(str, range(1, len(selector.plan.folds) + 1)), "test"])
     predictions = prediction_frame(model.coding, outputs, model.decode(outputs), model.coding.probabilities)
     has_no_fold = pl.Series(folds == _NO_FOLD)
-    results = [blanked(series, has_no_fold) for series in (fold_names.gather(folds), *predictions)]
+    results = [set_null(series, has_no_fold) for series in (fold_names.gather(folds), *predictions)]
     results += _actual_columns(data)
 
     locations = _location_columns(data)
     identifiers = _identifier_columns(data, split.dataset.schema)
     # This renames any identifier that has the name of one of the other columns.
-    identifiers = beside(identifiers, pl.DataFrame([*locations, *results])).get_columns()[: len(identifiers)]
+    identifiers = prepend_columns(identifiers, pl.DataFrame([*locations, *results])).get_columns()[: len(identifiers)]
     return pl.DataFrame([*locations, *identifiers, *results])
 
 

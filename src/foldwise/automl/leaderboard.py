@@ -1,14 +1,16 @@
 """`Result.leaderboard`: a row for each candidate, and one for the blend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector
 from foldwise.models.family import Candidate
 
+BLEND = "blend"
 _COLUMNS = {
     "model": pl.String,
     "family": pl.String,
@@ -36,7 +38,7 @@ def make_leaderboard(selector: ModelSelector, unscored: Mapping[Candidate, str])
         for row, coefficient in zip(rows, selection.blend, strict=True):
             row["weight"] = coefficient / total
         settings = f"temperature={1 / total:.3g}" if selector.plan.dataset.coding.loss.has_temperature else ""
-        rows.append({"model": "blend", "family": "blend", "settings": settings})
+        rows.append({"model": BLEND, "family": BLEND, "settings": settings})
 
     means = units.mean(selection.sums)
     errors = metric.report_error(means, units.standard_error(selection.sums))
@@ -63,3 +65,8 @@ def _best_settings(selector: ModelSelector, index: int) -> str:
     return ", ".join(
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in params.items()
     )
+
+
+def baseline_row(leaderboard: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+    """Of the leaderboard's rows as dicts."""
+    return next(row for row in leaderboard if row["family"] == BASELINE.name)

@@ -11,12 +11,12 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import SplitConstraints, hold_out
 from foldwise.data.dataset.labelled_data import LabelledData, load_test_xy
-from foldwise.data.dataset.task import TaskGuess, code_target, resolve_task
+from foldwise.data.dataset.task import TaskGuess, make_target_coding, resolve_task
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.column_summary import describe_columns
 from foldwise.errors import InputError
-from foldwise.metrics.definitions import Metric
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
+from foldwise.metrics.metric import Metric
 from foldwise.notes import Interface, Note, Severity
 from foldwise.resampling.folds import check_folds, plan_folds, rows_of_unseen_classes, unseen_class_notes
 from foldwise.resampling.plan import CVPlan
@@ -54,8 +54,8 @@ class TrainTestSplit:
         """The training and test rows together, with the columns and classes inferred again."""
         data = self.all_rows
         if self.test is not None and self.has_separate_test:
-            data = data.joined(self.test)
-        return data.dataset(code_target(data.target, self.task_guess, self.task), data.schema())
+            data = data.concat(self.test)
+        return data.dataset(make_target_coding(data.target, self.task_guess, self.task), data.schema())
 
 
 def split_train_test(
@@ -70,13 +70,13 @@ def split_train_test(
 ) -> TrainTestSplit:
     """Split off the test rows. To save memory this frees the input columns of `data`, which must not be used again."""
     guess = resolve_task(data.target, task)
-    rows = _split_rows(data, guess.is_classes, cv, test_size if test_data is None else 0, seed)
+    rows = _split_rows(data, guess.is_classification, cv, test_size if test_data is None else 0, seed)
     schema = data.schema(rows.train)
-    columns = describe_columns(data.inputs if data.table is None else data.table.frame, schema)
-    data = data.into_store(schema, np.concatenate([rows.train, rows.test]))
+    columns = describe_columns(data.inputs if data.table is None else data.table, schema)
+    data = data.compact(schema, np.concatenate([rows.train, rows.test]))
 
     train = data.take(rows.train)
-    dataset = train.dataset(code_target(train.target, guess, task), schema)
+    dataset = train.dataset(make_target_coding(train.target, guess, task), schema)
     if needs_summary(dataset.coding, len(dataset)):
         hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
         raise too_many_probabilities("Comparing and blending models", dataset.coding, hint)

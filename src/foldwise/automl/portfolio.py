@@ -6,9 +6,10 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
+from foldwise.arguments import check_choice
 from foldwise.automl.table_adapter import with_table_columns
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.errors import InputError, unknown_name
+from foldwise.errors import InputError
 from foldwise.models.baseline import BaselineFamily
 from foldwise.models.estimator import Estimator
 from foldwise.models.family import Candidate, Family
@@ -40,8 +41,7 @@ def make_candidates(models: Any, plan: CVPlan) -> list[Candidate]:
     named = _by_name(list(FAMILIES) if models is None else models)
     family_names = [model for model in named.values() if isinstance(model, str)]
     for name in family_names:
-        if name not in FAMILIES:
-            raise unknown_name("model family", name, FAMILIES)
+        check_choice("model family", name, FAMILIES)
 
     # Keyed by name, since two families may propose the same model: a polynomial of degree 1 is the linear one.
     proposed: dict[str, Candidate] = {}

@@ -10,7 +10,7 @@ from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector
 from foldwise.automl.time_limit import TimeLimit, run_folds_within
 from foldwise.data.dataset.holdout import Fold
-from foldwise.data.preprocessing.encoder_fit import spread_sample
+from foldwise.data.preprocessing.training_data import subsample_rows
 from foldwise.errors import FitError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.family import Candidate
@@ -149,7 +149,7 @@ def _sampled_fold(plan: CVPlan) -> Fold:
     train, test = plan.folds[-1]
     size = min(_MAX_SAMPLE_ROWS, round(_SAMPLE_FRACTION * len(plan.dataset)))
     # The sample may repeat a row, and a fold may hold out each row only once.
-    return Fold(spread_sample(train, size), np.unique(spread_sample(test, _MAX_SAMPLE_ROWS // 2)))
+    return Fold(subsample_rows(train, size), np.unique(subsample_rows(test, _MAX_SAMPLE_ROWS // 2)))
 
 
 @dataclass(frozen=True)

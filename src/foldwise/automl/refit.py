@@ -7,7 +7,7 @@ from typing import Any
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
-from foldwise.execution.scheduler import Scheduler, Signal, Task
+from foldwise.execution.scheduler import FitTask, Scheduler, TaskContext
 from foldwise.models.family import Family
 from foldwise.models.fitted import full_response
 from foldwise.models.jobs import Checkpoint, FitRequest, Job, Progress
@@ -79,7 +79,7 @@ def _fit_to_checkpoints(
         folds = [Fold(rows, rows[:0])] * (n_seeds if family.averages_folds else 1)
         request = FitRequest([{}], folds, checkpoints=family.has_checkpoints)
         for job in as_learner(component.estimator).jobs(request, dataset, full_response(dataset.coding)):
-            tasks.append(Task(_run_to_checkpoint, (job, component.checkpoint, dataset), dataset))
+            tasks.append(FitTask(_run_to_checkpoint, (job, component.checkpoint, dataset), dataset))
             owners.append(component)
     members = defaultdict(list)
     for index, member in Scheduler(n_jobs).run(tasks):
@@ -87,12 +87,12 @@ def _fit_to_checkpoints(
     return members
 
 
-def _run_to_checkpoint(job: Job, checkpoint: int, dataset: Dataset, signal: Signal) -> Member:
+def _run_to_checkpoint(job: Job, checkpoint: int, dataset: Dataset, context: TaskContext) -> Member:
     for event in job.run(dataset):
         if isinstance(event, Progress):
-            signal.share_done = event.fraction
+            context.fraction_done = event.fraction
         if isinstance(event, Checkpoint) and event.checkpoint == checkpoint:
             return event.member
-        if signal.should_stop:
+        if context.should_stop:
             break
     raise KeyboardInterrupt

@@ -20,10 +20,10 @@ from foldwise.automl.stacking import Stacker
 from foldwise.metrics.intervals import Score
 from foldwise.models.family import Candidate
 from foldwise.models.fitted import Response, full_response
-from foldwise.resampling.learners import clone_with_params
+from foldwise.models.params import clone_with_params
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults
-from foldwise.resampling.selection import bias_corrected_score, simplest_within
+from foldwise.resampling.selection import selection_corrected_score, simplest_within
 from foldwise.threads import map_blocks
 
 # The optimism of choosing shrinks with the rows, so large tables need few resamples. A cell is one out-of-fold output.
@@ -130,8 +130,10 @@ class ModelSelector:
 
             return np.array(map_blocks(winner_sums, range(len(draws)), threads))
 
-        draws = plan.units.bags(n_resamples, plan.seed)
-        return bias_corrected_score(plan.metric, plan.units, selection.sums, selection.winner, draws, choose_in_each)
+        draws = plan.units.bootstrap_counts(n_resamples, plan.seed)
+        return selection_corrected_score(
+            plan.metric, plan.units, selection.sums, selection.winner, draws, choose_in_each
+        )
 
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""
@@ -156,9 +158,9 @@ class ModelSelector:
         sums = sums[drawn]
         means = units.mean(sums)
         best = np.lexsort((self._complexity, means))[0]
-        errors = np.nan_to_num(units.excess(sums, sums[:, best])[1])
+        errors = np.nan_to_num(units.paired_difference(sums, sums[:, best])[1])
         margins = np.clip(_BLEND_OPTIMISM * abs(means[best]), errors, units.critical_value * errors)
-        if self.plan.metric.bounds != "none":
+        if self.plan.metric.is_nonnegative:
             margins = np.minimum(margins, _MAX_MARGIN * means[best])
         # A difference at the level of rounding error counts as none, however consistent it is.
         rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()

@@ -11,11 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import MAX_LEVELS, EncoderConfig
-from foldwise.data.preprocessing.encoder_fit import fit_encoder
+from foldwise.data.preprocessing.config import MAX_LEVELS, EncoderConfig
+from foldwise.data.preprocessing.encoder import fit_encoder
 from foldwise.data.table.frames import as_frame
 from foldwise.data.table.schema import Schema
-from foldwise.data.table.stored import frame_of
+from foldwise.data.table.stored import materialize
 
 
 class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -36,7 +36,7 @@ class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         if self.raw:
             return _for_scikit_learn(
-                as_frame(frame_of(X)).select(c.name for c in self.schema.columns if c.kind != "ignored")
+                as_frame(materialize(X)).select(c.name for c in self.schema.columns if c.kind != "ignored")
             )
         design = self.encoder_.transform(self.schema.features(X), dtype=np.float64)
         shape = (len(design.dense), self.encoder_.sparse_width)

@@ -9,10 +9,11 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.evaluation.scores import Scores, describe_decision, score_outputs
+from foldwise.evaluation.in_memory import describe_decision, score_outputs
+from foldwise.evaluation.scores import Scores
 from foldwise.metrics.definitions import decision_metrics
 from foldwise.metrics.logit_summary import predicted_classes
-from foldwise.metrics.pooled import is_positive
+from foldwise.metrics.predictions import is_positive
 from foldwise.models.decision import Costs, Decision, DecisionOptions
 from foldwise.resampling.plan import CVPlan
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from math import inf
 
-from foldwise.arguments import check_number
+from foldwise.arguments import check_positive
 from foldwise.automl.portfolio import BASELINE
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.family import Candidate
@@ -30,7 +30,7 @@ class TimeLimit:
 
     @classmethod
     def starting_now(cls, seconds: float | None, will_refit: bool) -> "TimeLimit":
-        limit = inf if seconds is None else check_number("time_limit", seconds, may_be_zero=False)
+        limit = inf if seconds is None else check_positive("time_limit", seconds)
         return cls(time.time(), limit, will_refit)
 
     @property

@@ -32,12 +32,14 @@ def main() -> None:
     try:
         app()
     except (FoldwiseError, OSError) as error:
-        from foldwise.cli.terminal import say
+        from foldwise.cli.terminal import show_message
 
-        say(f"Error: {error}")
+        show_message(f"Error: {error}")
         sys.exit(2)
     except MemoryError:
-        from foldwise.cli.terminal import say
+        from foldwise.cli.terminal import show_message
 
-        say("Error: There is not enough memory. Allow more or, for foldwise fit, use a sample with --max-rows.")
+        show_message(
+            "Error: There is not enough memory. Allow more or, for foldwise fit, use a sample with --max-rows."
+        )
         sys.exit(2)

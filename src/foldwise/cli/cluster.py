@@ -15,6 +15,7 @@ SchedulerAddress = Annotated[
 
 @contextmanager
 def using_cluster(address: str | None) -> Iterator[None]:
+    """Run the block's fits on the Dask cluster at `address`, or locally if that is `None`."""
     if address is None:
         yield
         return

@@ -1,14 +1,14 @@
 """`foldwise evaluate`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
+from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, parse_costs, parse_groups
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.formats.options import ReadOptions
+from foldwise.notes import Interface, word_notes
 
 
 @with_reading_flags
@@ -30,22 +30,31 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
     from foldwise.cli import terminal
-    from foldwise.evaluation import evaluate
+    from foldwise.evaluation.evaluate import score_data
+    from foldwise.models.decision import DecisionOptions
     from foldwise.storage.model_file import load_model
 
-    rows: dict[str, Any] = {"groups": group_columns(groups), "order_by": order_by, "sample_weight": sample_weight}
-    rule: dict[str, Any] = {"positive": positive, "costs": cost_pair(costs), "threshold": threshold}
-    with warnings.catch_warnings(record=True) as notes:
-        scores = evaluate.evaluate(load_model(model), file, target=target, read=read, **rows, **rule)
-    for note in notes:
-        terminal.say(f"Note: {note.message}")
+    roles = {"groups": parse_groups(groups), "order_by": order_by, "sample_weight": sample_weight}
+    options = DecisionOptions(positive, parse_costs(costs), threshold)
+    scores = score_data(
+        load_model(model), file, y=None, target=target, read=read, metric=None, decision_options=options, roles=roles
+    )
+    for note in word_notes(scores.note_records, Interface.CLI):
+        terminal.show_message(f"Note: {note}")
     if as_json:
-        decision = {} if scores.decision is None else {"decision": scores.decision}
-        print(terminal.as_json({name: score._asdict() for name, score in scores.items()} | decision))
+        content = {name: score._asdict() for name, score in scores.items()}
+        if scores.decision is not None:
+            content["decision"] = scores.decision
+        print(terminal.as_json(content))
         return
     terminal.show_scores(scores)
     if scores.decision is not None:
-        terminal.show()
-        terminal.show('The positive class is "{positive}": {positives:,} of {rows:,} rows.'.format(**scores.decision))
-        if (least := scores.decision["threshold"]) is not None:
-            terminal.show(f"A row gets it from a probability of {least:.4g} up.")
+        for line in _decision_lines(scores.decision):
+            terminal.show(line)
+
+
+def _decision_lines(decision: dict[str, Any]) -> list[str]:
+    lines = ["", 'The positive class is "{positive}": {positives:,} of {rows:,} rows.'.format(**decision)]
+    if decision["threshold"] is not None:
+        lines.append(f"A row gets it from a probability of {decision['threshold']:.4g} up.")
+    return lines

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from foldwise.cli.cluster import SchedulerAddress, using_cluster
-from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, cost_pair, group_columns
+from foldwise.cli.options import AsJson, Costs, Groups, OrderBy, Positive, Threshold, Weights, parse_costs, parse_groups
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.formats.options import ReadOptions
 from foldwise.errors import InputError
@@ -76,13 +76,13 @@ def fit(
             test_size=int(test_size) if test_size.is_integer() else test_size,
             test_data=test_data,
             cv=int(cv) if cv.isdecimal() else cv,
-            groups=group_columns(groups),
+            groups=parse_groups(groups),
             order_by=order_by,
             sample_weight=sample_weight,
             metric=metric,
             models=[name.strip() for names in models for name in names.split(",")] if models else None,
             positive=positive,
-            costs=cost_pair(costs),
+            costs=parse_costs(costs),
             threshold=threshold,
             time_limit=time_limit,
             max_rows=max_rows,
@@ -101,7 +101,7 @@ def fit(
         print(summary)
     else:
         _show(result)
-    terminal.say(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
+    terminal.show_message(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
 
 
 def _for_command_line(result: "Result") -> "Result":

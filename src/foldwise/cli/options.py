@@ -25,13 +25,16 @@ Costs = Annotated[
 Threshold = Annotated[float | None, typer.Option(help="Predict the positive class from this probability up.")]
 
 
-def group_columns(flags: list[str] | None) -> str | list[str] | None:
-    """Names may be repeated flags or have commas between. One that holds a comma goes in double quotes."""
+def parse_groups(flags: list[str] | None) -> str | list[str] | None:
+    """The columns of `--groups`, which may be repeated or hold a CSV row: a name with a comma goes in double quotes."""
     names = [name for row in csv.reader(flags or ()) for name in row]
-    return names[0] if len(names) == 1 else names or None
+    if not names:
+        return None
+    return names[0] if len(names) == 1 else names
 
 
-def cost_pair(flag: str | None) -> float | tuple[float, ...] | None:
+def parse_costs(flag: str | None) -> float | tuple[float, ...] | None:
+    """`--costs` as the `costs` argument: the cost of a miss alone, or a pair."""
     if flag is None:
         return None
     try:

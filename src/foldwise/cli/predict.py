@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foldwise.cli.options import AsJson, Costs, Positive, Threshold, cost_pair
+from foldwise.cli.options import AsJson, Costs, Positive, Threshold, parse_costs
 from foldwise.cli.reading import with_reading_flags
 from foldwise.data.formats.options import ReadOptions
-from foldwise.storage.atomic import Spool, refuse_to_overwrite, write_files
+from foldwise.notes import Interface, word_notes
+from foldwise.storage.atomic import SpooledOutput, refuse_to_overwrite, write_files
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from foldwise.evaluation.predict import FilePredictions
-
-_JSON_CELLS = 2**16
+_JSON_CHUNK_CELLS = 2**16
 
 
 @with_reading_flags
@@ -52,40 +51,48 @@ def predict(
     from foldwise.storage.model_file import load_model
 
     refuse_to_overwrite([out] if out else [], [model, file])
-    fitted = load_model(model).with_decision(positive=positive, costs=cost_pair(costs), threshold=threshold)
-    top = None if top is None else fitted.checked_top(top)
-    predictions, records = FilePredictions(fitted, file, read, keep or [], interval, top), Spool()
-    frames = _recorded(predictions, records) if as_json else predictions
-    lines = csv_chunks(frames)
+    fitted = load_model(model).with_decision(positive=positive, costs=parse_costs(costs), threshold=threshold)
+    if top is not None:
+        top = fitted.checked_top(top)
+    predictions = FilePredictions(fitted, file, read, keep or [], interval, top)
+
+    # Standard output is spooled, so that an error late in the file leaves nothing printed.
+    spooled = SpooledOutput()
+    frames = _spool_json_rows(predictions, spooled) if as_json else predictions
     if out:
-        write_files({out: lines})
+        write_files({out: csv_chunks(frames)})
     elif as_json:
-        deque(frames, maxlen=0)
-    shown = Spool(() if out or as_json else lines)
-    for note in predictions.notes:
-        terminal.say(f"Note: {note}")
-    for chunk in _as_json(predictions, records) if as_json else shown:
+        deque(frames, maxlen=0)  # Exhaust the iterator.
+    else:
+        for chunk in csv_chunks(frames):
+            spooled.add(chunk)
+
+    notes = word_notes(predictions.notes, Interface.CLI)
+    for note in notes:
+        terminal.show_message(f"Note: {note}")
+    for chunk in _json_document(predictions.n_rows, spooled, notes) if as_json else spooled:
         terminal.show_file(chunk)
 
 
-def _recorded(frames: Iterable["pl.DataFrame"], records: Spool) -> Iterator["pl.DataFrame"]:
-    """The same frames, while `records` gets their rows as the items of a JSON list."""
+def _spool_json_rows(frames: Iterable["pl.DataFrame"], spooled: SpooledOutput) -> Iterator["pl.DataFrame"]:
+    """Yield the same frames, and add their rows to `spooled` as the items of a JSON list."""
     from foldwise.cli.terminal import as_json
 
-    comma = ""
+    separator = ""
     for frame in frames:
-        for part in frame.iter_slices(1 + _JSON_CELLS // frame.width):
-            items = as_json({"rows": part.to_dicts()}).split("\n")[2:-2]
-            records.add((comma + "\n".join(items)).encode())
-            comma = ",\n"
+        for chunk in frame.iter_slices(1 + _JSON_CHUNK_CELLS // frame.width):
+            # The items are indented as in the whole document. The first and last two lines are the wrapper's.
+            lines = as_json({"rows": chunk.to_dicts()}).split("\n")[2:-2]
+            spooled.add((separator + "\n".join(lines)).encode())
+            separator = ",\n"
         yield frame
 
 
-def _as_json(predictions: "FilePredictions", records: Spool) -> Iterator[bytes]:
+def _json_document(n_rows: int, json_rows: SpooledOutput, notes: list[str]) -> Iterator[bytes]:
     from foldwise.cli.terminal import as_json
 
-    outline = as_json({"rows": predictions.rows, "predictions": [], "notes": predictions.notes})
+    outline = as_json({"rows": n_rows, "predictions": [], "notes": notes})
     before, _, after = outline.partition("[]")
     yield f"{before}[\n".encode()
-    yield from records
+    yield from json_rows
     yield f"\n  ]{after}\n".encode()

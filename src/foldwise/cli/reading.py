@@ -7,20 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
-from foldwise.data.formats.options import KINDS, ReadOptions
+from foldwise.data.formats.options import COLUMN_TYPES, ReadOptions
 from foldwise.errors import InputError
 
 
-def _flag(name: str, kind: Any, explanation: str, *spellings: str, metavar: str | None = None) -> inspect.Parameter:
-    option = typer.Option(*spellings, help=explanation, metavar=metavar, rich_help_panel="Reading the table")
-    annotation = Annotated[kind | None, option]
+def _flag(name: str, value_type: Any, help_text: str, *names: str, metavar: str | None = None) -> inspect.Parameter:
+    """A parameter for Typer to find in a command's signature. `names` replace the flag that it derives from `name`."""
+    option = typer.Option(*names, help=help_text, metavar=metavar, rich_help_panel="Reading the table")
+    annotation = Annotated[value_type | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 _FLAGS = (
     _flag("encoding", str, "The text's encoding, such as cp1251.", metavar="NAME"),
     _flag("sheet", str, "The workbook's sheet: a name, or a position from 1.", metavar="NAME"),
-    _flag("separator", str, 'What parts the cells: one character, "tab" or "space".', metavar="MARK"),
+    _flag("separator", str, 'What separates the cells: one character, "tab" or "space".', metavar="MARK"),
     _flag("header", bool, "Whether the first row holds the column names.", "--header/--no-header"),
     _flag("skip_lines", int, "How many lines lie above the table.", metavar="N"),
     _flag("decimal", str, 'The decimal mark: "." or ",".', metavar="MARK"),
@@ -35,22 +36,24 @@ _FLAGS = (
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every reading flag, in place of its parameter `read: ReadOptions`, which receives them."""
+    """Decorate a command: replace its parameter `read: ReadOptions` with the flags, and build `read` from them."""
 
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
+    def wrapper(**arguments: Any) -> None:
         flags = {flag.name: arguments.pop(flag.name) for flag in _FLAGS}
-        command(**arguments, read=_as_options(flags))
+        command(**arguments, read=_read_options(flags))
 
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "read"]
-    run.__signature__ = inspect.Signature([*own, *_FLAGS])  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *_FLAGS)}
-    return run
+    parameters = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "read"]
+    parameters += _FLAGS
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
-def _as_options(flags: dict[str, Any]) -> ReadOptions:
+def _read_options(flags: dict[str, Any]) -> ReadOptions:
+    """`--number`, `--category` and `--date` become `types`. Every other flag that was given keeps its name."""
     types: dict[str | int, str] = {}
-    for kind in KINDS:
+    for kind in COLUMN_TYPES:
         for column in flags.pop(kind) or ():
             if types.setdefault(column, kind) != kind:
                 raise InputError(f'Column "{column}" cannot be both --{types[column]} and --{kind}.')

@@ -1,4 +1,4 @@
-"""Printing. Names and labels come from users' files, so nothing printed here is read as markup or control."""
+"""Terminal output. Names and labels come from users' files, so markup and control characters in them are escaped."""
 
 import json
 import sys
@@ -12,8 +12,10 @@ from rich.text import Text
 
 from foldwise.errors import printable
 
+_PIPED_TABLE_WIDTH = 200
 
-def say(message: str) -> None:
+
+def show_message(message: str) -> None:
     """A message on standard error."""
     print(printable(message), file=sys.stderr)
 
@@ -24,13 +26,13 @@ def show(line: str = "") -> None:
 
 
 def _write(text: str) -> None:
-    """Letters that the output's encoding lacks are spelled out, so that they cannot stop a finished run."""
+    """Characters that the output's encoding lacks are backslash-escaped, so that they cannot crash a finished run."""
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def show_file(content: bytes) -> None:
-    """UTF-8 text on standard output: exactly as it is into a file or a pipe, and made harmless on a terminal."""
+    """UTF-8 text on standard output: unchanged for a file or a pipe, with control characters escaped on a terminal."""
     if sys.stdout.isatty():
         for line in content.decode().removesuffix("\n").split("\n"):
             show(line)
@@ -44,18 +46,20 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 200)
-    with console.capture() as drawn:
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_TABLE_WIDTH)
+    with console.capture() as capture:
         console.print(table)
-    _write(drawn.get())
+    _write(capture.get())
 
 
 def show_scores(scores: Mapping[str, Sequence[float]]) -> None:
-    """Each metric's value, and the two ends of its interval."""
-    lines = ((name, f"{value:.4g}", f"{low:.4g} to {high:.4g}") for name, (value, low, high) in scores.items())
-    show_table(("Metric", "Value", "95% interval"), lines)
+    """A table of each metric's (value, low, high)."""
+    rows = ((name, f"{value:.4g}", f"{low:.4g} to {high:.4g}") for name, (value, low, high) in scores.items())
+    show_table(("Metric", "Value", "95% interval"), rows)
 
 
 def as_json(content: dict[str, Any]) -> str:
     """JSON has no NaN or infinity, so they become null."""
-    return json.dumps(json.loads(json.dumps(content, default=str), parse_constant=lambda _: None), indent=2)
+    with_constants = json.dumps(content, default=str)
+    with_nulls = json.loads(with_constants, parse_constant=lambda _: None)
+    return json.dumps(with_nulls, indent=2)

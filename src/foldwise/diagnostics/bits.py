@@ -9,7 +9,7 @@ from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.evaluation.scores import Scores
 from foldwise.info import entropy
-from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.definitions import loss_metric
 from foldwise.metrics.intervals import Score
 
 
@@ -27,13 +27,13 @@ def bits_explained(selector: ModelSelector, test: Scores | None, estimate: Score
 def _log_loss(selector: ModelSelector, test: Scores | None, estimate: Score) -> float | None:
     """On the test rows if there are any, and otherwise out of fold."""
     plan = selector.plan
-    if test is not None and "log_loss" in test:
-        return test["log_loss"].value
-    if plan.metric.is_training_loss:
+    if test is not None and test.built_in_loss is not None:
+        return test.built_in_loss.value
+    if plan.metric.is_log_loss:
         return estimate.value
     if selector.oof_response != "probabilities":
         return None
-    return find_metric(None, plan.dataset).mean_loss(plan.predictions(selector.oof_outputs))
+    return loss_metric(plan.dataset.coding).mean_loss(plan.predictions(selector.oof_outputs))
 
 
 def _class_counts(dataset: Dataset) -> Floats:

@@ -21,7 +21,7 @@ def estimate_caveats(selector: ModelSelector) -> list[Note]:
 
 def _has_heavy_tailed_losses(selector: ModelSelector) -> bool:
     plan = selector.plan
-    if plan.metric.bounds != "positive" or plan.metric.rows is None:
+    if not plan.metric.may_be_heavy_tailed:
         return False
     oof = plan.predictions(selector.oof_outputs)
     losses = plan.metric.losses(oof)

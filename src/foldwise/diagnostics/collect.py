@@ -17,16 +17,15 @@ from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.table.frames import as_array
 from foldwise.data.table.ignored_columns import ignored_column_notes
 from foldwise.data.table.schema import Schema
-from foldwise.data.table.stored import frame_of
+from foldwise.data.table.stored import materialize
 from foldwise.diagnostics.findings import run_checks
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.diagnostics.holdout_samples import HoldoutSample, sample_dataset, samples_from_folds
 from foldwise.diagnostics.record import Diagnostics, Provenance, WorstRows
-from foldwise.diagnostics.scored_rows import ScoredRows
+from foldwise.diagnostics.scored_rows import ScoredRows, sample_rows
 from foldwise.errors import InputError
-from foldwise.metrics.definitions import Metric
+from foldwise.metrics.metric import Metric
 from foldwise.notes import Note
-from foldwise.report.figures.theme import sample_rows
 
 _MIN_ROWS = 1000
 _MAX_ROWS = 50_000
@@ -134,7 +133,7 @@ def _worst_rows(parts: list[_HeldOutPart], loss: Metric, schema: Schema) -> Wors
             weights=np.stack([part.scored.weights[index] for part, index in picks]),
         )
     locations = [part.location_prefix + _location(part.data, part.rows[index]) for part, index in picks]
-    inputs = [_cells(frame_of(part.data.inputs[part.rows[index : index + 1]]), schema) for part, index in picks]
+    inputs = [_cells(materialize(part.data.inputs[part.rows[index : index + 1]]), schema) for part, index in picks]
     return WorstRows(scored, locations, inputs)
 
 

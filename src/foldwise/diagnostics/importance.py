@@ -1,78 +1,112 @@
-"""Which columns matter: how much worse a model does on held-out rows when one is shuffled."""
+"""Permutation importance: how much a model's loss on held-out rows rises when a column is shuffled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Floats
+from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.table.column import Column
-from foldwise.diagnostics.probing import Probe, affordable_rows
+from foldwise.diagnostics.perturbation import Perturbation, PerturbedPredictor, prediction_budget
 from foldwise.diagnostics.record import Diagnostics
-from foldwise.metrics.definitions import find_metric
+from foldwise.diagnostics.scored_rows import bits_per_unit_loss
+from foldwise.metrics.definitions import default_metric
+from foldwise.metrics.metric import Metric
 
-_MOST_SHUFFLED, _FEWEST_ROWS, _MOST_REPEATS = 128, 50, 10
-_SCREENING_BLOCKS = 32
+_MIN_PREDICTIONS_PER_GROUP = 50
+_MAX_REPEATS = 10
+# More columns than this are first screened: they are shuffled in groups, and only the best groups go on.
+_MAX_COLUMNS = 128
+_SCREENING_GROUPS = 32
+_GROUPS_KEPT = 8
+_SCREENING_BUDGET_FRACTION = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Importance:
+class PermutationImportance:
     table: pl.DataFrame
-    """Each `column`'s `importance` and its `se`, largest first."""
+    """Each `column`'s `importance` and its standard error `se`, largest first."""
     unit: str
-    rows: int
+    n_rows: int
+    """How many held-out rows it was measured on."""
     is_screened: bool
-    """Whether the columns were so many that only those of the most useful blocks were measured singly."""
+    """Whether the table lists only the columns that passed screening."""
 
 
-def permutation_importance(diagnostics: Diagnostics) -> Importance:
-    shuffler = _Shuffler(diagnostics)
-    columns = inputs = diagnostics.background.schema.inputs
-    while len(columns) > _MOST_SHUFFLED:
-        blocks = [columns[start::_SCREENING_BLOCKS] for start in range(_SCREENING_BLOCKS)]
-        rises = shuffler.rises(blocks, share=0.25)[0].mean(axis=1)
-        columns = tuple(column for best in np.argsort(-rises)[: _SCREENING_BLOCKS // 4] for column in blocks[best])
-    rises, weights = shuffler.rises([[column] for column in columns])
-    means = rises @ weights / weights.sum()
-    errors = np.sqrt(np.square(rises - means[:, np.newaxis]) @ np.square(weights)) / weights.sum()
-    scale, unit = shuffler.unit()
-    table = pl.DataFrame({"column": [c.name for c in columns], "importance": scale * means, "se": scale * errors})
-    ranked = table.sort("importance", descending=True, maintain_order=True)
-    return Importance(ranked, unit, len(weights), len(columns) < len(inputs))
+def permutation_importance(diagnostics: Diagnostics) -> PermutationImportance:
+    coding = diagnostics.scored_rows.coding
+    metric = default_metric(coding, diagnostics.scored_rows.has_probabilities)
+    scorer = _PermutationScorer(diagnostics, metric)
+    all_columns = diagnostics.background.schema.inputs
+    columns = _screen(all_columns, scorer)
+    increases, weights = scorer.loss_increases([[column] for column in columns])
+    means = increases @ weights / weights.sum()
+    standard_errors = np.sqrt(np.square(increases - means[:, np.newaxis]) @ np.square(weights)) / weights.sum()
+    scale, unit = _scale_and_unit(metric, coding)
+    names = [column.name for column in columns]
+    table = pl.DataFrame({"column": names, "importance": scale * means, "se": scale * standard_errors})
+    table = table.sort("importance", descending=True, maintain_order=True)
+    return PermutationImportance(table, unit, n_rows=len(weights), is_screened=len(columns) < len(all_columns))
 
 
-class _Shuffler:
-    def __init__(self, diagnostics: Diagnostics) -> None:
-        self._probes = [Probe(trial.fitted, trial.rows, diagnostics.needs) for trial in diagnostics.holdout_samples]
+def _scale_and_unit(metric: Metric, coding: TargetCoding) -> tuple[float, str]:
+    """The factor from a rise in the metric's loss to the importance that is shown, and that importance's unit."""
+    if metric.is_log_loss:
+        return bits_per_unit_loss(coding), "Bits lost"
+    if metric.scores_decisions:
+        return 1.0, "Rise in the error rate"
+    return 1.0, f"Rise in {metric.label}"
+
+
+class _PermutationScorer:
+    """Shuffles groups of columns in each held-out sample, and scores the model that did not train on that sample."""
+
+    def __init__(self, diagnostics: Diagnostics, metric: Metric) -> None:
+        self._predictors = [
+            PerturbedPredictor(holdout.fitted, holdout.rows, diagnostics.needs)
+            for holdout in diagnostics.holdout_samples
+        ]
         self._coding = diagnostics.scored_rows.coding
-        self._metric = find_metric(
-            None if diagnostics.scored_rows.has_probabilities else "accuracy", diagnostics.background
-        )
-        self._budget = affordable_rows(diagnostics)
-        self._random = np.random.default_rng(diagnostics.provenance.seed)
+        self._metric = metric
+        self._budget = prediction_budget(diagnostics)
+        self._rng = np.random.default_rng(diagnostics.provenance.seed)
 
-    def rises(self, blocks: Sequence[Sequence[Column]], share: float = 1.0) -> tuple[Floats, Floats]:
-        """The rise in each row's loss when each block is shuffled, as blocks × rows; and the rows' weights."""
-        each = max(_FEWEST_ROWS, int(share * self._budget) // len(blocks)) // len(self._probes)
-        parts = [self._rises_on(probe, blocks, each) for probe in self._probes]
-        return np.hstack([rises for rises, _ in parts]), np.concatenate([weights for _, weights in parts])
+    def loss_increases(self, groups: Sequence[Sequence[Column]], budget_fraction: float = 1.0) -> tuple[Floats, Floats]:
+        """The rise in each row's loss when each group is shuffled, as groups × rows, and the rows' weights."""
+        per_group = max(_MIN_PREDICTIONS_PER_GROUP, int(budget_fraction * self._budget) // len(groups))
+        n_predictions = per_group // len(self._predictors)
+        increases = []
+        weights = []
+        for predictor in self._predictors:
+            n_rows = min(len(predictor.dataset), n_predictions)
+            n_repeats = min(_MAX_REPEATS, n_predictions // n_rows)
+            increases.append(self._loss_increases_on(predictor, groups, n_rows, n_repeats))
+            weights.append(predictor.dataset.weights[:n_rows])
+        return np.hstack(increases), np.concatenate(weights)
 
-    def _rises_on(self, probe: Probe, blocks: Sequence[Sequence[Column]], predictions: int) -> tuple[Floats, Floats]:
-        size = len(probe.rows)
-        count = min(size, predictions)
-        repeats = min(_MOST_REPEATS, predictions // count)
-        # The rows are in random order, so a shift is a shuffle, and one in which no row keeps its own value.
-        shifts = self._random.integers(1, max(2, size), repeats)
-        swaps = [(block, (np.arange(count) + shift) % size) for block in blocks for shift in shifts]
-        outputs = probe.outputs(count, [((), np.arange(count)), *swaps])
-        assert self._metric.rows is not None
-        losses = self._metric.rows(self._coding, probe.rows.targets[:count], outputs.swapaxes(0, 1)).T
-        return losses[1:].reshape(len(blocks), repeats, count).mean(axis=1) - losses[0], probe.rows.weights[:count]
+    def _loss_increases_on(
+        self, predictor: PerturbedPredictor, groups: Sequence[Sequence[Column]], n_rows: int, n_repeats: int
+    ) -> Floats:
+        n_available = len(predictor.dataset)
+        rows = np.arange(n_rows)
+        # The rows are in random order, so a cyclic shift is a shuffle, and one in which no row keeps its own value.
+        shifts = self._rng.integers(1, max(2, n_available), n_repeats)
+        shuffles = [Perturbation(group, (rows + shift) % n_available) for group in groups for shift in shifts]
+        unchanged = Perturbation((), rows)
+        outputs = predictor.outputs(n_rows, [unchanged, *shuffles])
+        targets = predictor.dataset.targets[:n_rows]
+        losses = self._metric.row_losses(self._coding, targets, outputs.swapaxes(0, 1)).T
+        shuffled_losses = losses[1:].reshape(len(groups), n_repeats, n_rows).mean(axis=1)
+        return np.asarray(shuffled_losses - losses[0])
 
-    def unit(self) -> tuple[float, str]:
-        if self._metric.name != "log_loss":
-            return 1.0, "Rise in MSE" if self._metric.name == "mse" else "Rise in the error rate"
-        # Several labels are summed, as in the bits that the label holds.
-        return (self._coding.outputs if self._coding.is_multilabel else 1) / log(2), "Bits lost"
+
+def _screen(columns: Sequence[Column], scorer: _PermutationScorer) -> Sequence[Column]:
+    """Keep the most important groups of columns, in rounds, until few enough are left to shuffle one at a time."""
+    while len(columns) > _MAX_COLUMNS:
+        groups = [columns[start::_SCREENING_GROUPS] for start in range(_SCREENING_GROUPS)]
+        increases, _ = scorer.loss_increases(groups, _SCREENING_BUDGET_FRACTION)
+        best_groups = np.argsort(-increases.mean(axis=1))[:_GROUPS_KEPT]
+        columns = [column for index in best_groups for column in groups[index]]
+    return columns

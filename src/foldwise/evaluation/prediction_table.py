@@ -1,4 +1,4 @@
-"""A model's outputs as a frame in the user's own terms, and as CSV that is safe to open."""
+"""A model's outputs as a frame in the user's labels and units, and as CSV that is safe to open in a spreadsheet."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,35 +9,33 @@ import polars as pl
 
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.target import TargetCoding
-from foldwise.data.parsing.names import usable_names
+from foldwise.data.parsing.names import clean_names
 from foldwise.data.parsing.values import is_text
 
-# A spreadsheet runs a cell that starts like this, unless it is only a number or only signs.
-_FORMULA = r"^\s*[-+=@]"
-_HARMLESS = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
-_CSV_ROWS, _CSV_CELLS = 1024, 2**19
+# CSV injection: a spreadsheet runs a cell that starts like this, unless it is only a number or only signs.
+_FORMULA_PATTERN = r"^\s*[-+=@]"
+_HARMLESS_PATTERN = r"^\s*(?:[-+]?\p{Sc}?[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|[-+]+|[=@])\s*$"
+_MIN_CHUNK_ROWS = 1024
+_CHUNK_CELLS = 2**19
 
 
 def prediction_frame(
     coding: TargetCoding,
     outputs: Floats,
     predictions: Array,
-    chances: Callable[[Floats], Floats],
+    to_probabilities: Callable[[Floats], Floats],
     top: int | None = None,
 ) -> pl.DataFrame:
     """`prediction`, or `prediction_<name>` for each of several targets; then `probability_<label>` for each class.
 
-    With `top`, the likeliest classes come instead, as `top_<place>` and `top_<place>_probability`.
+    With `top`, the likeliest classes replace the probabilities, as `top_<rank>` and `top_<rank>_probability`.
     """
     columns = target_columns("prediction", coding.names, predictions)
     if top is not None:
-        ranking = coding.ranking(outputs, top)
-        likeliest = np.take_along_axis(chances(outputs), ranking, axis=1)
-        for place, (labels, values) in enumerate(zip(coding.classes[ranking.T], likeliest.T, strict=True), 1):
-            columns += [*target_columns(f"top_{place}", (), labels), pl.Series(f"top_{place}_probability", values)]
+        columns += _top_columns(coding, coding.ranking(outputs, top), to_probabilities(outputs))
     elif coding.is_classification:
-        by_class = zip(coding.classes, chances(outputs).T, strict=True)
-        columns += [pl.Series(f"probability_{_as_cell(label)}", values) for label, values in by_class]
+        for label, probabilities in zip(coding.classes, to_probabilities(outputs).T, strict=True):
+            columns.append(pl.Series(f"probability_{_label_text(label)}", probabilities))
     return pl.DataFrame(columns)
 
 
@@ -51,31 +49,49 @@ def target_columns(header: str, names: Sequence[str], values: Array) -> list[pl.
     ]
 
 
-def _as_cell(label: Any) -> Any:
-    """A header spells a label as the column of predictions does."""
-    return str(label).lower() if isinstance(label, bool | np.bool_) else label
-
-
-def beside(kept: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:
-    """Input columns before the predictions. One that has a prediction's name gets a number after it."""
-    taken = set(predictions.columns)
-    names = usable_names([*(s.name for s in kept if s.name in taken), *(s.name for s in kept)])[0][-len(kept) :]
-    return pl.DataFrame([*map(pl.Series.alias, kept, names), *predictions])
+def prepend_columns(columns: list[pl.Series], predictions: pl.DataFrame) -> pl.DataFrame:
+    """Input columns before the predictions. One whose name is taken by a prediction gets a numeric suffix."""
+    names = [series.name for series in columns]
+    prediction_names = set(predictions.columns)
+    taken = [name for name in names if name in prediction_names]
+    unique_names = clean_names([*taken, *names])[0][len(taken) :]
+    renamed = [series.alias(name) for series, name in zip(columns, unique_names, strict=True)]
+    return pl.DataFrame([*renamed, *predictions])
 
 
 def csv_chunks(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     """UTF-8 CSV, with an apostrophe before any text that a spreadsheet would take for a formula."""
-    parts = (part for frame in frames for part in frame.iter_slices(max(_CSV_ROWS, _CSV_CELLS // frame.width)))
-    return (_csv(part, has_header=number == 0) for number, part in enumerate(parts))
+    has_header = True
+    for frame in frames:
+        for chunk in frame.iter_slices(max(_MIN_CHUNK_ROWS, _CHUNK_CELLS // frame.width)):
+            yield _to_csv(chunk, has_header)
+            has_header = False
 
 
-def _csv(frame: pl.DataFrame, has_header: bool) -> bytes:
-    names = _as_plain_text(pl.Series(frame.columns))
-    columns = (_as_plain_text(series.cast(pl.String)) if is_text(series) else series for series in frame)
-    pl.DataFrame(list(map(pl.Series.alias, columns, names))).write_csv(text := io.BytesIO(), include_header=has_header)
-    return text.getvalue()
+def _top_columns(coding: TargetCoding, ranking: Array, probabilities: Floats) -> list[pl.Series]:
+    top_probabilities = np.take_along_axis(probabilities, ranking, axis=1)
+    columns = []
+    for index in range(ranking.shape[1]):
+        header = f"top_{index + 1}"
+        columns += target_columns(header, (), coding.classes[ranking[:, index]])
+        columns.append(pl.Series(f"{header}_probability", top_probabilities[:, index]))
+    return columns
 
 
-def _as_plain_text(text: pl.Series) -> pl.Series:
-    is_formula = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
+def _label_text(label: Any) -> str:
+    """As the column of predictions writes it."""
+    return str(label).lower() if isinstance(label, bool | np.bool_) else f"{label}"
+
+
+def _to_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
+    names = _escape_formulas(pl.Series(frame.columns))
+    columns = (_escape_formulas(series.cast(pl.String)) if is_text(series) else series for series in frame)
+    escaped = pl.DataFrame([series.alias(name) for series, name in zip(columns, names, strict=True)])
+    buffer = io.BytesIO()
+    escaped.write_csv(buffer, include_header=has_header)
+    return buffer.getvalue()
+
+
+def _escape_formulas(text: pl.Series) -> pl.Series:
+    is_formula = (text.str.contains(_FORMULA_PATTERN) & ~text.str.contains(_HARMLESS_PATTERN)).fill_null(False)
     return ("'" + text).zip_with(is_formula, text) if is_formula.any() else text

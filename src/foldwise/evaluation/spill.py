@@ -1,153 +1,149 @@
-"""A model's answers on more rows than memory holds. They wait in a temporary file, to be gone through as needed."""
+"""A model's predictions on more rows than memory holds, spilled to a temporary file and scored from there."""
 
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.dataset.duplicates import find_duplicates
+from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.labelled_data import LabelledData
-from foldwise.data.dataset.row_hashes import RowValues
-from foldwise.data.dataset.target import target_array
 from foldwise.data.table.limits import require_classes
-from foldwise.data.table.sampling import Reservoir
-from foldwise.errors import rows_counted_after
-from foldwise.evaluation.scores import strangers_among, widened, with_strangers
+from foldwise.errors import offset_row_errors
+from foldwise.evaluation.streamed_units import RowKeys, UnitAssigner
+from foldwise.evaluation.unseen_labels import count_unseen_labels, extend_coding, extend_logits
+from foldwise.metrics.intervals import UNDEFINED, Score, held_out_score
 from foldwise.metrics.logit_summary import is_summary, needs_summary, summarise_logits, summarise_model
-from foldwise.metrics.pooled import Predictions
+from foldwise.metrics.metric import MAX_UNITS, Metric
+from foldwise.metrics.predictions import Predictions
+from foldwise.metrics.sampling_units import SampleCounts
+from foldwise.models.decision import Decision
 from foldwise.models.model import Model
-from foldwise.resampling.plan import time_blocks
 
-UNITS = 1024
-_PAGE_CELLS, _SAMPLE_CELLS = 2**20, 2**20
-_MOST_KEYS, _MOST_HASHES = 2**16, 2**19
+_PAGE_CELLS = 2**20
+_MAX_HASHES = 2**19
 
 
 class _Page(NamedTuple):
+    """The rows that are written and read at one time."""
+
     targets: Floats
     outputs: Floats
     weights: Floats
-    lots: Array
-    """A unit drawn at random, for a row that belongs with no other."""
-    hashes: Array
-    """Two rows: of the inputs, and of the inputs with the target."""
-    keys: pl.Series | None
+    keys: RowKeys
 
 
 class PredictionSpill:
-    """`add` every batch, and then iterate as often as needed. `file` must be private, since it holds pickles."""
+    """`add` every batch. After that it is an `EvaluationSet`, and iterating over it gives a metric's `Batches`.
 
-    def __init__(self, model: Model, file: IO[bytes], keys_are_times: bool, seed: int = 0) -> None:
-        self.model, self.coding, self.rows = model, model.coding, 0
-        self.strangers = Counter[Any]()
-        self.has_keys, self._keys_are_times = False, keys_are_times
-        self._file, self._pages, self._random = file, 0, np.random.default_rng(seed)
-        self._sample = Reservoir(max(1, _SAMPLE_CELLS // (len(model.schema.inputs) + model.coding.columns + 1)), seed)
-        self._distinct_keys: pl.Series | None = None
+    `file` must be private to this process, since it holds pickles.
+    """
 
-    def add(self, batch: LabelledData, keys: pl.Series | None) -> None:
-        """`keys` are the rows' times, or hashes of their groups."""
-        with rows_counted_after(self.rows):
-            self.strangers += strangers_among(self.model.coding, target_array(batch.target))
-            self.coding = with_strangers(self.model.coding, self.strangers)
-            require_classes(len(self.coding.classes))
-            dataset = batch.dataset(self.coding, self.model.schema)
-            features, targets = dataset.features, dataset.targets
-        if keys is None:
-            self._sample.add(pl.DataFrame(np.hstack([features.numbers, features.codes, targets]), orient="row"))
-        else:
-            self._note_keys(keys.filter(dataset.weights > 0))
-        hashes = np.stack([RowValues.of(features).hashes, RowValues.of(features, targets).hashes])
-        is_digested = needs_summary(self.model.coding, self.rows + len(batch))
-        size = len(batch) if is_digested else max(1, _PAGE_CELLS // self.coding.outputs)
-        for start in range(0, len(batch), size):
-            rows = slice(start, start + size)
-            with rows_counted_after(self.rows + start):
-                outputs = (
-                    summarise_model(self.model, dataset) if is_digested else self.model.outputs(features.take(rows))
-                )
-            lots = self._random.integers(UNITS, size=len(outputs), dtype=np.int16)
-            own_keys = None if keys is None else keys[rows]
-            pickle.dump(
-                _Page(targets[rows], outputs, dataset.weights[rows], lots, hashes[:, rows], own_keys), self._file
-            )
-            self._pages += 1
-        self.rows += len(batch)
-
-    def _note_keys(self, keys: pl.Series) -> None:
-        """All the distinct keys, or if they are too many, those with the lowest hashes: a fair sample of them."""
-        distinct = (keys if self._distinct_keys is None else pl.concat([self._distinct_keys, keys])).unique()
-        self._distinct_keys, self.has_keys = distinct[distinct.hash().arg_sort()[:_MOST_KEYS]], True
-
-    def _read(self) -> Iterator[_Page]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._pages))
-
-    def __iter__(self) -> Iterator[Predictions]:
-        units_of = self._units_by_key if self.has_keys else self._units_by_copies
-        for page in self._read():
-            outputs = np.asfortranarray(self._outputs(page))
-            units = page.lots if units_of is None else units_of(page)
-            folds = np.zeros(len(outputs), np.intp)
-            yield Predictions(self.coding, page.targets, outputs, page.weights, folds, units.astype(np.intp))
-
-    def _outputs(self, page: _Page) -> Floats:
-        if not self.is_digested:
-            return widened(page.outputs, self.model.coding, self.coding)
-        # The first pages were written before the rows were known to be so many.
-        is_ready = is_summary(self.model.coding, page.outputs)
-        return (
-            page.outputs
-            if is_ready
-            else summarise_logits(self.model.coding, page.targets, page.outputs, self.model.decision)
-        )
-
-    @property
-    def is_digested(self) -> bool:
-        return needs_summary(self.model.coding, self.rows)
+    def __init__(self, model: Model, file: IO[bytes]) -> None:
+        self.model = model
+        self.coding = model.coding
+        self.n_rows = 0
+        self.unseen_labels = Counter[Any]()
+        self._file = file
+        self._page_offsets: list[int] = []
+        self._assigner = UnitAssigner(model)
 
     @property
     def is_empty(self) -> bool:
-        return self._pages == 0
+        return not self._page_offsets
 
     @property
-    def has_groups(self) -> bool:
-        """Whether rows were bundled because they resemble each other."""
-        return self.has_keys or self._units_by_copies is not None
+    def is_summarised(self) -> bool:
+        return needs_summary(self.model.coding, self.n_rows)
 
-    def some_hashes(self) -> Array:
-        """Of evenly spaced rows, with their targets."""
-        return np.concatenate([page.hashes[1, :: self.rows // _MOST_HASHES + 1].copy() for page in self._read()])
+    def add(self, batch: LabelledData) -> None:
+        """Predict a batch, and write it to the file."""
+        first_row = self.n_rows
+        self.n_rows += len(batch)
+        if "sample_weight" in batch.roles and (batch.roles["sample_weight"] == 0).all():
+            return
+        with offset_row_errors(first_row):
+            self.unseen_labels += count_unseen_labels(self.model.coding, batch.target)
+            self.coding = extend_coding(self.model.coding, self.unseen_labels)
+            require_classes(len(self.coding.classes))
+            dataset = batch.dataset(self.coding, self.model.schema)
+            keys = self._assigner.observe(batch, dataset)
+        for rows, outputs in self._predict_pages(dataset, first_row):
+            self._page_offsets.append(self._file.tell())
+            pickle.dump(_Page(dataset.targets[rows], outputs, dataset.weights[rows], keys.take(rows)), self._file)
+
+    def __iter__(self) -> Iterator[Predictions]:
+        for page in self._read_pages():
+            outputs = np.asfortranarray(self._final_outputs(page))
+            folds = np.zeros(len(outputs), np.intp)
+            yield Predictions(self.coding, page.targets, outputs, page.weights, folds, self._assigner.assign(page.keys))
+
+    def score(self, metric: Metric) -> Score:
+        counts, is_used = self._counts
+        units = counts.units_for(metric)
+        if metric.support is not None:
+            n_counted = sum(
+                np.count_nonzero(metric.support(batch, metric.decision)[batch.weights > 0]) for batch in self
+            )
+            if n_counted == 0:
+                return UNDEFINED
+            units = units.with_support(int(n_counted))
+        losses_of = metric.accumulate(self)
+        sums = np.zeros(MAX_UNITS)
+        for batch in self:
+            sums += np.bincount(batch.units, losses_of(batch) * batch.weights, MAX_UNITS)
+        return held_out_score(metric, units, sums[is_used])
+
+    def count_positives(self, decision: Decision) -> tuple[int, int]:
+        counts, _ = self._counts
+        return int(counts.class_sizes[decision.positive]), counts.n_rows
+
+    def row_hashes(self) -> Array:
+        stride = self.n_rows // _MAX_HASHES + 1
+        return np.concatenate([page.keys.row_hashes[::stride].copy() for page in self._read_pages()])
+
+    def _predict_pages(self, dataset: Dataset, first_row: int) -> Iterator[tuple[slice, Floats]]:
+        page_rows = len(dataset) if self.is_summarised else max(1, _PAGE_CELLS // self.coding.outputs)
+        for start in range(0, len(dataset), page_rows):
+            rows = slice(start, start + page_rows)
+            with offset_row_errors(first_row + start):
+                if self.is_summarised:
+                    outputs = summarise_model(self.model, dataset)
+                else:
+                    outputs = self.model.outputs(dataset.features.take(rows))
+            yield rows, outputs
+
+    def _read_pages(self) -> Iterator[_Page]:
+        for offset in self._page_offsets:
+            self._file.seek(offset)
+            yield pickle.load(self._file)
+
+    def _final_outputs(self, page: _Page) -> Floats:
+        """A page was written before all the labels were known, and perhaps before summaries became necessary."""
+        trained = self.model.coding
+        if not self.is_summarised:
+            return extend_logits(page.outputs, trained, self.coding)
+        if is_summary(trained, page.outputs):
+            return page.outputs
+        return summarise_logits(trained, page.targets, page.outputs, self.model.decision)
 
     @cached_property
-    def _units_by_key(self) -> Callable[[_Page], Array]:
-        assert self._distinct_keys is not None
-        known = self._distinct_keys.sort()
-
-        def units(page: _Page) -> Array:
-            assert page.keys is not None
-            if len(known) == _MOST_KEYS and not self._keys_are_times:
-                return (page.keys % UNITS).to_numpy()
-            ranks = np.minimum(known.search_sorted(page.keys).to_numpy().astype(np.int64), len(known) - 1)
-            return time_blocks(ranks, len(known), UNITS) if self._keys_are_times else ranks % UNITS
-
-        return units
-
-    @cached_property
-    def _units_by_copies(self) -> Callable[[_Page], Array] | None:
-        """If a sample shows that rows were copied, equal rows share a unit, unless they are very common."""
-        inputs, targets = np.hsplit(self._sample.sample()[0].to_numpy(), [len(self.model.schema.inputs)])
-        for kind, values in enumerate((RowValues((inputs,)), RowValues((inputs, targets)))):
-            if (copies := find_duplicates(values, targets[:, :0])) is not None:
-                distinct, sizes = np.unique(values.hashes[np.unique(copies, return_index=True)[1]], return_counts=True)
-                return _by_hash(kind, distinct[sizes > 1])
-        return None
-
-
-def _by_hash(kind: int, common: Array) -> Callable[[_Page], Array]:
-    return lambda page: np.where(np.isin(page.hashes[kind], common), page.lots, page.hashes[kind] % UNITS)
+    def _counts(self) -> tuple[SampleCounts, Array]:
+        """The totals, and which of the `MAX_UNITS` units have any weight. Only those are in the totals."""
+        unit_weights = np.zeros(MAX_UNITS)
+        n_rows = 0
+        sum_of_squared_weights = 0.0
+        class_sizes = np.zeros(len(self.coding.classes), np.int64)
+        for batch in self:
+            unit_weights += np.bincount(batch.units, batch.weights, MAX_UNITS)
+            n_rows += int(np.count_nonzero(batch.weights))
+            sum_of_squared_weights += np.square(batch.weights).sum()
+            classes = self.coding.class_indices(batch.targets)
+            if classes is not None:
+                class_sizes += np.bincount(classes[batch.weights > 0], minlength=len(class_sizes))
+        is_used = unit_weights > 0
+        is_clustered = self._assigner.is_clustered
+        return SampleCounts(unit_weights[is_used], n_rows, sum_of_squared_weights, class_sizes, is_clustered), is_used

@@ -1,27 +1,29 @@
-"""`evaluate` on a file, a batch at a time."""
+"""Scoring a fitted model on a file of any length, a batch at a time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import Any
 
 import polars as pl
 
-from foldwise.data.dataset.labelled_data import ColumnNames, LabelledData, left_out_note, load_xy, with_targets
+from foldwise.data.dataset.labelled_data import ColumnNames, RowsWithoutTarget, load_xy, schema_with_target
 from foldwise.data.formats.options import ReadOptions
-from foldwise.data.parsing.labels import as_text
 from foldwise.data.table.batches import row_batches
-from foldwise.data.table.loading import Table
+from foldwise.data.table.loading import LoadedTable
 from foldwise.errors import InputError
-from foldwise.evaluation.scores import Scores, score_model
+from foldwise.evaluation.in_memory import score_model
+from foldwise.evaluation.scores import Scores, score_all
 from foldwise.evaluation.spill import PredictionSpill
-from foldwise.evaluation.streamed_scores import score_ledger
+from foldwise.evaluation.unseen_labels import check_unseen_labels
+from foldwise.metrics.definitions import built_in_metric
 from foldwise.models.decision import DecisionOptions
 from foldwise.models.model import Model
+from foldwise.notes import Note
 from foldwise.progress import progress_bar
 
-_LINES_NOTED = 7
+# As many line numbers as the note on rows without a target can use.
+_MAX_LINES_NOTED = 7
 
 
 def score_file(
@@ -29,70 +31,66 @@ def score_file(
     path: Any,
     target: ColumnNames,
     read: ReadOptions | None,
-    metric: Any,
+    metric: str | None,
     decision_options: DecisionOptions,
-    **roles: Any,
+    roles: dict[str, Any],
 ) -> Scores:
-    """Each of `roles` is a column's name, several for `groups`, or `None`."""
+    """`roles` holds `groups`, `order_by` and `sample_weight`, as column names or `None`."""
     targets = [target] if isinstance(target, str | int) else list(target)
-    schema = with_targets(model.schema, model.coding)
-    also = [name for name in roles.values() if isinstance(name, str) and name not in targets]
-    tables = row_batches(path, schema, read, also, targets)
+    role_columns = [name for name in roles.values() if isinstance(name, str) and name not in targets]
+    schema = schema_with_target(model.schema, model.coding)
+    tables = row_batches(path, schema, read, role_columns, targets)
     first = next(tables)
-    if first.is_last:
-        problem = load_xy(first, None, targets, **roles)
-        scores, notes = score_model(model, problem, metric, decision_options=decision_options), problem.notes
-    else:
-        model = replace(model, decision=decision_options.resolve(model.coding, model.decision))
-        tables = chain(iter([first]), tables)
-        del first
-        with TemporaryFile() as file:
-            ledger = PredictionSpill(model, file, keys_are_times=roles["groups"] is None)
-            notes = _fill(ledger, tables, targets, roles)
-            scores = score_ledger(ledger, metric)
-    scores.notes = (*notes, *scores.notes)
+    if first.is_last:  # The whole file is one batch.
+        data = load_xy(first, None, targets, schema=schema, **roles)
+        scores = score_model(model, data, metric, decision_options=decision_options)
+        scores.note_records = (*data.notes, *scores.note_records)
+        return scores
+
+    tables = chain(iter([first]), tables)
+    del first  # So that it is freed once it has been scored.
+    model = model.replace(decision=decision_options.resolve(model.coding, model.decision))
+    with TemporaryFile() as file:
+        spill = PredictionSpill(model, file)
+        notes = _spill_labelled_rows(spill, tables, targets, roles)
+        notes += check_unseen_labels(model.coding, spill.unseen_labels, spill.n_rows)
+        requested = None if metric is None else built_in_metric(metric, spill.coding, model.decision)
+        scores = score_all(spill, requested)
+    scores.note_records = (*notes, *scores.note_records)
     return scores
 
 
-def _fill(
-    ledger: PredictionSpill, tables: Iterable[Table], targets: list[str | int], roles: dict[str, Any]
-) -> tuple[str, ...]:
-    """Enter the rows that have a target, and return the notes on reading them."""
-    left_out, lines = 0, list[int]()
-    for table in _with_progress(tables):
-        gaps = table.frame.select(pl.any_horizontal(table.frame[table.column(name)].is_null() for name in targets))
-        missing = gaps.to_series()
-        left_out, lines = left_out + int(missing.sum()), [*lines, *table.lines.filter(missing)[:_LINES_NOTED]]
-        del lines[_LINES_NOTED:]
-        if missing.all():
-            continue
-        batch = load_xy(table, None, targets, **roles)
-        if "sample_weight" in batch.roles and (batch.roles["sample_weight"] == 0).all():
-            ledger.rows += len(batch)
-        else:
-            ledger.add(batch, _keys(batch, table))
-    if ledger.is_empty:
-        weightless = "Every sample_weight is zero, so there is nothing to score."
-        raise InputError(weightless if ledger.rows else "The target is missing in every row.")
-    return (*table.notes, *([left_out_note(left_out, table.place, lines)] if left_out else []))
+def _spill_labelled_rows(
+    spill: PredictionSpill, tables: Iterable[LoadedTable], targets: list[str | int], roles: dict[str, Any]
+) -> list[Note]:
+    """Add the rows that have a target, and return the notes on reading the file."""
+    n_unlabelled = 0
+    unlabelled_lines: list[int] = []
+    for table in with_progress(tables, "Scoring"):
+        is_unlabelled = _lacks_target(table, targets)
+        n_unlabelled += int(is_unlabelled.sum())
+        unlabelled_lines += table.lines.filter(is_unlabelled).head(_MAX_LINES_NOTED - len(unlabelled_lines)).to_list()
+        if not is_unlabelled.all():
+            spill.add(load_xy(table, None, targets, schema=spill.model.schema, **roles))
+    if spill.n_rows == 0:
+        raise InputError("The target is missing in every row.")
+    if spill.is_empty:
+        raise InputError("Every sample_weight is zero, so there is nothing to score.")
+    notes: list[Note] = list(table.notes)  # The last batch has the notes on all the rows.
+    if n_unlabelled:
+        notes.append(RowsWithoutTarget(n_unlabelled, table.place, tuple(unlabelled_lines)))
+    return notes
 
 
-def _with_progress(tables: Iterable[Table]) -> Iterator[Table]:
-    with progress_bar("Scoring") as report:
+def _lacks_target(table: LoadedTable, targets: list[str | int]) -> pl.Series:
+    is_null = [table.frame[table.column(name)].is_null() for name in targets]
+    return table.frame.select(pl.any_horizontal(is_null)).to_series()
+
+
+def with_progress(tables: Iterable[LoadedTable], description: str) -> Iterator[LoadedTable]:
+    """The same batches, while a progress bar shows how much of the file has been read."""
+    with progress_bar(description) as report:
         for table in tables:
             yield table
-            if table.share is not None:
-                report(table.share)
-
-
-def _keys(batch: LabelledData, table: Table) -> pl.Series | None:
-    """Each row's group, or else its time, in a form that is the same in every batch."""
-    if (groups := batch.role_columns.get("groups")) is not None:
-        names = [groups] if isinstance(groups, str) else groups
-        return pl.DataFrame([as_text(table.frame[name]) for name in names]).hash_rows().gather(batch.positions)
-    if not isinstance(order := batch.role_columns.get("order_by"), str):
-        return None
-    times = table.frame[order].gather(batch.positions)
-    if times.dtype.is_temporal():
-        return times.cast(pl.Datetime("us")).to_physical()
-    return times.cast(pl.Float64 if times.dtype.is_numeric() else pl.String)
+            if table.fraction_read is not None:
+                report(table.fraction_read)

@@ -1,11 +1,10 @@
-"""Running jobs side by side, with results in a fixed order, a progress bar, a deadline and a quick Ctrl-C."""
+"""Running tasks in parallel, with results in a fixed order, a progress bar, a deadline and a quick Ctrl-C."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
 from math import inf
 from typing import Any, Generic, TypeVar
 
@@ -16,137 +15,173 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.progress import progress_bar
 from foldwise.threads import as_worker, one_blas_thread, thread_count
 
-Outcome = TypeVar("Outcome")
+T = TypeVar("T")
 
-# Worker processes take about a second to start, so short work stays in this one.
-_TRIAL_SECONDS = 0.05
-_WORTH_PROCESSES_SECONDS = 0.4
-# joblib keeps its workers for 300 s. While they last, a tenth of that work repays sending it to them.
-_WORKERS_LAST_SECONDS, _WITH_WORKERS_READY = 250, 0.1
-_BATCH_SECONDS, _BATCHES_A_WORKER = 0.1, 4
+# Finished results wait in memory for their turn, so the threads may not run far ahead.
+_MAX_PENDING_PER_THREAD = 16
+_POLL_SECONDS = 0.1
 
-
-@dataclass
-class _Workers:
-    last_used: float = -inf
-    seconds_without: float = 0.0
-    """Many short searches add up to a reason for starting them, too."""
-
-    def would_repay(self, spent: float, ahead: float) -> bool:
-        if time.monotonic() - self.last_used < _WORKERS_LAST_SECONDS:
-            return ahead > _WITH_WORKERS_READY * _WORTH_PROCESSES_SECONDS
-        is_long = ahead + self.seconds_without > _WORTH_PROCESSES_SECONDS
-        return is_long and spent > _TRIAL_SECONDS and ahead > _WITH_WORKERS_READY * _WORTH_PROCESSES_SECONDS
-
-
-_workers = _Workers()
+# Worker processes take about a second to start, so tasks are first timed in this one, and short work stays here.
+_MIN_TIMED_SECONDS = 0.05
+_MIN_SECONDS_TO_START_PROCESSES = 0.4
+# joblib keeps idle workers for 300 s. While they last, a tenth of that work repays sending it to them.
+_PROCESS_KEEP_ALIVE_SECONDS = 250
+_WARM_PROCESS_COST_RATIO = 0.1
+# Short tasks are sent in batches, each of which shares one copy of the dataset.
+_BATCH_SECONDS = 0.1
+_MIN_BATCHES_PER_PROCESS = 4
 
 
 @dataclass
-class Signal:
-    """Between a running task and whoever waits for it."""
+class TaskContext:
+    """Shared by a running task and the scheduler: the task reports its progress here, and learns when to stop."""
 
     deadline: float = inf
-    """By `time.time`, which worker processes share."""
-    share_done: float = 0.0
+    """By `time.time`, which is the same in worker processes."""
+    fraction_done: float = 0.0
 
     @property
     def should_stop(self) -> bool:
         return time.time() > self.deadline
 
+    def cancel(self) -> None:
+        self.deadline = 0
+
 
 @dataclass(frozen=True)
-class Task(Generic[Outcome]):
-    work: Callable[..., Outcome]
-    """Called with `arguments` and then a `Signal`."""
+class FitTask(Generic[T]):
+    function: Callable[..., T]
+    """Called with `arguments` and then a `TaskContext`."""
     arguments: tuple[Any, ...]
     dataset: Dataset
     """What it works on. A cluster's workers keep their copy for as long as this one lives."""
-    is_foreign: bool = False
+    is_external: bool = False
     """Another library's code may hold the GIL or share a random generator, so it never runs on our threads."""
 
 
 @dataclass(frozen=True)
+class _BoundTask(Generic[T]):
+    """A task with its context, ready to be called."""
+
+    task: FitTask[T]
+    context: TaskContext
+
+    def run(self) -> T:
+        return self.task.function(*self.task.arguments, self.context)
+
+    def run_as_worker(self) -> T:
+        """Run on a single thread, since other tasks are using the other cores."""
+        with as_worker(), one_blas_thread:
+            return self.run()
+
+
+@dataclass
+class _WorkerProcesses:
+    """Tracks joblib's reusable process pool, to decide when it is quicker than running tasks in this process."""
+
+    last_used: float = -inf
+    serial_seconds: float = 0.0
+    """Time spent without the pool since then. Many short searches add up to a reason for starting it, too."""
+
+    def is_worthwhile(self, elapsed_seconds: float, remaining_seconds: float) -> bool:
+        if remaining_seconds <= _WARM_PROCESS_COST_RATIO * _MIN_SECONDS_TO_START_PROCESSES:
+            return False
+        if time.monotonic() - self.last_used < _PROCESS_KEEP_ALIVE_SECONDS:
+            return True
+        repays_start = remaining_seconds + self.serial_seconds > _MIN_SECONDS_TO_START_PROCESSES
+        return repays_start and elapsed_seconds > _MIN_TIMED_SECONDS
+
+    def record_use(self) -> None:
+        self.last_used = time.monotonic()
+        self.serial_seconds = 0.0
+
+
+_workers = _WorkerProcesses()
+
+
+@dataclass(frozen=True)
 class Scheduler:
+    """Runs foldwise's own tasks on threads and external ones on processes, or all on Dask if joblib is set to it."""
+
     n_jobs: int | None = -1
     deadline: float = inf
 
-    def run(self, tasks: Sequence[Task[Outcome]]) -> Iterator[tuple[int, Outcome]]:
-        """Each task's position and outcome, in an order that depends on the tasks alone."""
-        own = [index for index, task in enumerate(tasks) if not task.is_foreign]
-        foreign = [index for index, task in enumerate(tasks) if task.is_foreign]
-        signals = [Signal(self.deadline) for _ in tasks]
-        with one_blas_thread, progress_bar("Fitting") as report:
-            finished = 0
+    def run(self, tasks: Sequence[FitTask[T]]) -> Iterator[tuple[int, T]]:
+        """Yield each task's index and result, in an order that depends only on the tasks: external ones come last."""
+        order = sorted(range(len(tasks)), key=lambda index: tasks[index].is_external)
+        bound_tasks = [_BoundTask(tasks[index], TaskContext(self.deadline)) for index in order]
+        with one_blas_thread, progress_bar("Fitting") as update_bar:
+            n_finished = 0
 
-            def show(running: float = 0) -> None:
-                report((finished + running) / len(tasks))
+            def show_progress(partly_done: float = 0) -> None:
+                update_bar((n_finished + partly_done) / len(tasks))
 
-            local = ((own, self._on_threads), (foreign, self._on_processes))
-            for indices, runner in local if _dask_backend() is None else [(own + foreign, _on_cluster)]:
-                outcomes = runner([(tasks[index], signals[index]) for index in indices], show)
-                try:
-                    for index, outcome in zip(indices, outcomes, strict=True):
-                        finished += 1
-                        show()
-                        yield index, outcome
-                except BaseException:
-                    for signal in signals:
-                        signal.deadline = 0
-                    raise
+            try:
+                for index, result in zip(order, self._results(bound_tasks, show_progress), strict=True):
+                    n_finished += 1
+                    show_progress()
+                    yield index, result
+            except BaseException:
+                for bound in bound_tasks:
+                    bound.context.cancel()
+                raise
 
-    def _on_threads(
-        self, tasks: list[tuple[Task[Outcome], Signal]], show: Callable[[float], None]
-    ) -> Iterator[Outcome]:
+    def _results(self, tasks: list[_BoundTask[T]], show_progress: Callable[[float], None]) -> Iterator[T]:
+        dask_backend = _active_dask_backend()
+        if dask_backend is None:
+            yield from self._run_on_threads([bound for bound in tasks if not bound.task.is_external], show_progress)
+            yield from self._run_on_processes([bound for bound in tasks if bound.task.is_external])
+        elif tasks:
+            from foldwise.execution.dask_cluster import run_on_cluster  # Dask is an optional dependency.
+
+            yield from run_on_cluster(dask_backend, tasks[0].task.dataset, [bound.run_as_worker for bound in tasks])
+
+    def _run_on_threads(self, tasks: list[_BoundTask[T]], show_progress: Callable[[float], None]) -> Iterator[T]:
         if len(tasks) == 1:
-            task, signal = tasks[0]
-            yield task.work(*task.arguments, signal)
+            yield tasks[0].run()
             return
-        threads = thread_count(self.n_jobs)
-        pool, waiting = ThreadPoolExecutor(threads), deque(tasks)
-        started: deque[tuple[Future[Outcome], Signal]] = deque()
+        n_threads = thread_count(self.n_jobs)
+        pool = ThreadPoolExecutor(n_threads)
+        queued = deque(tasks)
+        pending: deque[tuple[Future[T], TaskContext]] = deque()
         try:
-            while waiting or started:
-                # Finished outcomes wait in memory for their turn, so the threads may not run far ahead.
-                while waiting and len(started) < 16 * threads:
-                    task, signal = waiting.popleft()
-                    started.append((pool.submit(partial(_perform, task.work, *task.arguments, signal)), signal))
-                while not wait([started[0][0]], timeout=0.1).done:
-                    show(sum(signal.share_done for _, signal in started))
-                yield started.popleft()[0].result()
+            while queued or pending:
+                while queued and len(pending) < _MAX_PENDING_PER_THREAD * n_threads:
+                    bound = queued.popleft()
+                    pending.append((pool.submit(bound.run_as_worker), bound.context))
+                oldest, _ = pending[0]
+                while not wait([oldest], timeout=_POLL_SECONDS).done:
+                    show_progress(sum(context.fraction_done for _, context in pending))
+                pending.popleft()
+                yield oldest.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _on_processes(
-        self, tasks: list[tuple[Task[Outcome], Signal]], show: Callable[[float], None]
-    ) -> Iterator[Outcome]:
-        start, workers = time.perf_counter(), thread_count(self.n_jobs)
-        for done, (task, signal) in enumerate(tasks):
-            spent, remaining = time.perf_counter() - start, len(tasks) - done
-            if done and min(workers, remaining) > 1 and _workers.would_repay(spent, spent / done * remaining):
-                _workers.last_used, _workers.seconds_without = time.monotonic(), 0
-                calls = (delayed(_perform)(task.work, *task.arguments, signal) for task, signal in tasks[done:])
-                # Short tasks travel a few at a time, and share one copy of the dataset.
-                together = min(remaining // (_BATCHES_A_WORKER * workers), int(_BATCH_SECONDS * done / spent))
-                yield from Parallel(workers, return_as="generator", batch_size=max(1, together))(calls)
+    def _run_on_processes(self, tasks: list[_BoundTask[T]]) -> Iterator[T]:
+        """Run tasks here, one by one, until their timing shows that the rest are worth sending to processes."""
+        n_processes = thread_count(self.n_jobs)
+        start = time.perf_counter()
+        for n_done, bound in enumerate(tasks):
+            elapsed = time.perf_counter() - start
+            n_remaining = len(tasks) - n_done
+            can_parallelise = n_done > 0 and min(n_processes, n_remaining) > 1
+            if can_parallelise and _workers.is_worthwhile(elapsed, elapsed / n_done * n_remaining):
+                yield from _run_with_joblib(tasks[n_done:], n_processes, seconds_per_task=elapsed / n_done)
                 return
-            yield task.work(*task.arguments, signal)
-        _workers.seconds_without += time.perf_counter() - start
+            yield bound.run()
+        _workers.serial_seconds += time.perf_counter() - start
 
 
-def _dask_backend() -> Any:
-    backend = get_active_backend()[0]
-    return backend if any(kind.__name__ == "DaskDistributedBackend" for kind in type(backend).__mro__) else None
+def _run_with_joblib(tasks: list[_BoundTask[T]], n_processes: int, seconds_per_task: float) -> Iterator[T]:
+    _workers.record_use()
+    batch_size = min(len(tasks) // (_MIN_BATCHES_PER_PROCESS * n_processes), int(_BATCH_SECONDS / seconds_per_task))
+    parallel = Parallel(n_processes, return_as="generator", batch_size=max(1, batch_size))
+    yield from parallel(delayed(bound.run_as_worker)() for bound in tasks)
 
 
-def _on_cluster(tasks: list[tuple[Task[Outcome], Signal]], show: Callable[[float], None]) -> Iterator[Outcome]:
-    from foldwise.execution.dask_cluster import on_cluster
-
-    if tasks:
-        calls = [(_perform, (task.work, *task.arguments, signal)) for task, signal in tasks]
-        yield from on_cluster(_dask_backend(), tasks[0][0].dataset, calls)
-
-
-def _perform(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    with as_worker(), one_blas_thread:
-        return work(*arguments)
+def _active_dask_backend() -> Any:
+    """The backend that `parallel_config(backend="dask")` has set, or `None`."""
+    backend, _ = get_active_backend()
+    # The class is matched by name, since it is private to joblib and importing it would import Dask.
+    is_dask = any(base.__name__ == "DaskDistributedBackend" for base in type(backend).__mro__)
+    return backend if is_dask else None

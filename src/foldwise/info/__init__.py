@@ -1,4 +1,4 @@
-"""Information theory: measures of distributions, estimates from samples, and codes. Bits unless `base=` is given."""
+"""Information theory: entropies of distributions, estimates from samples, and prefix codes. In bits by default."""
 
 from foldwise.info.coding import decode, encode, expected_length, huffman_code
 from foldwise.info.estimates import estimate_entropy, estimate_mutual_information

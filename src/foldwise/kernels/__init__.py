@@ -1,1 +1,1 @@
-"""Compiled loops over arrays and scalars. Indexing is unchecked: validate before calling."""
+"""Numba-compiled loops over arrays and scalars. They do no bounds checks, so validate before calling them."""

@@ -7,10 +7,9 @@ the gradient of its own loss.
 from numpy.typing import ArrayLike
 
 from foldwise.arrays import Floats
-from foldwise.kernels.loss.class_losses import crossentropy_gradient
-from foldwise.kernels.loss.unit_losses import binary_gradient
-from foldwise.losses.arguments import binary_job, categorical_job, configure, sparse_job
-from foldwise.losses.job import Reduction
+from foldwise.kernels.loss import binary, multiclass
+from foldwise.losses.blockwise import Reduction, compute_per_value
+from foldwise.losses.validation import binary_inputs, categorical_inputs, set_options, sparse_inputs
 
 
 def binary_crossentropy_gradient(
@@ -28,8 +27,9 @@ def binary_crossentropy_gradient(
     >>> binary_crossentropy_gradient([1, 0], [0.0, 0.0])
     array([-0.25,  0.25])
     """
-    job = binary_job(y_true, logits, "logits", from_logits=True)
-    return configure(job, sample_weight, n_jobs, label_smoothing, ignore_label).derive(binary_gradient, reduction)
+    inputs = binary_inputs(y_true, logits, "logits", from_logits=True)
+    set_options(inputs, sample_weight, label_smoothing, ignore_label=ignore_label)
+    return compute_per_value(binary.crossentropy_gradient, inputs, reduction, n_jobs)
 
 
 def categorical_crossentropy_gradient(
@@ -46,8 +46,9 @@ def categorical_crossentropy_gradient(
     >>> categorical_crossentropy_gradient([[0.25, 0.75]], [[3.0, 3.0]])
     array([[ 0.25, -0.25]])
     """
-    job = categorical_job(y_true, logits, "logits", from_logits=True)
-    return configure(job, sample_weight, n_jobs, label_smoothing).derive(crossentropy_gradient, reduction)
+    inputs = categorical_inputs(y_true, logits, "logits", from_logits=True)
+    set_options(inputs, sample_weight, label_smoothing)
+    return compute_per_value(multiclass.crossentropy_gradient, inputs, reduction, n_jobs)
 
 
 def sparse_categorical_crossentropy_gradient(
@@ -60,10 +61,11 @@ def sparse_categorical_crossentropy_gradient(
     reduction: Reduction = "mean",
     n_jobs: int | None = -1,
 ) -> Floats:
-    """softmax(logits), less 1 at each row's label, weighted as the loss is.
+    """softmax(logits), minus 1 at each row's label, weighted as the loss is.
 
     >>> sparse_categorical_crossentropy_gradient([1], [[3.0, 3.0]])
     array([[ 0.5, -0.5]])
     """
-    job = sparse_job(y_true, logits, "logits", from_logits=True)
-    return configure(job, sample_weight, n_jobs, label_smoothing, ignore_label).derive(crossentropy_gradient, reduction)
+    inputs = sparse_inputs(y_true, logits, "logits", from_logits=True)
+    set_options(inputs, sample_weight, label_smoothing, ignore_label=ignore_label)
+    return compute_per_value(multiclass.crossentropy_gradient, inputs, reduction, n_jobs)

@@ -1,20 +1,25 @@
-"""From logits to probabilities, and from labels to targets."""
+"""Converting logits to probabilities, and labels to one-hot targets."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.special import expit
 
+from foldwise.arguments import check_integer
 from foldwise.arrays import Array, Floats
 from foldwise.errors import InputError
-from foldwise.kernels.loss.class_losses import log_softmaxes, softmaxes
-from foldwise.kernels.loss.unit_losses import sigmoids
-from foldwise.losses import faults
-from foldwise.losses.arguments import precision_of
-from foldwise.losses.job import Job
-from foldwise.probabilities import as_numbers, entry
+from foldwise.kernels.loss import multiclass
+from foldwise.kernels.loss.interface import LossKernel
+from foldwise.losses.blockwise import compute_per_value
+from foldwise.losses.inputs import LossInputs, working_dtype
+from foldwise.losses.invalid_rows import ArgumentCheck, class_logits_error, invalid_row_error
+from foldwise.probabilities import as_numeric_array, format_entry
+from foldwise.threads import even_slices, map_blocks
+
+# This many values are worth a thread.
+_SIGMOID_BLOCK_SIZE = 2**17
 
 
 def sigmoid(logits: ArrayLike, *, n_jobs: int | None = -1) -> Any:
@@ -23,9 +28,20 @@ def sigmoid(logits: ArrayLike, *, n_jobs: int | None = -1) -> Any:
     >>> print(sigmoid(25))
     0.999999999986112
     """
-    values = as_numbers("logits", logits)
-    rules = (faults.Rule("logits", faults.any_number),)
-    return Job(values, values.shape, precision_of(values), rules, labels=values, n_jobs=n_jobs).derive(sigmoids)[()]
+    values = as_numeric_array("logits", logits)
+    flat = values.ravel()
+    probabilities = np.empty(values.size, working_dtype(values))
+
+    def fill(block: slice) -> None:
+        expit(flat[block], out=probabilities[block], dtype=probabilities.dtype)
+
+    map_blocks(fill, even_slices(values.size, _SIGMOID_BLOCK_SIZE), n_jobs)
+    is_nan = np.isnan(probabilities)
+    if is_nan.any():
+        index = np.unravel_index(is_nan.argmax(), values.shape)
+        raise invalid_row_error([ArgumentCheck("logits")], index, values)
+    # Indexing with () turns a 0-d array into a scalar, and leaves other arrays as they are.
+    return probabilities.reshape(values.shape)[()]
 
 
 def softmax(logits: ArrayLike, axis: int = -1, *, n_jobs: int | None = -1) -> Floats:
@@ -34,7 +50,7 @@ def softmax(logits: ArrayLike, axis: int = -1, *, n_jobs: int | None = -1) -> Fl
     >>> softmax([1, 3, 2.5])
     array([0.07769558, 0.57409699, 0.34820743])
     """
-    return _along(axis, logits, softmaxes, n_jobs)
+    return _apply_along_axis(multiclass.softmax, logits, axis, n_jobs)
 
 
 def log_softmax(logits: ArrayLike, axis: int = -1, *, n_jobs: int | None = -1) -> Floats:
@@ -43,17 +59,17 @@ def log_softmax(logits: ArrayLike, axis: int = -1, *, n_jobs: int | None = -1) -
     >>> log_softmax([0, -1e4])
     array([     0., -10000.])
     """
-    return _along(axis, logits, log_softmaxes, n_jobs)
+    return _apply_along_axis(multiclass.log_softmax, logits, axis, n_jobs)
 
 
-def _along(axis: int, logits: ArrayLike, kernel: Callable[..., float], n_jobs: int | None) -> Floats:
-    values = as_numbers("logits", logits)
+def _apply_along_axis(kernel: LossKernel, logits: ArrayLike, axis: int, n_jobs: int | None) -> Floats:
+    values = as_numeric_array("logits", logits)
     if not isinstance(axis, Integral) or not -values.ndim <= axis < values.ndim or values.shape[axis] == 0:
         raise InputError(f"logits has shape {values.shape}, so axis={axis!r} holds no classes.")
     name = "logits" if axis in (-1, values.ndim - 1) else f"logits.swapaxes({axis}, -1)"
     values = values.swapaxes(axis, -1)
-    job = Job(values, values.shape[:-1], precision_of(values), (faults.Rule(name, faults.class_logits),), n_jobs=n_jobs)
-    return job.derive(kernel).swapaxes(axis, -1)
+    inputs = LossInputs(values, values.shape[:-1], working_dtype(values), (ArgumentCheck(name, class_logits_error),))
+    return compute_per_value(kernel, inputs, "none", n_jobs).swapaxes(axis, -1)
 
 
 def one_hot(labels: ArrayLike, n_classes: int | None = None, *, dtype: DTypeLike = np.float64) -> Array:
@@ -63,14 +79,16 @@ def one_hot(labels: ArrayLike, n_classes: int | None = None, *, dtype: DTypeLike
     array([[0., 0., 1.],
            [1., 0., 0.]])
     """
-    numbers = as_numbers("labels", labels, "Number the classes from 0, as np.unique(return_inverse=True) does.")
-    if n_classes is not None and (not isinstance(n_classes, Integral) or n_classes < 1):
-        raise InputError(f"n_classes must be a whole number, at least 1, not {n_classes!r}.")
-    valid = (numbers >= 0) & (numbers < (n_classes or np.inf)) & (numbers == np.floor(numbers))
-    for index in np.argwhere(~valid)[:1]:
+    values = as_numeric_array("labels", labels, "Number the classes from 0, as np.unique(return_inverse=True) does.")
+    if n_classes is not None:
+        n_classes = check_integer("n_classes", n_classes, 1)
+    is_valid = (values >= 0) & (values < (n_classes or np.inf)) & (values == np.floor(values))
+    if not is_valid.all():
+        index = tuple(np.argwhere(~is_valid)[0])
         limit = f" to {n_classes - 1}. If yours count from 1, subtract 1" if n_classes else ""
-        raise InputError(f"{entry('labels', index)} is {numbers[tuple(index)]}, not a whole number from 0{limit}.")
-    positions = numbers.astype(np.intp)[..., None]
-    encoded = np.zeros((*numbers.shape, n_classes or positions.max(initial=-1) + 1), dtype)
-    np.put_along_axis(encoded, positions, 1, axis=-1)
+        raise InputError(f"{format_entry('labels', index)} is {values[index]}, not a whole number from 0{limit}.")
+    columns = values.astype(np.intp)[..., np.newaxis]
+    n_columns = n_classes or columns.max(initial=-1) + 1
+    encoded = np.zeros((*values.shape, n_columns), dtype)
+    np.put_along_axis(encoded, columns, 1, axis=-1)
     return encoded

@@ -1,1 +1,1 @@
-"""The metrics, and their confidence intervals."""
+"""The metrics and their confidence intervals. `metric` is the interface, and `definitions` is the registry."""

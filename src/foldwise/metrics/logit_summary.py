@@ -1,7 +1,10 @@
-"""Four numbers that stand for a row's logits, where those of all the rows would be too many to hold.
+"""Logit summaries: four numbers that replace a row's logits when rows × classes would not fit in memory.
 
-A digest takes the place of the outputs along their last axis, and every metric but AUC can be read from it.
+A summary takes the place of the outputs along their last axis. Every built-in metric except ROC AUC can be computed
+from it. The functions that read outputs here accept either logits or summaries.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,90 +14,114 @@ from foldwise.data.dataset.target import TargetCoding, argmax_class
 from foldwise.errors import InputError
 from foldwise.models.decision import Decision, apply_threshold
 from foldwise.models.fitted import FittedModel, Response
+from foldwise.notes import Interface, Note
 
-_COLUMNS = _GUESS, _OWN_CHANCE, _SQUARED_CHANCES, _POSITIVE_CHANCE = range(4)
+# The columns of a summary.
+_PREDICTED_CLASS = 0
+_TRUE_CLASS_PROBABILITY = 1
+_SUM_OF_SQUARED_PROBABILITIES = 2
+_POSITIVE_PROBABILITY = 3
+_N_COLUMNS = 4
+
 # Up to this many classes, a row's logits are hardly larger than its inputs, however many rows there are.
-_FEW_CLASSES, _MOST_CELLS = 64, 2**24
+_FEW_CLASSES = 64
+_MAX_CELLS = 2**24
 
 
-def needs_summary(coding: TargetCoding, rows: float) -> bool:
-    return coding.has_labels and coding.outputs > _FEW_CLASSES and rows * coding.outputs > _MOST_CELLS
+@dataclass(frozen=True)
+class ProbabilitiesNotHeld(Note):
+    """Some result is missing, because the logits were summarised."""
 
+    consequence: str
+    n_classes: int
 
-def is_summary(coding: TargetCoding, outputs: Floats) -> bool:
-    return coding.outputs > _FEW_CLASSES and outputs.shape[-1] == len(_COLUMNS)
-
-
-def left_out_note(what: str, coding: TargetCoding) -> str:
-    return f"{what}: these rows are too many to hold a probability for each of their {coding.outputs:,} classes."
+    def text(self, interface: Interface) -> str:
+        return (
+            f"{self.consequence}: these rows are too many to hold a probability for each of their "
+            f"{self.n_classes:,} classes."
+        )
 
 
 def too_many_probabilities(
-    what: str, coding: TargetCoding, hint: str = 'Use "log_loss" or a metric of labels.'
+    subject: str, coding: TargetCoding, hint: str = 'Use "log_loss" or a metric of labels.'
 ) -> InputError:
+    """The error for something that cannot work from summaries."""
     return InputError(
-        f"{what} needs every row's probability of every class, and with {coding.outputs:,} classes those are "
-        f"held for at most {_MOST_CELLS // coding.outputs:,} rows. {hint}"
+        f"{subject} needs every row's probability of every class, and with {coding.outputs:,} classes those are "
+        f"held for at most {_MAX_CELLS // coding.outputs:,} rows. {hint}"
     )
 
 
+def needs_summary(coding: TargetCoding, n_rows: float) -> bool:
+    return coding.has_labels and coding.outputs > _FEW_CLASSES and n_rows * coding.outputs > _MAX_CELLS
+
+
+def is_summary(coding: TargetCoding, outputs: Floats) -> bool:
+    return coding.outputs > _FEW_CLASSES and outputs.shape[-1] == _N_COLUMNS
+
+
 def summarise_logits(coding: TargetCoding, targets: Floats, logits: Floats, decision: Decision | None = None) -> Floats:
-    """Of rows × classes. A label beyond the last class has no chance, and logits that are not finite give NaN."""
-    rows, labels = np.arange(len(logits)), targets[:, 0].astype(np.intp)
-    out, likeliest = np.zeros((len(logits), len(_COLUMNS))), logits.argmax(axis=1)
+    """From rows × classes to rows × 4. A label past the last class has probability 0. Non-finite logits give NaN."""
+    n_rows, n_classes = logits.shape
+    rows = np.arange(n_rows)
+    labels = targets[:, 0].astype(np.intp)
+    likeliest = logits.argmax(axis=1)
     with np.errstate(invalid="ignore"):
-        odds = np.subtract(logits, logits[rows, likeliest, np.newaxis], dtype=np.float64)
-    totals = np.exp(odds, out=odds).sum(axis=1)
-    leads = apply_threshold(coding, logits, decision)
-    out[:, _GUESS] = likeliest if leads is logits else leads.argmax(axis=1)
-    out[:, _OWN_CHANCE] = odds[rows, labels % logits.shape[1]] * (labels < logits.shape[1]) / totals
-    out[:, _SQUARED_CHANCES] = np.einsum("rc,rc->r", odds, odds) / totals**2
+        shifted = np.subtract(logits, logits[rows, likeliest, np.newaxis], dtype=np.float64)
+    exponentials = np.exp(shifted, out=shifted)
+    totals = exponentials.sum(axis=1)
+    thresholded = apply_threshold(coding, logits, decision)
+
+    summary = np.zeros((n_rows, _N_COLUMNS))
+    summary[:, _PREDICTED_CLASS] = likeliest if thresholded is logits else thresholded.argmax(axis=1)
+    summary[:, _TRUE_CLASS_PROBABILITY] = exponentials[rows, labels % n_classes] * (labels < n_classes) / totals
+    summary[:, _SUM_OF_SQUARED_PROBABILITIES] = np.einsum("rc,rc->r", exponentials, exponentials) / totals**2
     if decision is not None:
-        out[:, _POSITIVE_CHANCE] = odds[:, decision.positive] / totals
-    return out
+        summary[:, _POSITIVE_PROBABILITY] = exponentials[:, decision.positive] / totals
+    return summary
 
 
 def summarise_model(model: FittedModel, dataset: Dataset, response: Response = "probabilities") -> Floats:
+    """Predict the dataset a block at a time, and keep only the summaries."""
+
     def summarise(rows: slice, logits: Floats) -> Floats:
         return summarise_logits(model.coding, dataset.targets[rows], logits, model.decision)
 
     return model.map_outputs(model.inputs_of(dataset), summarise, response)
 
 
-def digest_of_certainty(targets: Floats) -> Floats:
-    """That of a model which is sure of each row's own class."""
-    out = np.ones((len(targets), len(_COLUMNS)))
-    out[:, _GUESS] = targets[:, 0]
-    return out
-
-
-def steered(coding: TargetCoding, outputs: Floats, decision: Decision | None) -> Floats:
-    """Logits or digests whose guess is the decided class. A digest has followed its decision already."""
-    return outputs if is_summary(coding, outputs) else apply_threshold(coding, outputs, decision)
+def perfect_summary(targets: Floats) -> Floats:
+    """The summary of a model that gives each row's true class a probability of 1."""
+    summary = np.ones((len(targets), _N_COLUMNS))
+    summary[:, _PREDICTED_CLASS] = targets[:, 0]
+    return summary
 
 
 def predicted_classes(coding: TargetCoding, outputs: Floats, decision: Decision | None = None) -> Array:
-    """The number of each predicted class, from logits or digests."""
+    """Each predicted class's index. In a summary, the decision's threshold has been applied already."""
     if is_summary(coding, outputs):
-        return outputs[..., _GUESS].astype(np.intp)
+        return outputs[..., _PREDICTED_CLASS].astype(np.intp)
     return argmax_class(apply_threshold(coding, outputs, decision))
 
 
-def decoded(coding: TargetCoding, outputs: Floats, decision: Decision | None = None) -> Array:
-    """Predictions in the user's own labels or units, from rows of outputs or digests."""
+def decode_outputs(coding: TargetCoding, outputs: Floats, decision: Decision | None = None) -> Array:
+    """Predictions in the user's own labels or units."""
     if is_summary(coding, outputs):
         return coding.classes[predicted_classes(coding, outputs)]
     return coding.decode(apply_threshold(coding, outputs, decision))
 
 
-def own_chances(coding: TargetCoding, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-    """As rows × candidates: the probability of each row's own label, and the sum of all its probabilities' squares."""
+def true_class_probabilities(coding: TargetCoding, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+    """The true class's probability, and the sum of the squares of all the probabilities, as rows × candidates."""
     if is_summary(coding, outputs):
-        return outputs[..., _OWN_CHANCE], outputs[..., _SQUARED_CHANCES]
-    chances = coding.probabilities(outputs)
-    own = np.take_along_axis(chances, targets.astype(np.intp)[:, np.newaxis], axis=2)[..., 0]
-    return own, np.einsum("rco,rco->rc", chances, chances)
+        return outputs[..., _TRUE_CLASS_PROBABILITY], outputs[..., _SUM_OF_SQUARED_PROBABILITIES]
+    probabilities = coding.probabilities(outputs)
+    labels = targets.astype(np.intp)[:, np.newaxis]
+    of_true_class = np.take_along_axis(probabilities, labels, axis=2)[..., 0]
+    return of_true_class, np.einsum("rco,rco->rc", probabilities, probabilities)
 
 
-def positive_chances(coding: TargetCoding, outputs: Floats, decision: Decision) -> Floats:
-    return outputs[..., _POSITIVE_CHANCE] if is_summary(coding, outputs) else decision.probabilities(coding, outputs)
+def positive_probabilities(coding: TargetCoding, outputs: Floats, decision: Decision) -> Floats:
+    if is_summary(coding, outputs):
+        return outputs[..., _POSITIVE_PROBABILITY]
+    return decision.probabilities(coding, outputs)

@@ -7,9 +7,10 @@ import numpy as np
 
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.errors import InputError
-from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.encoding.design import DesignMatrix
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.family import Candidate, Family
 from foldwise.models.fitted import Response
@@ -23,7 +24,7 @@ class ConstantPredictor:
 
     values: Floats
 
-    def outputs(self, design: Design) -> Floats:
+    def outputs(self, design: DesignMatrix) -> Floats:
         return np.tile(self.values, (len(design.dense), 1))
 
     def check(self, encoder: Encoder, outputs: int) -> None:
@@ -60,6 +61,9 @@ class BaselineFamily(Family):
     name = "baseline"
     description = "a constant"
     can_stack = False
+
+    def phrase(self, candidate_name: str) -> str:
+        return "the constant guess"
 
     def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
         if dataset.coding.is_classification:

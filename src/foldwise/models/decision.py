@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.arguments import check_number
+from foldwise.arguments import check_fraction, check_positive
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.errors import InputError, unknown_name
@@ -85,7 +85,7 @@ class DecisionOptions:
             current = Decision(current.positive, costs.break_even, costs)
         if self.threshold is None:
             return current
-        return replace(current, threshold=check_number("threshold", self.threshold, below=1, may_be_zero=False))
+        return replace(current, threshold=check_fraction("threshold", self.threshold))
 
 
 def default_decision(coding: TargetCoding, classes: Array | None) -> Decision | None:
@@ -117,4 +117,4 @@ def _parse_costs(given: Any) -> Costs:
             f'costs must be those of a miss and a false alarm, as (5, 1) or {{"miss": 5, "false_alarm": 1}}, '
             f"not {given!r}."
         )
-    return Costs(*(check_number("Each of costs", cost, may_be_zero=False) for cost in given))
+    return Costs(*(check_positive("Each of costs", cost) for cost in given))

@@ -33,7 +33,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """Whether its jobs get every leave-one-out prediction from a single fit."""
 
     model_: Model
-    _seen: RunningStats | None = None
+    _running_stats: RunningStats | None = None
 
     @staticmethod
     @abstractmethod
@@ -64,22 +64,22 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             if dataset.features.numbers.size > _CELLS_FOR_A_THREAD and thread_count(self._threads) > 1:
                 # A fit starts with single-threaded passes, so another thread finds the columns' ranges meanwhile.
                 pending = thread_pool().submit(quick_profile, dataset, rows)
-                member = self._fit_to_keep(dataset, rows)
+                member = self._fit_own_member(dataset, rows)
                 profile = pending.result()
             else:
-                member = self._fit_to_keep(dataset, rows)
+                member = self._fit_own_member(dataset, rows)
                 profile = quick_profile(dataset, rows)
         self.model_ = Model.of_one(member, dataset, profile)
-        self._seen = RunningStats.of(dataset, rows, profile)
+        self._running_stats = RunningStats.of(dataset, rows, profile)
         return self
 
-    def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
+    def _fit_own_member(self, dataset: Dataset, rows: Rows) -> Member:
         """Like `fit_member`, but for this estimator's own model, so it may store the state that `partial_fit` needs."""
         return self.fit_member(dataset, rows)
 
     def _next_chunk(self, X: Any, y: Any, sample_weight: Any, coding: TargetCoding | None = None) -> Dataset:
-        if self._seen is not None:
-            return self._seen.next_chunk(X, y, sample_weight, type(self).__name__)
+        if self._running_stats is not None:
+            return self._running_stats.next_chunk(X, y, sample_weight, type(self).__name__)
         if self.__sklearn_is_fitted__():
             raise cannot_continue_error(type(self).__name__)
         return Dataset.of(X, y, coding or self.code_target(y), sample_weight=sample_weight)

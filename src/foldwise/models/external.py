@@ -11,7 +11,7 @@ from foldwise.data.dataset.dataset import Dataset, count_rows
 from foldwise.data.dataset.fingerprint import Fingerprint
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.table.schema import Schema
-from foldwise.data.table.stored import take_rows
+from foldwise.data.table.stored import safe_indexing
 from foldwise.errors import InputError
 from foldwise.models.conformal import Residuals
 from foldwise.models.decision import Decision
@@ -67,7 +67,7 @@ class ExternalModel(FittedModel):
     ) -> Array:
         rows = np.arange(count_rows(X))
         return np.concatenate(
-            [reduce(block, self.outputs(take_rows(X, rows[block]), response)) for block in self.blocks(len(rows))]
+            [reduce(block, self.outputs(safe_indexing(X, rows[block]), response)) for block in self.blocks(len(rows))]
         )
 
     def blocks(self, rows: int) -> list[slice]:

@@ -53,6 +53,10 @@ class Family:
         """The most useful first, and none if it does not suit the target. `needs` is the metric's."""
         return []
 
+    def phrase(self, candidate_name: str) -> str:
+        """How a sentence refers to one of its candidates."""
+        return f"the {candidate_name}"
+
     def includes(self, estimator: Any) -> bool:
         """Whether an estimator that the user passed to `select` is to be treated as one of this family."""
         return False

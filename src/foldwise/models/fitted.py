@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
-from foldwise.arguments import check_number
+from foldwise.arguments import check_fraction
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.fingerprint import Fingerprint
 from foldwise.data.dataset.target import TargetCoding
-from foldwise.data.table.schema import Features, Schema
+from foldwise.data.table.features import Features
+from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError
 from foldwise.models.conformal import Residuals
 from foldwise.models.decision import Decision, apply_threshold
@@ -93,7 +94,7 @@ class FittedModel(ABC):
                 "This model has no held-out rows to measure its errors on, so it cannot give intervals. "
                 "Use select, or call calibrate(X, y) with rows that it was not trained on."
             )
-        return self.residuals.offsets(check_number("level", level, below=1, may_be_zero=False))
+        return self.residuals.offsets(check_fraction("level", level))
 
     def interval_ends(self, outputs: Floats, offsets: Floats) -> Floats:
         """Rows × 2, or for several targets rows × targets × 2."""

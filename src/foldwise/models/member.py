@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.data.table.features import Features
-from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.encoding.design import DesignMatrix
 
 
 class Predictor(Protocol):
@@ -25,7 +25,7 @@ class Predictor(Protocol):
     def is_cheap(self) -> bool:
         """Whether predicting a row costs about as little as reading it, so that rows are best taken many at a time."""
 
-    def outputs(self, design: Design) -> Floats:
+    def outputs(self, design: DesignMatrix) -> Floats:
         """A new array of rows × outputs."""
 
     def check(self, encoder: Encoder, outputs: int) -> None:

@@ -13,16 +13,17 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.dataset import Dataset, one_per_row
 from foldwise.data.dataset.fingerprint import Fingerprint
 from foldwise.data.dataset.target import TargetCoding, target_array
+from foldwise.data.table.features import Features
 from foldwise.data.table.limits import require_memory
-from foldwise.data.table.schema import Features, Schema
+from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError, RowError
 from foldwise.models.conformal import Residuals, summarise_residuals
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
 from foldwise.models.fitted import FittedModel, Response, full_response
-from foldwise.models.linear.polynomial.t_intervals import least_squares_of, t_offsets
+from foldwise.models.linear.predictor import least_squares_predictor, t_interval_offsets
 from foldwise.models.member import Member
 from foldwise.models.novelty.profile import Profile
-from foldwise.threads import even_blocks, join_blocks
+from foldwise.threads import concatenate_blocks, even_slices
 
 # A block has about this many rows and at most this many outputs, which bounds the memory and the wait for Ctrl-C.
 _BLOCK_ROWS = 4096
@@ -80,8 +81,8 @@ class Model(FittedModel):
         n_jobs: int | None = -1,
     ) -> Array:
         features = self._features(X)
-        blocks = even_blocks(len(features), self._block_rows(len(features)))
-        return join_blocks(lambda rows: reduce(rows, self._block_outputs(features, rows)), blocks, n_jobs)
+        blocks = even_slices(len(features), self._block_rows(len(features)))
+        return concatenate_blocks(lambda rows: reduce(rows, self._block_outputs(features, rows)), blocks, n_jobs)
 
     def predict(self, X: Any, *, top: int | None = None) -> Array:
         """A label or a value for each row of a frame or an array; or its `top` likeliest labels, likeliest first."""
@@ -138,18 +139,18 @@ class Model(FittedModel):
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
         """A confidence interval for the mean at each row's inputs. Only an unpenalised polynomial has one."""
         features = self._features(X)
-        offsets = t_offsets(self.members, self.coding, features, level, is_of_mean=True)
+        offsets = t_interval_offsets(self.members, self.coding, features, level, is_of_mean=True)
         return self.interval_ends(self.outputs(features), offsets)
 
     def interval_offsets(self, features: Features, level: float, method: str = "auto") -> Floats:
         method = check_choice("method", method, ("auto", "t", "conformal"))
         if method == "t" or (method == "auto" and self.has_t_intervals):
-            return t_offsets(self.members, self.coding, features, level, is_of_mean=False)
+            return t_interval_offsets(self.members, self.coding, features, level, is_of_mean=False)
         return self.conformal_offsets(level)
 
     @property
     def has_t_intervals(self) -> bool:
-        return least_squares_of(self.members, self.coding) is not None
+        return least_squares_predictor(self.members, self.coding) is not None
 
     def calibrated(self, held_out: Dataset) -> "Model":
         """A copy that knows its residuals on these rows, if it predicts quantities."""

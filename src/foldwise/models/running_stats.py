@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding
-from foldwise.data.preprocessing.growth import with_new_levels
+from foldwise.data.preprocessing.new_levels import with_new_levels
 from foldwise.data.table.features import UNSEEN
 from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError
@@ -16,7 +16,7 @@ from foldwise.models.decision import Decision
 from foldwise.models.member import Member
 from foldwise.models.model import Model
 from foldwise.models.novelty.profile import Profile, quick_profile
-from foldwise.models.novelty.ranges import ranges_from
+from foldwise.models.novelty.ranges import ranges_from_extremes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class RunningStats:
         surplus = len(rows) - 2 * int(dataset.targets[rows].sum()) if dataset.coding.is_binary else 0
         return cls(dataset.schema, dataset.coding, len(rows), extremes, surplus)
 
-    def then(self, later: "RunningStats") -> "RunningStats":
+    def merge(self, later: "RunningStats") -> "RunningStats":
         """The statistics of these rows and the later ones together."""
         low = np.fmin(self.extremes[0], later.extremes[0])
         high = np.fmax(self.extremes[1], later.extremes[1])
@@ -58,7 +58,7 @@ class RunningStats:
         decision = Decision(int(self.class_surplus >= 0)) if self.coding.is_binary else None
         if earlier is not None and earlier.decision is not None and earlier.decision.threshold is not None:
             decision = earlier.decision
-        profile = None if self.schema.sparse_width else Profile(ranges_from(self.extremes, self.rows))
+        profile = None if self.schema.sparse_width else Profile(ranges_from_extremes(self.extremes, self.rows))
         return Model(self.schema, self.coding, (member,), decision=decision, profile=profile)
 
 

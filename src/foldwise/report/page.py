@@ -1,76 +1,69 @@
-"""The report as one file that works offline, and a result as HTML for a notebook."""
+"""The report as one HTML file that works offline, and a result as HTML for a notebook."""
 
 import platform
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata, resources
 from typing import Any
 
 import jinja2
 
-from foldwise.diagnostics.importance import permutation_importance
+from foldwise.diagnostics.analysis import ModelAnalysis
 from foldwise.diagnostics.record import Diagnostics
 from foldwise.errors import printable
-from foldwise.report import gallery, sentences, tables
-from foldwise.report.sentences import Summary
-from foldwise.report.wording import metric_name, rounded
-from foldwise.threads import one_blas_thread
+from foldwise.notes import word_notes
+from foldwise.report import overview, panels, tables
+from foldwise.report.figures.theme import role_colour
+from foldwise.report.run_summary import RunSummary
 
 _PACKAGES = ("foldwise", "numpy", "numba", "polars", "scikit-learn", "plotly")
+_INPUTS_BESIDE_WORST_ROWS = 3
 
 
-def report_html(summary: Summary, diagnostics: Diagnostics) -> str:
-    with one_blas_thread:
-        measured = permutation_importance(diagnostics)
-        columns = gallery.top_columns(measured)
-        exhibits = {
-            "quality": gallery.quality_exhibits(diagnostics),
-            "models": [gallery.leaderboard_exhibit(summary)],
-            "columns": gallery.column_exhibits(diagnostics, measured, columns),
-        }
+def report_html(result: Mapping[str, Any], diagnostics: Diagnostics, analysis: ModelAnalysis) -> str:
+    """`result` is as `Result.to_dict` gives it."""
+    run = RunSummary(result, diagnostics)
+    scored = diagnostics.scored_rows
     page = _template("report.html").render(
-        _shared(summary, diagnostics),
-        exhibits=exhibits,
-        surprises=tables.surprises_table(diagnostics, columns[:3]),
+        _common_context(run),
+        result=result,
+        provenance=diagnostics.provenance,
+        target=overview.target_title(run.coding),
+        tiles=overview.key_tiles(run),
+        role=scored.role,
+        role_colour=role_colour(scored.role),
+        n_scored_rows=diagnostics.n_scored_rows,
+        n_drawn_rows=len(scored),
+        quality_panels=panels.quality_panels(scored, analysis),
+        column_panels=panels.column_panels(scored, analysis),
+        leaderboard_panel=panels.leaderboard_panel(run),
+        worst_rows=tables.worst_rows_table(diagnostics.worst_rows, analysis.top_columns[:_INPUTS_BESIDE_WORST_ROWS]),
         versions={name: _version(name) for name in _PACKAGES} | {"Python": platform.python_version()},
-        plotly=resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
+        plotly_js=resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
     )
-    # A file's name can hold bytes that are no text.
+    # A file name that is not valid Unicode holds surrogates, which UTF-8 cannot encode.
     return page.encode(errors="replace").decode()
 
 
-def notebook_html(summary: Summary, diagnostics: Diagnostics) -> str:
-    return _template("result.html").render(_shared(summary, diagnostics))
+def notebook_html(result: Mapping[str, Any], diagnostics: Diagnostics) -> str:
+    """The opening paragraphs, the tables and the notes, without figures."""
+    return _template("result.html").render(_common_context(RunSummary(result, diagnostics)))
 
 
-def _shared(summary: Summary, diagnostics: Diagnostics) -> dict[str, Any]:
-    constant = tables.constant_scores(diagnostics)
-    told = {*map(str, diagnostics.findings), *diagnostics.reading_notes}
+def _common_context(run: RunSummary) -> dict[str, Any]:
+    """The variables that both templates use."""
+    diagnostics = run.diagnostics
+    interface = diagnostics.provenance.interface
     return {
-        "summary": summary,
-        "diagnostics": diagnostics,
-        "subject": sentences.subject(diagnostics),
-        "opening": sentences.opening(summary, diagnostics, constant),
-        "tiles": _tiles(summary, constant),
-        "notes": [note for note in summary["notes"] if note not in told],
-        "scores": tables.scores_table(summary, constant),
-        "leaderboard": tables.leaderboard_table(summary),
-        "columns": tables.columns_table(summary, diagnostics.scored_rows.coding.names),
+        "interface": interface,
+        "opening": overview.opening_paragraphs(run),
+        "findings": diagnostics.findings,
+        "reading_notes": word_notes(diagnostics.reading_notes, interface),
+        "other_notes": word_notes(diagnostics.other_notes, interface),
+        "scores": tables.scores_table(run),
+        "leaderboard": tables.leaderboard_table(run),
+        "columns": tables.columns_table(run),
     }
-
-
-def _tiles(summary: Summary, constant: dict[str, float]) -> list[tuple[str, str, str]]:
-    """The figures to take away, each as a label, a value and a remark."""
-    metric, score, guess = sentences.headline_scores(summary, constant)
-    value, low, high = (sentences.score_text(metric, score[end]) for end in ("value", "low", "high"))
-    kind = "Test" if metric in (summary["test"] or ()) else "Estimated"
-    tiles = [(f"{kind} {metric_name(metric)}", value, f"{low} to {high}")]
-    if guess is not None:
-        tiles.append(("Constant guess", sentences.score_text(metric, guess), metric_name(metric)))
-    if (bits := summary["bits"]) is not None:
-        tiles.append(("Bits explained", rounded(max(0, bits["explained"])), f"of {rounded(bits['entropy'])}"))
-    elif metric != "r2" and (r2 := (summary["test"] or {}).get("r2")):
-        tiles.append(("Test R²", rounded(r2["value"]), f"{rounded(r2['low'])} to {rounded(r2['high'])}"))
-    return tiles
 
 
 def _version(package: str) -> str:
@@ -90,5 +83,6 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["printable"] = printable
+    environment.filters["thousands"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"default": lambda array: array.tolist(), "separators": (",", ":")}
     return environment.get_template(name)

@@ -1,134 +1,160 @@
-"""The report's tables, as text in cells."""
+"""The report's tables, with every cell formatted as text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import log
 from typing import Any
 
 import numpy as np
 
-from foldwise.diagnostics.record import Diagnostics
+from foldwise.diagnostics.record import WorstRows
 from foldwise.diagnostics.scored_rows import ScoredRows, output_names
-from foldwise.metrics.definitions import find_metric, metrics_for
-from foldwise.metrics.pooled import Predictions
-from foldwise.report.sentences import Summary, score_text
-from foldwise.report.wording import metric_name, rounded
+from foldwise.metrics.definitions import metric_label
+from foldwise.report.run_summary import RunSummary, format_interval, format_score
+from foldwise.wording import format_number
 
-_LONGEST_CELL = 80
+_MAX_CELL_LENGTH = 80
 
 
 @dataclass(frozen=True)
-class Table:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numeric: Sequence[int] = ()
-    """The columns that are set to the right."""
-    emphasised: int | None = None
+class TextColumn:
+    header: str
+    cells: Sequence[str]
+    is_numeric: bool = False
+    """Numeric columns are aligned to the right."""
 
 
-def constant_scores(diagnostics: Diagnostics) -> dict[str, float]:
-    """What a constant guess scores on the rows that the figures are drawn from."""
-    rows, same = diagnostics.scored_rows, np.zeros(len(diagnostics.scored_rows), np.intp)
-    answers = Predictions(rows.coding, rows.targets, diagnostics.baseline_outputs[same], rows.weights, same, same)
-    metrics = metrics_for(rows.coding, rows.decision)
-    return {metric.name: float(metric.report(metric.mean_loss(answers))) for metric in metrics}
+@dataclass(frozen=True)
+class TextTable:
+    columns: Sequence[TextColumn]
+    highlighted_row: int | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0].cells)
 
 
-def scores_table(summary: Summary, constant: Mapping[str, float]) -> Table | None:
-    if summary["test"] is None:
+def scores_table(run: RunSummary) -> TextTable | None:
+    """Every test score beside the baseline's, or `None` if there was no test set."""
+    scores = run.test_scores
+    if not scores:
         return None
-    rows = [
-        [
-            _capitalised(metric_name(metric)),
-            score_text(metric, score["value"]),
-            f"{score_text(metric, score['low'])} to {score_text(metric, score['high'])}",
-            score_text(metric, constant.get(metric)),
+    values = [format_score(metric, score.value) for metric, score in scores.items()]
+    intervals = [format_interval(metric, score) for metric, score in scores.items()]
+    baselines = [format_score(metric, run.baseline_scores.get(metric)) for metric in scores]
+    columns = [
+        TextColumn("Metric", [_capitalise_first(metric_label(metric)) for metric in scores]),
+        TextColumn("Test score", values, is_numeric=True),
+        TextColumn("95% interval", intervals, is_numeric=True),
+        TextColumn("Constant guess", baselines, is_numeric=True),
+    ]
+    return TextTable(columns)
+
+
+def _capitalise_first(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves "ROC AUC" alone."""
+    return text[:1].upper() + text[1:]
+
+
+def leaderboard_table(run: RunSummary) -> TextTable:
+    rows = run.leaderboard
+    scores = [format_number(row["validation"], 4) for row in rows]
+    columns = [
+        TextColumn("Model", [row["model"] for row in rows]),
+        TextColumn(f"Validation {metric_label(run.metric)}", scores, is_numeric=True),
+        TextColumn("± se", [format_number(row["se"], 2) for row in rows], is_numeric=True),
+        TextColumn("In blend", [f"{row['weight']:.0%}" if row["weight"] else "" for row in rows], is_numeric=True),
+        TextColumn("Standing", [_status(row) for row in rows]),
+        TextColumn("Settings", [row["settings"] or "" for row in rows]),
+    ]
+    return TextTable(columns, highlighted_row=[row["chosen"] for row in rows].index(True))
+
+
+def _status(row: Mapping[str, Any]) -> str:
+    if row["note"]:
+        return str(row["note"])
+    if row["chosen"]:
+        return "chosen"
+    return "tied" if row["tied"] else ""
+
+
+def columns_table(run: RunSummary) -> TextTable:
+    """How each of the data's columns was read."""
+    rows = run.result["columns"]
+    means = [format_number(row["mean"], 4) if "mean" in row else "" for row in rows]
+    remarks = ["target" if row["name"] in run.coding.names else row.get("reason", "") for row in rows]
+    columns = [
+        TextColumn("Column", [row["name"] for row in rows]),
+        TextColumn("Read as", [row["kind"] for row in rows]),
+        TextColumn("Missing", [f"{row['missing']:,}" for row in rows], is_numeric=True),
+        TextColumn("Mean", means, is_numeric=True),
+        TextColumn("Remark", remarks),
+    ]
+    return TextTable(columns)
+
+
+def worst_rows_table(worst: WorstRows, input_names: Sequence[str]) -> TextTable:
+    """The held-out rows with the highest loss, each with its values of the inputs that are named."""
+    scored = worst.scored_rows
+    predictions = _class_columns(scored) if scored.coding.is_classification else _regression_columns(scored)
+    inputs = [_input_column(name, [row.get(name) for row in worst.inputs]) for name in input_names]
+    return TextTable([TextColumn("Where", worst.locations), *predictions, *inputs])
+
+
+def _regression_columns(scored: ScoredRows) -> list[TextColumn]:
+    """Of several targets, each row shows the one with the largest error."""
+    rows = np.arange(len(scored))
+    worst_targets = abs(scored.targets - scored.predicted_values).argmax(axis=1)
+    actual = scored.targets[rows, worst_targets]
+    predicted = scored.predicted_values[rows, worst_targets]
+    errors = actual - predicted
+    # Show three digits past those on which the prediction and the actual value agree.
+    agreeing_digits = np.log10(abs(actual) + 1e-300) - np.log10(abs(errors) + 1e-300)
+    digits = np.clip(3 + agreeing_digits, 4, 12).astype(int).tolist()
+    columns = [
+        TextColumn("Actual", list(map(format_number, actual, digits)), is_numeric=True),
+        TextColumn("Predicted", list(map(format_number, predicted, digits)), is_numeric=True),
+        TextColumn("Error", list(map(format_number, errors)), is_numeric=True),
+    ]
+    names = output_names(scored.coding)
+    if len(names) > 1:
+        columns.insert(0, TextColumn("Target", [names[target] for target in worst_targets], is_numeric=True))
+    return columns
+
+
+def _class_columns(scored: ScoredRows) -> list[TextColumn]:
+    names = np.array(output_names(scored.coding))
+    actual = [_join_labels(names[indicators]) for indicators in scored.label_indicators]
+    predicted = [_join_labels(np.atleast_1d(names[labels])) for labels in scored.predicted_labels]
+    if scored.has_probabilities and not scored.coding.is_multilabel:
+        confidences = scored.probabilities[np.arange(len(scored)), scored.predicted_labels]
+        predicted = [
+            f"{label} ({_format_probability(confidence)})"
+            for label, confidence in zip(predicted, confidences, strict=True)
         ]
-        for metric, score in summary["test"].items()
-    ]
-    return Table(("Metric", "Test score", "95% interval", "Constant guess"), rows, (1, 2, 3))
+    columns = [TextColumn("Labelled", actual), TextColumn("Predicted", predicted)]
+    if scored.has_probabilities:
+        columns.append(TextColumn("Bits", [f"{bits:.1f}" for bits in scored.cross_entropy_bits], is_numeric=True))
+    return columns
 
 
-def leaderboard_table(summary: Summary) -> Table:
-    board = summary["leaderboard"]
-    rows = [
-        [
-            row["model"],
-            rounded(row["validation"], 4),
-            rounded(row["se"], 2),
-            f"{row['weight']:.0%}" if row["weight"] else "",
-            row["note"] or ("chosen" if row["chosen"] else "tied" if row["tied"] else ""),
-            row["settings"] or "",
-        ]
-        for row in board
-    ]
-    headers = ("Model", f"Validation {metric_name(summary['metric'])}", "± se", "In blend", "Standing", "Settings")
-    return Table(headers, rows, (1, 2, 3), [row["chosen"] for row in board].index(True))
+def _join_labels(labels: Any) -> str:
+    return ", ".join(labels) or "(none)"
 
 
-def columns_table(summary: Summary, targets: Sequence[str]) -> Table:
-    def remark(column: Mapping[str, Any]) -> str:
-        return "target" if column["name"] in targets else column.get("reason", "")
-
-    rows = [
-        [c["name"], c["kind"], f"{c['missing']:,}", rounded(c["mean"], 4) if "mean" in c else "", remark(c)]
-        for c in summary["columns"]
-    ]
-    return Table(("Column", "Read as", "Missing", "Mean", "Remark"), rows, (2, 3))
-
-
-def surprises_table(diagnostics: Diagnostics, columns: Sequence[str]) -> Table:
-    """`columns` are the inputs to show beside each row."""
-    surprises = diagnostics.worst_rows
-    outcomes = surprises.scored_rows
-    answers = _quantities(outcomes) if not outcomes.coding.is_classification else _classes(diagnostics)
-    cells = {"Where": surprises.locations, **answers}
-    inputs = [[_cell(row.get(name)) for row in surprises.inputs] for name in columns]
-    numeric = [place for place, name in enumerate(cells) if name != "Where" and (name == "Bits" or "Error" in cells)]
-    for place, name in enumerate(columns, len(cells)):
-        numeric += [place] * all(isinstance(row.get(name), int | float | None) for row in surprises.inputs)
-    return Table([*cells, *columns], list(zip(*cells.values(), *inputs, strict=True)), numeric)
-
-
-def _quantities(outcomes: ScoredRows) -> dict[str, list[str]]:
-    """Of several targets, the one that each row missed by most."""
-    rows, worst = np.arange(len(outcomes)), abs(outcomes.targets - outcomes.outputs).argmax(axis=1)
-    actual, predicted = outcomes.targets[rows, worst], outcomes.outputs[rows, worst]
-    which = {"Target": [output_names(outcomes.coding)[n] for n in worst]} if outcomes.coding.outputs > 1 else {}
-    # A prediction needs enough digits to show how it differs.
-    closeness = np.log10(abs(actual) + 1e-300) - np.log10(abs(actual - predicted) + 1e-300)
-    digits = np.clip(3 + closeness, 4, 12).astype(int).tolist()
-    return which | {
-        "Actual": list(map(rounded, actual, digits)),
-        "Predicted": list(map(rounded, predicted, digits)),
-        "Error": [rounded(value) for value in actual - predicted],
-    }
-
-
-def _classes(diagnostics: Diagnostics) -> dict[str, list[str]]:
-    outcomes = diagnostics.worst_rows.scored_rows
-    names, is_multilabel = np.array(output_names(outcomes.coding)), outcomes.coding.is_multilabel
-    predicted = [", ".join(np.atleast_1d(names[decision])) or "(none)" for decision in outcomes.decisions]
-    cells = {"Labelled": [", ".join(names[has]) or "(none)" for has in outcomes.memberships], "Predicted": predicted}
-    if not outcomes.has_probabilities:
-        return cells
-    if not is_multilabel:
-        chances = outcomes.probabilities[np.arange(len(outcomes)), outcomes.decisions]
-        cells["Predicted"] = [f"{name} ({_chance(chance)})" for name, chance in zip(predicted, chances, strict=True)]
-    nats = outcomes.losses(find_metric(None, diagnostics.background)) * (len(names) if is_multilabel else 1)
-    return cells | {"Bits": [f"{value / log(2):.1f}" for value in nats]}
-
-
-def _chance(probability: float) -> str:
+def _format_probability(probability: float) -> str:
     return ">99%" if probability >= 0.995 else f"{probability:.0%}"
 
 
-def _cell(value: Any) -> str:
-    if value is None or value != value:
+def _input_column(name: str, values: Sequence[Any]) -> TextColumn:
+    is_numeric = all(isinstance(value, int | float | None) for value in values)
+    return TextColumn(name, [_format_input(value) for value in values], is_numeric)
+
+
+def _format_input(value: Any) -> str:
+    is_missing = value is None or value != value  # NaN, of whatever type.
+    if is_missing:
         return "–"
-    text = f"{value:.{7 if abs(value) < 1e7 else 12}g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…"
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    if isinstance(value, float):
+        return f"{value:.7g}" if abs(value) < 1e7 else f"{value:.12g}"
+    text = str(value)
+    return text if len(text) <= _MAX_CELL_LENGTH else f"{text[: _MAX_CELL_LENGTH - 1]}…"

@@ -11,10 +11,11 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold, groups_span_time_error, purge_groups
 from foldwise.errors import InputError
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import Metric, find_metric, squared_errors
+from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
-from foldwise.metrics.pooled import Predictions
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import LazyFolds
 from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
@@ -147,11 +148,11 @@ def _overfitting_term(train: float, out_of_bag: float, no_information: float) ->
 def _no_information_error(metric: Metric, predictions: Predictions, seed: int) -> float:
     """The mean loss over every pairing of a target with a prediction, without forming the pairs."""
     n_rows = len(predictions.weights)
-    if metric.rows is squared_errors:
+    if metric.is_squared_error:
         means = predictions.coding.loss.inverse_link(predictions.outputs)
         centre = predictions.mean(predictions.targets)
         return float(predictions.mean(np.square(predictions.targets - centre) + np.square(means - centre)).mean())
-    if metric.rows is not None:
+    if not metric.is_pooled:
         distinct, indices = np.unique(predictions.targets, axis=0, return_inverse=True)
         if len(distinct) <= _MAX_DISTINCT_TARGETS:
             losses = [metric.mean_loss(replace(predictions, targets=np.tile(row, (n_rows, 1)))) for row in distinct]

@@ -10,7 +10,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
-from foldwise.metrics.logit_summary import decoded, is_summary, left_out_note
+from foldwise.metrics.logit_summary import ProbabilitiesNotHeld, decode_outputs, is_summary
 from foldwise.notes import Severity, word_notes
 from foldwise.resampling.folds import plan_folds, unseen_class_notes
 from foldwise.resampling.job_results import Keep
@@ -62,7 +62,7 @@ def cross_validate(
     probabilities = None
     if is_summary(coding, results.outputs(0)):
         outputs = _first_summary_of_each_row(plan, results.outputs(0))
-        warnings.append(left_out_note("There are no held-out probabilities", coding))
+        warnings.append(ProbabilitiesNotHeld("There are no held-out probabilities", coding.outputs))
     else:
         outputs = plan.by_row(results.outputs(0))
         if learner.response_for(plan.metric.needs, coding) == "probabilities":
@@ -86,7 +86,7 @@ def _first_summary_of_each_row(plan: CVPlan, summaries: Floats) -> Floats:
 
 
 def _predictions(plan: CVPlan, outputs: Floats) -> Array:
-    predictions = decoded(plan.dataset.coding, outputs)
+    predictions = decode_outputs(plan.dataset.coding, outputs)
     never_held_out = plan.times_held_out == 0
     if never_held_out.any() and plan.dataset.coding.is_classification:
         predictions = predictions.astype(np.object_)

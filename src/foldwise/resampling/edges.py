@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.metrics.intervals import SamplingUnits
+from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.jobs import Params
 from foldwise.notes import Finding, Interface
 
@@ -52,7 +52,7 @@ def find_grid_edges(candidates: Sequence[Params], sums: Floats, winner: int, uni
             continue  # There is nothing below no penalty, or below a count of one.
         neighbours = np.flatnonzero((values == tried[-2 if is_highest else 1]) & np.isfinite(means))
         best_neighbour = neighbours[means[neighbours].argmin()]
-        gain, error = units.excess(sums[:, best_neighbour], sums[:, winner])
+        gain, error = units.paired_difference(sums[:, best_neighbour], sums[:, winner])
         if gain > max(_MIN_RELATIVE_GAIN * abs(means[winner]), error):
             edges.append(Edge(name, float(value), "highest" if is_highest else "lowest"))
     return edges

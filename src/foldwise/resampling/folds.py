@@ -12,11 +12,11 @@ from foldwise.arguments import check_integer
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold, SplitConstraints, fold_from_mask, groups_span_time_error, purge_groups
-from foldwise.data.formats.cells import join_names, quoted
 from foldwise.errors import InputError
 from foldwise.models.jobs import LazyFolds, LeaveOneOut
 from foldwise.notes import Interface, Note, Severity
 from foldwise.resampling.splits import Split
+from foldwise.wording import join_quoted
 
 # Leaving out one set of duplicates at a time loses the leave-one-out shortcut, which a larger table needs.
 _MAX_ROWS_WITHOUT_SHORTCUT = 2000
@@ -240,7 +240,7 @@ class ClassesMissingFromFolds(Note):
     are_scored: bool
 
     def text(self, interface: Interface) -> str:
-        names = join_names(map(quoted, self.labels), 5)
+        names = join_quoted(self.labels, 5)
         outcome = "count as missed" if self.are_scored else "were left out of the comparison and the estimate"
         return f"Some folds had no training rows of {names}, so those rows {outcome}. Merge or drop rare classes."
 

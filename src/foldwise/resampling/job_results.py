@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, rows_of
+from foldwise.arrays import Array, Floats, take_rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError
-from foldwise.execution.scheduler import Signal
+from foldwise.execution.scheduler import TaskContext
 from foldwise.kernels.loss.accumulate import add_losses
-from foldwise.kernels.simd.processor import aligned_zeros, whole_vectors
-from foldwise.metrics.definitions import Metric, squared_errors
+from foldwise.kernels.simd.processor import aligned_zeros, round_up_to_lanes
 from foldwise.metrics.logit_summary import needs_summary, summarise_logits
+from foldwise.metrics.metric import Metric
 from foldwise.models.jobs import Checkpoint, Failed, Job, Predicted, Progress, TrainingLoss
 from foldwise.resampling.plan import CVPlan
 
@@ -68,7 +68,7 @@ class JobResults:
         trials = Trials.of(chunk.candidates, chunk.checkpoint)
         if chunk.held_out:
             self.n_predicted[trials] += len(chunk.rows)
-        is_pooled = plan.metric.rows is None
+        is_pooled = plan.metric.is_pooled
         if is_pooled or (keep.outputs and chunk.held_out):
             self.predictions.append(replace(chunk, rows=chunk.rows.copy(), outputs=chunk.outputs.copy()))
         if is_pooled:
@@ -92,9 +92,9 @@ class JobResults:
         self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.candidates)], weights.sum()))
 
 
-def run_job(job: Job, plan: CVPlan, keep: Keep, signal: Signal) -> JobResults:
+def run_job(job: Job, plan: CVPlan, keep: Keep, context: TaskContext) -> JobResults:
     results = JobResults()
-    if signal.should_stop:
+    if context.should_stop:
         return results
     try:
         for event in job.run(plan.dataset):
@@ -108,8 +108,8 @@ def run_job(job: Job, plan: CVPlan, keep: Keep, signal: Signal) -> JobResults:
                 case Failed():
                     results.failures.append(event)
                 case Progress(fraction):
-                    signal.share_done = fraction
-            if signal.should_stop:
+                    context.fraction_done = fraction
+            if context.should_stop:
                 break
     except Exception as error:  # A candidate may fail in any way, and the others must still be scored.
         results.failures.append(Failed(job.candidates, error))
@@ -128,16 +128,15 @@ def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
 
 
 def _zero_sums(units: int, candidates: int) -> Floats:
-    return aligned_zeros(units * whole_vectors(candidates), np.float64).reshape(units, -1)
+    return aligned_zeros(units * round_up_to_lanes(candidates), np.float64).reshape(units, -1)
 
 
 def _kernel_operands(chunk: Predicted, dataset: Dataset, metric: Metric) -> tuple[Array, Array]:
     """For `add_losses`: losses with no targets; or predictions and targets, whose errors it squares as it adds."""
-    targets = rows_of(dataset.targets, chunk.rows)
-    if metric.rows is squared_errors and dataset.coding.outputs == 1:
+    targets = take_rows(dataset.targets, chunk.rows)
+    if metric.is_squared_error and dataset.coding.outputs == 1:
         means = dataset.coding.loss.inverse_link(chunk.outputs)[..., 0]
         return np.require(means, np.float64, ["C", "W"]), targets.ravel()
-    assert metric.rows is not None
     with np.errstate(all="ignore"):  # Losses that are not finite fail their candidate later.
-        losses = metric.rows(dataset.coding, targets, np.asfortranarray(chunk.outputs))
+        losses = metric.row_losses(dataset.coding, targets, np.asfortranarray(chunk.outputs))
     return np.require(losses, np.float64, ["C", "W"]), np.empty(0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset
@@ -14,17 +13,13 @@ from foldwise.data.dataset.target import TargetCoding
 from foldwise.models.external import ExternalModel
 from foldwise.models.fitted import FittedModel, Response, full_response
 from foldwise.models.jobs import Checkpoint, Event, FitRequest, Job, Params, Predicted, predict_in_chunks
+from foldwise.models.params import clone_with_params
 from foldwise.resampling.sklearn_adapter import fit_external, inputs_of
 from foldwise.threads import one_blas_thread
 
 # Another library's estimator may predict as slowly as it fits, so past this many training rows its training score
 # comes from a sample: this many over all the folds.
 _TRAINING_SAMPLE = 500
-
-
-def clone_with_params(estimator: Any, params: Params) -> Any:
-    """An unfitted copy with these settings, which may themselves hold estimators."""
-    return clone(estimator).set_params(**clone(dict(params), safe=False))
 
 
 def as_learner(estimator: Any) -> "Learner":

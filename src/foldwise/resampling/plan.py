@@ -1,40 +1,39 @@
-"""What every candidate is marked against: the folds, each row's weight, and the unit that it belongs to."""
+"""`CVPlan`: the folds, metric, weights and sampling units on which every candidate is scored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isqrt
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, as_slice, distinct_values, rows_of
+from foldwise.arrays import Array, Floats, Rows, as_slice, take_rows, unique_inverse
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.errors import InputError
-from foldwise.metrics.definitions import Metric
-from foldwise.metrics.intervals import SamplingUnits, Score, held_out_score, resampled_score
-from foldwise.metrics.pooled import Predictions
+from foldwise.metrics.intervals import Score, held_out_score, resampled_score
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import Predictions
+from foldwise.metrics.sampling_units import SampleCounts, SamplingUnits, time_blocks
 from foldwise.models.jobs import LeaveOneOut
-
-
-def time_blocks(moments: Array, count: int, most: int) -> Array:
-    """Neighbours in time have similar errors. √n blocks are both long and many as n grows."""
-    return np.asarray(moments * min(most, max(isqrt(count), min(count, 8))) // count)
 
 
 @dataclass(frozen=True, eq=False)
 class CVPlan:
-    """An *answer* is one row held out by one fold. Answers are numbered fold by fold, with rising rows."""
+    """Each fold gives an out-of-fold (OOF) prediction for each row that it holds out.
+
+    OOF predictions are ordered by fold, and then by row. Under repeated cross-validation a row has several.
+    """
 
     dataset: Dataset
     folds: Sequence[Fold]
     metric: Metric
     seed: int
     unscored: Rows | None = None
-    """Rows that are held out and predicted, but carry no weight in any score."""
+    """Rows that are held out and predicted, but have no weight in any score."""
 
     @cached_property
     def times_held_out(self) -> Array:
+        """How many folds hold out each row."""
         if isinstance(self.folds, LeaveOneOut):
             return np.ones(len(self.dataset), np.int64)
         counts = np.zeros(len(self.dataset), np.int64)
@@ -43,19 +42,9 @@ class CVPlan:
         return counts
 
     @cached_property
-    def _is_partition(self) -> bool:
-        """Whether every row is held out exactly once."""
-        return bool(self.times_held_out.min() == self.times_held_out.max() == 1)
-
-    def _shared_out(self, values: Floats, otherwise: float) -> Floats:
-        """Each row's values, along the last axis, divided among its answers if it has any."""
-        times = self.times_held_out
-        return np.divide(values, times, out=np.full(values.shape, otherwise, np.float64), where=times > 0)
-
-    @cached_property
     def weights(self) -> Floats:
-        """The weight of each of a row's answers. A row counts the same however often it is held out."""
-        weights = self.dataset.weights.copy() if self._is_partition else self._shared_out(self.dataset.weights, 0)
+        """For each row, the weight of each of its OOF predictions. Their total is the row's sample weight."""
+        weights = self._divide_by_times_held_out(self.dataset.weights.copy(), if_never=0)
         if self.unscored is not None:
             weights[self.unscored] = 0
         if not weights.any():
@@ -64,92 +53,104 @@ class CVPlan:
 
     @cached_property
     def unit_of_row(self) -> Array:
-        """Where there are too many rows or groups to resample one by one, they are bundled at random."""
-        dataset, most = self.dataset, self.metric.most_units
+        """Each row's sampling unit. Where those would be too many, they are merged at random."""
         scored = slice(None) if self.weights.all() else np.flatnonzero(self.weights)
-        if dataset.groups is not None:
-            units = distinct_values(dataset.groups[scored])[1]
-        elif dataset.times is not None:
-            moments = distinct_values(dataset.times[scored])[1]
-            units = time_blocks(moments, int(moments.max()) + 1, most)
-        else:
-            units = np.arange(np.count_nonzero(self.weights))
-        if (count := int(units.max()) + 1) > most:
-            bundles = np.resize(np.arange(most), count)
-            np.random.default_rng(self.seed).shuffle(bundles)
-            units = bundles[units]
-        of_row = np.zeros(len(dataset), np.intp)
-        of_row[scored] = units
-        return of_row
+        units = self._independent_units(scored)
+        n_units = int(units.max()) + 1
+        if n_units > self.metric.max_units:
+            merged = np.resize(np.arange(self.metric.max_units), n_units)
+            np.random.default_rng(self.seed).shuffle(merged)
+            units = merged[units]
+        unit_of_row = np.zeros(len(self.dataset), np.intp)
+        unit_of_row[scored] = units
+        return unit_of_row
 
     @cached_property
     def units(self) -> SamplingUnits:
+        dataset = self.dataset
         row_weights = self.weights * self.times_held_out
-        weights = np.bincount(self.unit_of_row, row_weights)
-        rows: float = int(np.count_nonzero(row_weights))
-        if self.dataset.groups is not None or self.dataset.times is not None:
-            rows = len(weights)
-        elif self.metric.rows is not None:
-            rows = row_weights.sum() ** 2 / np.square(row_weights).sum()
-        if self.metric.rows is None and (strata := self.dataset.constraints.strata) is not None:
-            # A metric that weighs the classes alike is only as sure as its rare classes allow.
-            sizes = np.unique(strata[row_weights > 0], return_counts=True)[1]
-            rows = min(rows, len(sizes) ** 2 / (1 / sizes).sum())
-        return SamplingUnits(weights, float(rows), bool(len(weights) < np.count_nonzero(row_weights)))
+        classes = dataset.constraints.strata if self.metric.is_pooled else None  # No other metric uses them.
+        counts = SampleCounts(
+            unit_weights=np.bincount(self.unit_of_row, row_weights),
+            n_rows=int(np.count_nonzero(row_weights)),
+            sum_of_squared_weights=np.square(row_weights).sum(),
+            class_sizes=np.empty(0) if classes is None else np.bincount(classes[row_weights > 0]),
+            is_clustered=dataset.groups is not None or dataset.times is not None,
+        )
+        return counts.units_for(self.metric)
 
-    def units_of_first(self, folds: int) -> SamplingUnits:
-        """The same units, weighted only by their answers in the first `folds`."""
-        rows = np.concatenate([fold.test for fold in self.folds[:folds]])
+    def units_of_first(self, n_folds: int) -> SamplingUnits:
+        """The same units, weighted only by the OOF predictions of the first `n_folds` folds."""
+        rows = np.concatenate([fold.test for fold in self.folds[:n_folds]])
         weights = np.bincount(self.unit_of_row[rows], self.weights[rows], len(self.units.weights))
         return replace(self.units, weights=weights)
 
     @cached_property
     def oof_rows(self) -> Rows:
+        """The row of each OOF prediction."""
         if isinstance(self.folds, LeaveOneOut):
             return self.dataset.rows
         return np.concatenate([fold.test for fold in self.folds])
 
     @cached_property
     def oof_folds(self) -> Array:
+        """The fold of each OOF prediction."""
         if isinstance(self.folds, LeaveOneOut):
             return self.dataset.rows
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
     def positions(self, fold: int, rows: Rows) -> Rows | slice:
-        """The numbers of the answers that a fold gives on these rows."""
+        """Where this fold's predictions for these rows lie among all the OOF predictions."""
         if isinstance(self.folds, LeaveOneOut):
             return as_slice(rows)
         start, stop = np.searchsorted(self.oof_folds, [fold, fold + 1])
-        own = self.oof_rows[start:stop]
-        first = int(np.searchsorted(own, rows[0])) if len(rows) else 0
-        if np.array_equal(own[first : first + len(rows)], rows):  # A job reports its rows in order, as a rule.
+        held_out = self.oof_rows[start:stop]
+        first = int(np.searchsorted(held_out, rows[0])) if len(rows) else 0
+        if np.array_equal(held_out[first : first + len(rows)], rows):  # A job usually reports its rows in order.
             return slice(start + first, start + first + len(rows))
-        positions: Rows = start + np.searchsorted(own, rows)
+        positions: Rows = start + np.searchsorted(held_out, rows)
         return positions
 
     def predictions(self, outputs: Floats) -> Predictions:
-        """One model's outputs, a row of them for each answer, beside the truth."""
-        rows, dataset = self.oof_rows, self.dataset
+        """One candidate's OOF outputs, with their targets, weights, folds and units."""
+        rows = self.oof_rows
+        targets = take_rows(self.dataset.targets, rows)
         return Predictions(
-            dataset.coding,
-            rows_of(dataset.targets, rows),
-            outputs,
-            self.weights[rows],
-            self.oof_folds,
-            self.unit_of_row[rows],
+            self.dataset.coding, targets, outputs, self.weights[rows], self.oof_folds, self.unit_of_row[rows]
         )
 
-    def unit_sums(self, answers: Predictions) -> Floats:
-        losses = self.metric.losses(answers) * answers.weights
-        return np.asarray(np.bincount(answers.units, losses, len(self.units.weights)), np.float64)
+    def unit_sums(self, predictions: Predictions) -> Floats:
+        """The weighted sum of the metric's losses in each sampling unit."""
+        losses = self.metric.losses(predictions) * predictions.weights
+        return np.asarray(np.bincount(predictions.units, losses, len(self.units.weights)), np.float64)
 
-    def score(self, sums: Floats) -> Score:
-        """The score of one candidate, with no correction for choosing."""
-        if len(self.folds) == 1:
-            return held_out_score(self.metric, self.units, sums)
-        return resampled_score(self.metric, self.units, sums)
+    def score(self, sums: Floats, units: SamplingUnits | None = None) -> Score:
+        """One candidate's score from its `unit_sums`, with no correction for selection."""
+        score = held_out_score if len(self.folds) == 1 else resampled_score
+        return score(self.metric, units or self.units, sums)
 
     def by_row(self, values: Floats) -> Floats:
-        """The mean of each row's answers, or NaN for a row that no fold held out."""
+        """For each row, the mean of `values` over its OOF predictions, or NaN if no fold held it out."""
         sums = np.array([np.bincount(self.oof_rows, column, len(self.dataset)) for column in values.T], np.float64)
-        return (sums if self._is_partition else self._shared_out(sums, np.nan)).T
+        return self._divide_by_times_held_out(sums, if_never=np.nan).T
+
+    def _independent_units(self, scored: Rows | slice) -> Array:
+        """For each scored row: its group, else its block of time, else a unit of its own."""
+        if self.dataset.groups is not None:
+            return unique_inverse(self.dataset.groups[scored])[1]
+        if self.dataset.times is not None:
+            times, ranks = unique_inverse(self.dataset.times[scored])
+            return time_blocks(ranks, len(times), self.metric.max_units)
+        return np.arange(np.count_nonzero(self.weights))
+
+    @cached_property
+    def _is_partition(self) -> bool:
+        """Whether every row is held out exactly once."""
+        return bool(self.times_held_out.min() == self.times_held_out.max() == 1)
+
+    def _divide_by_times_held_out(self, values: Floats, if_never: float) -> Floats:
+        """Rows lie along the last axis. The result may be `values` itself."""
+        if self._is_partition:
+            return values
+        quotients = np.full(values.shape, if_never, np.float64)
+        return np.divide(values, self.times_held_out, out=quotients, where=self.times_held_out > 0)

@@ -9,8 +9,8 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
-from foldwise.execution.scheduler import Scheduler, Task
-from foldwise.metrics.pooled import Predictions
+from foldwise.execution.scheduler import FitTask, Scheduler
+from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params, Predicted
 from foldwise.models.member import Member
 from foldwise.resampling.job_results import JobResults, Keep, Trials, run_job
@@ -34,8 +34,10 @@ class CVResults:
         scores_training: bool = False,
         checkpoints: bool = False,
     ) -> None:
-        if plan.metric.name == "roc_auc" and isinstance(plan.folds, LeaveOneOut):
-            raise InputError("AUC needs both classes in each fold, so leave-one-out cannot give it. Use k folds.")
+        if plan.metric.needs_both_classes and isinstance(plan.folds, LeaveOneOut):
+            raise InputError(
+                f"{plan.metric.label} needs both classes in each fold, so leave-one-out cannot give it. Use k folds."
+            )
         self.plan = plan
         self.learner = as_learner(estimator)
         self.candidates = candidates
@@ -56,7 +58,7 @@ class CVResults:
         # By trial and fold, for a pooled metric: the training rows with their outputs.
         self._training_chunks: dict[tuple[int, int], list[tuple[Array, Floats]]] = defaultdict(list)
 
-    def tasks(self, candidates: Sequence[int], folds: range) -> list[Task[JobResults]]:
+    def tasks(self, candidates: Sequence[int], folds: range) -> list[FitTask[JobResults]]:
         """The work for these candidates on these folds. Pass each task's result to `record`."""
         plan = self.plan
         training: Literal["none", "loss", "outputs"] = "none"
@@ -73,7 +75,7 @@ class CVResults:
         except FitError as error:
             self.errors.update(dict.fromkeys(candidates, error))
             return []
-        return [Task(run_job, (job, plan, self.keep), plan.dataset, self.learner.is_external) for job in jobs]
+        return [FitTask(run_job, (job, plan, self.keep), plan.dataset, self.learner.is_external) for job in jobs]
 
     def record(self, results: JobResults, candidates: Sequence[int], folds: range) -> None:
         """Add the results of one of the `tasks` for these candidates and folds."""
@@ -128,7 +130,7 @@ class CVResults:
         is_complete = self._n_predicted == n_expected
         is_complete.reshape(-1, self.n_checkpoints)[list(self.errors)] = False
         sums = self._unit_sums.copy()
-        if plan.metric.rows is None:
+        if plan.metric.is_pooled:
             for trial in np.flatnonzero(is_complete).tolist():
                 predictions = plan.predictions(self._outputs[trial]).take(slice(n_expected))
                 sums[:, trial] = plan.unit_sums(predictions) if np.isfinite(predictions.outputs).all() else np.nan
@@ -152,7 +154,7 @@ class CVResults:
         metric = self.plan.metric
         n_folds = len(self.plan.folds)
         predictions = self.plan.predictions(self._outputs[trial])
-        if metric.rows is not None:
+        if not metric.is_pooled:
             sums = np.bincount(predictions.folds, metric.losses(predictions) * predictions.weights, n_folds)
             weights = np.bincount(predictions.folds, predictions.weights, n_folds)
             return sums / np.where(weights > 0, weights, np.nan)

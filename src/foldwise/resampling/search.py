@@ -18,20 +18,23 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import Metric, find_metric
-from foldwise.metrics.intervals import SamplingUnits, Score
+from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.intervals import Score
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.estimator import Regressor
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params
 from foldwise.models.member import Member
 from foldwise.models.model import Model
+from foldwise.models.params import clone_with_params
 from foldwise.notes import Interface, Note, Severity, word_notes
 from foldwise.resampling.conformal import outputs_to_keep, residuals_of_candidate
 from foldwise.resampling.edges import AtGridEdge, find_grid_edges
 from foldwise.resampling.folds import plan_folds, refit_rows, unseen_class_notes
-from foldwise.resampling.learners import as_learner, clone_with_params
+from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
-from foldwise.resampling.selection import bias_corrected_score, race, simplest_within
+from foldwise.resampling.selection import race, selection_corrected_score, simplest_within
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 _BOOTSTRAP_RESAMPLES = 500
@@ -231,7 +234,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return self._fit(dataset.take(rows))
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        return clone_with_params(self, {}).fit_dataset(dataset, rows).model_.members[0]  # type: ignore[no-any-return]
+        return clone_with_params(self, {}).fit_dataset(dataset, rows).model_.members[0]
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> None:
         return None
@@ -277,8 +280,8 @@ class _Ranking:
             means = draws @ self.sums / (draws @ self.units.weights)[:, np.newaxis]
             return self.sums.T[self._choose(means)]
 
-        draws = self.units.bags(_BOOTSTRAP_RESAMPLES, self.seed)
-        return bias_corrected_score(self.metric, self.units, self.sums, self.winner, draws, choose)
+        draws = self.units.bootstrap_counts(_BOOTSTRAP_RESAMPLES, self.seed)
+        return selection_corrected_score(self.metric, self.units, self.sums, self.winner, draws, choose)
 
     def _choose(self, means: Floats) -> Array:
         """The winner for each row of mean losses."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import Metric
-from foldwise.metrics.intervals import SamplingUnits, Score, corrected_score
+from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.resampling.results import CVResults, Portion, run_folds
 from foldwise.threads import one_blas_thread
 
@@ -58,7 +59,7 @@ def _is_hopeless(units: SamplingUnits, sums: Floats, min_excess: float) -> Array
     if np.isnan(means).all():
         return np.zeros(len(means), bool)
     best = np.nanargmin(means)
-    excess, error = units.excess(sums, sums[:, best])
+    excess, error = units.paired_difference(sums, sums[:, best])
     limit = np.maximum(_HOPELESS_STANDARD_ERRORS * error, min_excess * abs(means[best]))
     return np.asarray(np.isnan(means) | (excess > limit))
 
@@ -73,7 +74,7 @@ def simplest_within(margins: Floats | float, means: Floats, complexity: Array) -
     return np.asarray(np.where(is_as_good & (complexity == simplest), means, inf).argmin(axis=-1))
 
 
-def bias_corrected_score(
+def selection_corrected_score(
     metric: Metric, units: SamplingUnits, sums: Floats, winner: int, draws: Floats, choose: Callable[[Floats], Floats]
 ) -> Score:
     """The winner's score, corrected for having chosen it, by BBC-CV (Tsamardinos et al. 2018).
@@ -85,4 +86,4 @@ def bias_corrected_score(
         chosen = choose(draws)
         is_done = ~np.isnan(chosen[:, 0])
         blind_choice = float(np.nanmean(units.mean(sums)))
-        return corrected_score(metric, units, sums[:, winner], chosen[is_done], draws[is_done], blind_choice)
+        return bias_corrected_score(metric, units, sums[:, winner], chosen[is_done], draws[is_done], blind_choice)

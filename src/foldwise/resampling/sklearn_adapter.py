@@ -11,7 +11,7 @@ from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import classification_coding, regression_coding, target_array
 from foldwise.data.dataset.task import guess_task
-from foldwise.data.table.stored import take_rows
+from foldwise.data.table.stored import safe_indexing
 from foldwise.errors import InputError
 from foldwise.models.external import name_of
 from foldwise.models.model import Model
@@ -29,14 +29,14 @@ def dataset_for(
 ) -> Dataset:
     """A dataset whose target is read as classes or as quantities, whichever this estimator predicts."""
     require_estimator(estimator)
-    takes_classes = is_classifier(estimator) or (not is_regressor(estimator) and guess_task(y).is_classes)
+    takes_classes = is_classifier(estimator) or (not is_regressor(estimator) and guess_task(y).is_classification)
     coding = classification_coding(y) if takes_classes else regression_coding(y)
     return Dataset.of(X, y, coding, groups=groups, order_by=order_by, sample_weight=sample_weight)
 
 
 def inputs_of(estimator: Any, dataset: Dataset, rows: Rows, training_rows: Rows) -> Any:
     """These rows of `X`. A precomputed kernel or distance matrix also keeps only the training rows' columns."""
-    inputs = take_rows(dataset.X, rows)
+    inputs = safe_indexing(dataset.X, rows)
     return inputs[:, training_rows] if get_tags(estimator).input_tags.pairwise else inputs
 
 

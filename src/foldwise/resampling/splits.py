@@ -51,7 +51,7 @@ def split(
         raise InputError(
             f"validation_size and test_size take {n_test + n_validation} of {n_rows} rows, and leave none to train on."
         )
-    is_classification = y is not None and guess_task(y).is_classes
+    is_classification = y is not None and guess_task(y).is_classification
     constraints = split_constraints(n_rows, y if is_classification else None, groups, order_by)
     constraints = with_duplicates_grouped(constraints, X, y)
     rest, test = hold_out(np.arange(n_rows), n_test, constraints, seed)

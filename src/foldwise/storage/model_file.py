@@ -1,8 +1,10 @@
-"""`save` and `load`: safetensors with one JSON description, a format version and a checksum."""
+"""`save` and `load`: a safetensors file with a JSON header, a format version and a checksum."""
 
 import hashlib
 import json
 import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,16 +17,17 @@ from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.table.limits import require_memory
 from foldwise.data.table.schema import Schema
 from foldwise.errors import InputError
+from foldwise.models.fitted import FittedModel
 from foldwise.models.model import Model
+from foldwise.models.unwrap import best_estimator, find_model
 from foldwise.storage.atomic import write_files
-from foldwise.storage.records import build, describe
+from foldwise.storage.migrations import FORMAT_VERSION, MIGRATIONS, migrate
+from foldwise.storage.records import from_json, to_json
 
-FORMAT_VERSION = 1
 # safetensors writes several metadata keys in no fixed order, so everything goes under one.
-_KEY = "foldwise"
-# The file's pages, and the arrays that are made of them.
-_COPIES = 2
-_type_name = cache(lambda dtype: dtype.name)  # NumPy works it out anew each time.
+_METADATA_KEY = "foldwise"
+# Loading holds both the file's memory-mapped pages and the arrays that are copied from them.
+_MEMORY_PER_FILE_BYTE = 2
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -32,65 +35,79 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     write_files({Path(path): model_bytes(model)})
 
 
-def model_bytes(model: Any) -> bytes:
-    """The contents of a model file. For a search it holds the best estimator, and for a result its model."""
-    model = getattr(model, "best_estimator_", getattr(model, "model", model))
+def model_bytes(fitted: Any) -> bytes:
+    """The contents of a model file. For a search it holds the best estimator, and for a `Result` its model."""
+    fitted = best_estimator(getattr(fitted, "model", fitted))
     arrays: dict[str, Array] = {}
-    estimator = None if isinstance(model, Model) else describe(model, arrays)
-    fitted = getattr(model, "model_", model)
-    if not isinstance(fitted, Model):
-        raise InputError(f"Only a fitted model can be saved, and this {type(model).__name__} is not one.")
-    contents = {"estimator": estimator, "model": describe(fitted, arrays)}
+    estimator = None if isinstance(fitted, FittedModel) else to_json(fitted, arrays)
+    model = find_model(fitted)
+    if model is None:
+        raise InputError(f"Only a fitted model can be saved, and this {type(fitted).__name__} is not one.")
+    contents = {"estimator": estimator, "model": to_json(model, arrays)}
     header = {"format": FORMAT_VERSION, "sha256": _checksum(contents, arrays), "contents": contents}
     try:
-        return safetensors.numpy.save(arrays, {_KEY: json.dumps(header)})
+        return safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(header)})
     except safetensors.SafetensorError as error:
         raise InputError(f"This model cannot be saved ({error}). Does a column have millions of labels?") from None
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model or estimator that `save` wrote. Loading runs no code from the file."""
-    return _loaded(path, with_estimator=True)
+    with _load_errors(path):
+        contents, arrays = _read_contents(path)
+        model = _build_model(contents["model"], arrays)
+        return model if contents["estimator"] is None else _build_estimator(contents["estimator"], arrays, model)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """The fitted model alone, without the estimator around it, which would have to import scikit-learn."""
-    model: Model = _loaded(path, with_estimator=False)
-    return model
+    with _load_errors(path):
+        contents, arrays = _read_contents(path)
+        return _build_model(contents["model"], arrays)
 
 
-def _loaded(path: str | os.PathLike[str], with_estimator: bool) -> Any:
+@contextmanager
+def _load_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn any failure to load into an `InputError` that names the file."""
     if not Path(path).is_file():
         raise InputError(f'No file "{path}".')
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()[_KEY])
-            if header["format"] > FORMAT_VERSION:
-                raise InputError(f"It is in format {header['format']}, from a newer foldwise. Upgrade to open it.")
-            require_memory(_COPIES * Path(path).stat().st_size, "Loading it", "Use a machine with more.")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return _restore(header, arrays, with_estimator)
+        yield
     except (InputError, OSError) as error:
         raise InputError(f'Cannot load "{path}". {error}') from None
-    except Exception as error:  # A stranger's file can be wrong in any way at all.
+    except Exception as error:  # An untrusted file can be malformed in any way at all.
         raise InputError(f'Cannot load "{path}". It is not a foldwise model, or it is damaged.') from error
 
 
-def _restore(header: dict[str, Any], arrays: dict[str, Array], with_estimator: bool) -> Any:
-    contents = header["contents"]
-    if header["format"] != FORMAT_VERSION or header["sha256"] != _checksum(contents, arrays):
+def _read_contents(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The file's JSON contents and its arrays, verified against the checksum and migrated to the current format."""
+    with safetensors.safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()[_METADATA_KEY])
+        version = header["format"]
+        if version > FORMAT_VERSION:
+            raise InputError(f"It is in format {version}, from a newer foldwise. Upgrade to open it.")
+        require_memory(_MEMORY_PER_FILE_BYTE * Path(path).stat().st_size, "Loading it", "Use a machine with more.")
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    is_known_version = version == FORMAT_VERSION or version in MIGRATIONS
+    if not is_known_version or header["sha256"] != _checksum(header["contents"], arrays):
         raise InputError("It has been damaged or altered since it was saved.")
-    model = build(contents["model"], arrays)
+    return migrate(header["contents"], arrays, version), arrays
+
+
+def _build_model(record: Any, arrays: dict[str, Array]) -> Model:
+    model = from_json(record, arrays)
     if not isinstance(model, Model):
         raise InputError("It holds no model.")
     _check_schema(model.schema)
     _check_coding(model.coding)
     model.check()
-    if contents["estimator"] is None or not with_estimator:
-        return model
+    return model
+
+
+def _build_estimator(record: Any, arrays: dict[str, Array], model: Model) -> Any:
     from foldwise.models.estimator import Estimator
 
-    estimator = build(contents["estimator"], arrays)
+    estimator = from_json(record, arrays)
     if not (isinstance(estimator, Estimator) and isinstance(getattr(estimator, "n_jobs", None), int | None)):
         raise InputError("Its estimator is not what foldwise writes.")
     estimator.model_ = model
@@ -99,23 +116,45 @@ def _restore(header: dict[str, Any], arrays: dict[str, Array], with_estimator: b
 
 def _check_schema(schema: Schema) -> None:
     names = [column.name for column in schema.columns]
-    lists = (names, schema.layout, *(column.levels for column in (*schema.columns, *schema.targets)))
-    if any(len(set(items)) < len(items) for items in lists):
+    levels = [column.levels for column in (*schema.columns, *schema.targets)]
+    if not all(map(_are_distinct, (names, schema.layout, *levels))):
         raise InputError("It repeats a column's name or a label.")
 
 
 def _check_coding(coding: TargetCoding) -> None:
     labels = coding.classes.tolist()
-    count = {"regression": 0, "binary": 2}.get(coding.task, coding.columns or max(2, len(labels)))
-    is_sound = coding.classes.shape == (count,) and len(set(labels)) == count and len(set(map(type, labels))) <= 1
-    is_sound &= coding.columns >= (coding.is_multilabel) and not (coding.is_binary and coding.columns)
-    if not (is_sound and len(set(coding.names)) == len(coding.names) in (0, max(1, coding.columns))):
+    if not coding.is_classification:
+        n_classes = 0
+    elif coding.is_binary:
+        n_classes = 2
+    else:
+        n_classes = coding.columns or max(2, len(labels))
+    min_columns = 1 if coding.is_multilabel else 0
+    if not (
+        coding.classes.shape == (n_classes,)
+        and _are_distinct(labels)
+        and len({type(label) for label in labels}) <= 1
+        and coding.columns >= min_columns
+        and not (coding.is_binary and coding.columns)
+        and _are_distinct(coding.names)
+        and len(coding.names) in (0, max(1, coding.columns))
+    ):
         raise InputError("Its classes do not fit its target.")
+
+
+def _are_distinct(items: Collection[Any]) -> bool:
+    return len(set(items)) == len(items)
 
 
 def _checksum(contents: dict[str, Any], arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(json.dumps(contents).encode())
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {_type_name(array.dtype)} {list(array.shape)}".encode())
+        digest.update(f"{name} {_dtype_name(array.dtype)} {list(array.shape)}".encode())
         digest.update(array.data)
     return digest.hexdigest()
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
+    """NumPy computes `dtype.name` in Python on every access."""
+    return str(dtype.name)

@@ -25,9 +25,9 @@ def random_table(rng, labels, awkward=AWKWARD):
     rows = rng.choice([12, 40, 450])
 
     def column(draw, first):
-        """The first value settles the spelling, wherever the shuffle puts it."""
-        gaps = rng.choice([0, 0.1])
-        values = [first, *(None if rng.random() < gaps else draw() for _ in range(rows - 1))]
+        """`first` is an unambiguous value, which shows the format wherever the shuffle puts it."""
+        missing_fraction = rng.choice([0, 0.1])
+        values = [first, *(None if rng.random() < missing_fraction else draw() for _ in range(rows - 1))]
         return rng.sample(values, rows)
 
     columns = {
@@ -41,40 +41,42 @@ def random_table(rng, labels, awkward=AWKWARD):
     return pl.DataFrame(dict(rng.sample(sorted(columns.items()), len(columns))))
 
 
-def spelled_rows(frame, rng):
+def formatted_rows(frame, rng):
     decimal, group = rng.choice([(".", ""), (".", ","), (",", ""), (",", "."), (",", "\u00a0")])
-    days = rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"])
-    missing, truths = rng.choice(["", "NA", "N/A", "?", "NULL"]), rng.choice([str.upper, str.lower, str.title])
+    date_format = rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"])
+    missing = rng.choice(["", "NA", "N/A", "?", "NULL"])
+    boolean_case = rng.choice([str.upper, str.lower, str.title])
     money = rng.choice(["{}", "{}", "${}", "{} USD"])
 
-    def spell(value):
+    def format_cell(value):
         if value is None:
             return missing
         if isinstance(value, bool):
-            return truths(str(value))
+            return boolean_case(str(value))
         if isinstance(value, int | float):
             digits = f"{value:,}".translate({ord(","): group if group.isascii() else " ", ord("."): decimal})
             return money.format(digits) if isinstance(value, float) else digits
-        return value.strftime(days) if isinstance(value, date) else value
+        return value.strftime(date_format) if isinstance(value, date) else value
 
-    return [[spell(value) for value in row] for row in frame.iter_rows()]
+    return [[format_cell(value) for value in row] for row in frame.iter_rows()]
 
 
-def untidy(header, rows, rng):
-    """The records with what people leave around them, and the place of each row among them."""
+def with_clutter(header, rows, rng):
+    """The records with titles, comments, blanks and repeated headers added, and the index of each real row."""
     width = len(header)
     above = rng.choice([[], [["Survey"], []], [["Survey"] + [""] * (width - 1)], [["# by hand"], ["# in May"]]])
-    records, places = [*above, [f"{name} " if rng.random() < 0.2 else name for name in header]], []
+    records = [*above, [f"{name} " if rng.random() < 0.2 else name for name in header]]
+    row_indices = []
     interruption = rng.choice([None, None, [], [""] * width, header])
     for index, row in enumerate(rows):
         if interruption is not None and index == len(rows) // 2:
             records.append(interruption)
-        places.append(len(records))
+        row_indices.append(len(records))
         records.append(row)
     records += rng.choice([[], [], [[], []], [[""] * width]])
     if rng.random() < 0.2:
         records = [[*record, ""] if record else record for record in records]
-    return records, places
+    return records, row_indices
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -82,32 +84,35 @@ def test_delimited_text(seed, load):
     rng = random.Random(seed)
     script = rng.choice(sorted(LABELS))
     frame = random_table(rng, LABELS[script], rng.choice([AWKWARD, ["plain", "other"]]))
-    records, places = untidy(frame.columns, spelled_rows(frame, rng), rng)
+    records, row_indices = with_clutter(frame.columns, formatted_rows(frame, rng), rng)
     dialect = {"delimiter": rng.choice(",;\t|"), "quoting": rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])}
-    ending, pieces = rng.choice(["\n", "\r\n", "\r"]), []
+    ending = rng.choice(["\n", "\r\n", "\r"])
+    record_texts = []
     for record in records:
-        csv.writer(piece := io.StringIO(), **dialect).writerow(record)
-        pieces.append(piece.getvalue().removesuffix("\r\n") + "\n")
+        buffer = io.StringIO()
+        csv.writer(buffer, **dialect).writerow(record)
+        record_texts.append(buffer.getvalue().removesuffix("\r\n") + "\n")
     encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", script])
-    content = "".join(pieces).replace("\n", ending).encode(encoding)
+    content = "".join(record_texts).replace("\n", ending).encode(encoding)
 
     table = load(gzip.compress(content) if rng.random() < 0.2 else content)
 
     assert_frame_equal(table.frame, frame, check_exact=True)
-    assert table.lines.to_list() == [1 + "".join(pieces[:place]).count("\n") for place in places]
-    assert any(encoding in note for note in table.notes) == (not encoding.startswith("utf-8"))
+    assert table.lines.to_list() == [1 + "".join(record_texts[:index]).count("\n") for index in row_indices]
+    assert any(encoding in str(note) for note in table.notes) == (not encoding.startswith("utf-8"))
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("form", ["xlsx", "parquet", "jsonl", "json", "aligned", "gaps"])
+@pytest.mark.parametrize("form", ["xlsx", "parquet", "jsonl", "json", "aligned", "aligned with spaces in labels"])
 def test_other_formats(form, seed, load):
     rng = random.Random(seed)
-    labels = ["New York", "Oslo", "La Paz"] if form == "gaps" else LABELS["cp874"]
-    frame = random_table(rng, labels, ["plain", "other"] if form in ("aligned", "gaps") else AWKWARD)
+    labels = ["New York", "Oslo", "La Paz"] if form == "aligned with spaces in labels" else LABELS["cp874"]
+    frame = random_table(rng, labels, ["plain", "other"] if form.startswith("aligned") else AWKWARD)
     if form == "xlsx":
         content = workbook(Empty=[], Data=[["Survey"], [], *([None, *row] for row in (frame.columns, *frame.rows()))])
     elif form == "parquet":
-        frame.write_parquet(buffer := io.BytesIO())
+        buffer = io.BytesIO()
+        frame.write_parquet(buffer)
         content = buffer.getvalue()
     elif form == "jsonl":
         content = "".join(json.dumps(row, default=str) + "\n" for row in frame.to_dicts())

@@ -3,7 +3,7 @@
 import pytest
 
 import foldwise as fw
-from foldwise.data.table.loading import load_table, useful_schema
+from foldwise.data.table.loading import infer_training_schema, load_table
 
 ALGERIAN = "everyday/Algerian_forest_fires_dataset_UPDATE.csv"
 FILES = {
@@ -37,7 +37,7 @@ def test_each_has_its_shape_and_trains(name, public_data):
         assert result.rows == shape[0]
 
 
-def test_the_line_that_lost_a_comma_is_named(public_data):
+def test_a_line_with_a_missing_comma_is_cited(public_data):
     with pytest.raises(fw.InputError, match=r'"14\.6 9" in line 171'):
         fw.read_table(public_data / ALGERIAN)
 
@@ -54,7 +54,7 @@ def test_values(public_data):
     assert str(read("bike_hour_first1000.csv")["dteday"][24]) == "2011-01-02"
 
 
-def test_columns_that_cannot_help(public_data):
+def test_ignored_columns(public_data):
     table = load_table(public_data / "everyday/penguins_raw.csv")
-    ignored = [column.name for column in useful_schema(table.frame, table).columns if column.reason]
+    ignored = [column.name for column in infer_training_schema(table.frame, table).columns if column.reason]
     assert ignored == ["Sample Number", "Region", "Stage", "Individual ID", "Comments"]

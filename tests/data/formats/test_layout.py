@@ -1,8 +1,11 @@
-"""Finding the table in a file: its separator, its header and its rows."""
+"""Detecting the table in a file: its separator, its header and its rows."""
 
 import pytest
 
 from foldwise import InputError
+from foldwise.data.formats.header import PreambleSkipped, UnitsRowSkipped
+from foldwise.data.formats.non_data_rows import SkipReason
+from foldwise.data.formats.row_filter import LinesSkipped
 
 BODY = "1.5,2,x\n2.5,7,y\n3.5,4,x\n0.5,1,y\n"
 ROWS = [(1.5, 2, "x"), (2.5, 7, "y"), (3.5, 4, "x"), (0.5, 1, "y")]
@@ -89,7 +92,7 @@ def test_names_and_rows(text, names, rows, load):
     ],
 )
 @pytest.mark.parametrize("after", ["", BODY], ids=["last", "inside"])
-def test_a_faulty_line_is_named(before, fault, message, after, load):
+def test_a_malformed_line_is_cited(before, fault, message, after, load):
     line = 6 + before.count("\n")
     with pytest.raises(InputError, match=f"(?i)line {line} {message}|{message} line {line}"):
         load("a,b,c\n" + BODY + before + fault + after)
@@ -100,7 +103,7 @@ def test_decimal_commas_between_commas_do_not_shift_the_columns(load):
         load("id,x\n1,2,5\n2,3,25\n3,1,5\n")
 
 
-def test_the_first_of_two_tables_is_not_taken_for_a_description(load):
+def test_the_first_of_two_tables_is_not_taken_for_a_preamble(load):
     with pytest.raises(InputError, match='"c" in line 5'):
         load("a,b\n1,2\n3,4\n\nc,d\n5,6\n7,8\n9,9\n")
 
@@ -119,21 +122,25 @@ def test_a_first_row_of_words_that_recur_is_not_units(load):
     assert len(load("a,b\nND,ND\n1,2\nND,ND\n3,4\n5,6\n7,8\n", missing="ND").frame) == 6
 
 
-def test_a_gap_in_a_lone_column_is_a_row(load):
+def test_a_blank_line_in_a_single_column_is_a_missing_value(load):
     assert load("x\n1\n\n3\n4\n\n").frame["x"].to_list() == [1, None, 3, 4]
 
 
 def test_what_is_skipped_is_reported(load):
-    notes = " ".join(load("Title\na,b,c\nkg,mm,\n" + BODY + "a,b,c\n" + BODY + "Total,28,\n").notes)
-    for part in ("line above the table", "Line 3 was skipped", "Line 8 was skipped as a repeat", "Line 13"):
-        assert part in notes
+    assert load("Title\na,b,c\nkg,mm,\n" + BODY + "a,b,c\n" + BODY + "Total,28,\n").notes == (
+        PreambleSkipped(line_count=1),
+        UnitsRowSkipped(line=3),
+        LinesSkipped(SkipReason.REPEATED_HEADER, first_lines=(8,)),
+        LinesSkipped(SkipReason.TOTAL, first_lines=(13,)),
+    )
 
 
-def test_options_settle_the_layout(load):
+def test_options_override_the_detected_layout(load):
+    ambiguous = "0,1\n0.1,1.105\n0.2,1.221\n"
     with pytest.raises(InputError, match="--header or --no-header"):
-        load(doubtful := "0,1\n0.1,1.105\n0.2,1.221\n")
-    assert len(load(doubtful, header=False).frame) == 3
-    assert load(doubtful, header=True).frame.columns == ["0", "1"]
+        load(ambiguous)
+    assert len(load(ambiguous, header=False).frame) == 3
+    assert load(ambiguous, header=True).frame.columns == ["0", "1"]
     assert load("p,q\n1,2\na,b\n3,4\n", skip_lines=2).frame.to_dicts() == [{"a": 3, "b": 4}]
     assert load("a:b\n1:2\n", separator=":").frame.rows() == [(1, 2)]
 

@@ -1,4 +1,4 @@
-"""Files of every format, sound and damaged, and the limits on them."""
+"""Files of every format, valid and damaged, and the limits on them."""
 
 import gzip
 import io
@@ -10,16 +10,19 @@ import pytest
 
 import foldwise as fw
 from foldwise import InputError
+from foldwise.data.formats.encoding import EncodingDetected
+from foldwise.data.formats.workbook import SheetChosen
 from foldwise.data.table import limits
 from tests.data.workbooks import workbook
 
 
 def parquet(frame):
-    frame.write_parquet(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer)
     return buffer.getvalue()
 
 
-def test_a_name_is_not_a_pattern(write):
+def test_a_path_is_not_a_glob(write):
     write("a\n1\n", "x1.csv")
     assert fw.read_table(write("a\n2\n", "x[1].csv")).item() == 2
 
@@ -40,20 +43,20 @@ def test_read_table_takes_options_and_logs_what_it_decided(write, caplog):
 def test_the_whole_file_decides_its_encoding(load):
     text = "name,n\n" + "plain,1\n" * 40_000 + "Noël,2\n"
     assert load(text).frame["name"][-1] == "Noël"
-    assert "--encoding" in load(text.encode("cp1252")).notes[0]
+    assert [type(note) for note in load(text.encode("cp1252")).notes] == [EncodingDetected]
 
 
 def test_sheets(load):
     book = workbook(Cover=[["Read me"]], May=[[], ["a", "b"], [1, 2]], June=[["c", "d"], [3, "x"], [4, "y"]])
     first = load(book)
     assert (first.frame.rows(), first.lines.to_list()) == ([(1, 2)], [3])
-    assert '"June"' in first.notes[0]
+    assert first.notes[0] == SheetChosen("May", other_sheets=("Cover", "June"))
     assert load(book, sheet="june").frame.columns == load(book, sheet=3).frame.columns == ["c", "d"]
     with pytest.raises(InputError, match='Did you mean "June"'):
         load(book, sheet="Juen")
 
 
-def test_a_workbook_keeps_every_digit_and_its_own_numbers(load):
+def test_a_workbook_keeps_every_digit_and_its_numeric_cells(load):
     rows = [(1.23456789012345e-12, 1.234, "1,5", "007"), (0.1 + 0.2, 2.345, "2,5", "010")]
     expected = [(1.23456789012345e-12, 1.234, 1.5, "007"), (0.1 + 0.2, 2.345, 2.5, "010")]
     assert load(workbook(Data=[list("abcd"), *rows])).frame.rows() == expected
@@ -72,7 +75,7 @@ def test_json_with_nested_missing_and_mixed_fields(load):
     assert table.lines.to_list() == [1, 3]
 
 
-def test_json_with_remarks_and_pythons_nan(load):
+def test_json_with_comments_and_pythons_nan(load):
     assert load('// exported\n{"a": 1.5}\n{"a": NaN}\n').frame["a"].to_list() == [1.5, None]
 
 
@@ -92,7 +95,7 @@ def test_json_with_remarks_and_pythons_nan(load):
     ],
     ids=range(10),
 )
-def test_a_refusal_names_the_file_and_the_cause(content, options, message, load):
+def test_an_error_names_the_file_and_the_cause(content, options, message, load):
     with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
         load(content, **options)
 
@@ -125,7 +128,7 @@ def test_too_long_a_cell(quote, rows_before, load):
 
 
 @pytest.mark.parametrize("pack", [lambda text: gzip.compress(text.encode()), lambda text: workbook(Data=text)])
-def test_a_file_that_unpacks_too_far(pack, load, monkeypatch):
+def test_a_file_that_decompresses_beyond_the_limit(pack, load, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
     with pytest.raises(InputError, match="may unpack to"):
         load(pack(" " * 2**22))

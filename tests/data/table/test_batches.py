@@ -1,4 +1,4 @@
-"""A table that is read in batches has the cells, lines, notes and faults that it has when read whole."""
+"""A table that is read in batches has the cells, lines, notes and errors that it has when read whole."""
 
 import gzip
 
@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from foldwise import ReadOptions
-from foldwise.data.formats.text import Decoder
-from foldwise.data.table.loading import reading
+from foldwise.data.formats.encoding import Utf8Transcoder
+from foldwise.data.table.loading import open_table
 from foldwise.errors import InputError
 
 HEADER = "name,count,size"
@@ -19,7 +19,8 @@ def text(rows, end="\n", header=HEADER):
 
 
 def every(step, extra):
-    return [line for place, row in enumerate(ROWS) for line in ([*extra, row] if place % step == step - 1 else [row])]
+    """`ROWS`, with the `extra` lines before one row in every `step`."""
+    return [line for index, row in enumerate(ROWS) for line in ([*extra, row] if index % step == step - 1 else [row])]
 
 
 FILES = {
@@ -40,7 +41,7 @@ FILES = {
     "no total": text([*ROWS, "Total,17,1"]),
     "quoted lines": text(every(3, ['"a\nb,\n\n""c""",1,2.5'])),
     "stray quotes": text(every(4, ['5" disk,1,2.5', '"a\nb",1,2.5'])),
-    "one column with gaps": text([str(row) if row % 3 or row < 30 else "" for row in range(3002)], header="x"),
+    "one column with blanks": text([str(row) if row % 3 or row < 30 else "" for row in range(3002)], header="x"),
     "spaces": text([row.replace(",", "  ") for row in ROWS], header="name count size"),
     "trailing commas": text([f"{row}," for row in ROWS], header=f"{HEADER},"),
     "utf-8": text(["ก" * 9 + row for row in ROWS]),
@@ -48,7 +49,7 @@ FILES = {
     "late utf-8": text([*ROWS, "crème brûlée,1,2.5"]),
     "gzip": gzip.compress(text(ROWS)),
     "short line": text([*ROWS[:900], "r1,2", *ROWS[900:]]),
-    "lone line": text([*ROWS[:900], "oops", *ROWS[900:]]),
+    "single-cell line": text([*ROWS[:900], "oops", *ROWS[900:]]),
     "open quotation": text([*ROWS[:900], '"r1,2,3', *ROWS[900:]]),
     "cut gzip": gzip.compress(text(ROWS))[:-20],
 }
@@ -56,44 +57,45 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def cells_stay_text(monkeypatch):
-    """As a batch's do. test_pieces.py compares the numbers of a whole table."""
-    monkeypatch.setattr("foldwise.data.formats.concatenation.plain_type", lambda cells: pl.String())
+    """A batch's cells are text, so keep the whole table's as text too. test_chunks.py compares parsed values."""
+    monkeypatch.setattr("foldwise.data.formats.concatenation.plain_number_dtype", lambda cells: pl.String())
 
 
 def outcome(path, batch_bytes):
+    """The names, rows, lines and notes, or else the error message; and the number of batches."""
     try:
-        with reading(path, ReadOptions(), batch_bytes=batch_bytes) as batches:
+        with open_table(path, ReadOptions(), batch_bytes=batch_bytes) as batches:
             parts = list(batches())
     except InputError as error:
         return str(error), 2
-    frame = pl.concat([cells.frame for cells in parts])
+    frame = pl.concat([raw.frame for raw in parts])
     rows = [[None if cell == "" else cell for cell in row] for row in frame.rows()]
-    assert [cells.is_last for cells in parts] == [False] * (len(parts) - 1) + [True]
-    return (frame.columns, rows, [line for cells in parts for line in cells.lines], parts[-1].notes), len(parts)
+    assert [raw.is_last for raw in parts] == [False] * (len(parts) - 1) + [True]
+    return (frame.columns, rows, [line for raw in parts for line in raw.lines], parts[-1].notes), len(parts)
 
 
 @pytest.mark.parametrize("size", [701, 2048])
 @pytest.mark.parametrize("name", FILES)
-def test_batches_add_up_to_the_whole(name, size, tmp_path, in_batches):
+def test_batch_size_does_not_change_the_table(name, size, write, in_batches):
     in_batches()
-    (path := tmp_path / "table").write_bytes(FILES[name])
+    path = write(FILES[name])
     batched, count = outcome(path, size)
     assert batched == outcome(path, None)[0]
     assert count > 1
 
 
 @pytest.mark.parametrize(("label", "encoding"), [("Müller Straße", "cp1252"), ("서울특별시 강남구", "cp949")])
-def test_an_older_encoding_may_show_only_after_the_first_batch(label, encoding, tmp_path, in_batches):
+def test_a_legacy_encoding_may_show_only_after_the_first_batch(label, encoding, write, in_batches):
     in_batches()
-    (path := tmp_path / "table").write_bytes(text(ROWS) + f"{label},1,2.5\n".encode(encoding))
+    path = write(text(ROWS) + f"{label},1,2.5\n".encode(encoding))
     _, rows, _, notes = outcome(path, 701)[0]
     assert rows[-1][0] == label
-    assert encoding in notes[0]
+    assert notes[0].encoding == encoding
 
 
-def test_an_encoding_that_changes_is_refused(tmp_path, in_batches):
+def test_an_encoding_that_changes_is_refused(write, in_batches):
     in_batches()
-    (path := tmp_path / "table").write_bytes(text(["é,1,2.5", *ROWS]) + "crème brûlée,1,2.5\n".encode("cp1252"))
+    path = write(text(["é,1,2.5", *ROWS]) + "crème brûlée,1,2.5\n".encode("cp1252"))
     assert "Name its encoding with --encoding" in outcome(path, 701)[0]
 
 
@@ -104,16 +106,16 @@ def test_everyday_files(public_data, in_batches):
 
 
 @pytest.mark.parametrize(("words", "encoding"), [("é", "utf-8"), ("กขค", "utf-8"), ("서울 강남구", "cp949")])
-def test_a_block_may_end_within_a_letter(words, encoding):
+def test_a_block_may_end_within_a_character(words, encoding):
     data = f"{words},1\n".encode(encoding) * 50
     for end in range(200, 215):
         blocks = [data[:end], data[end:]]
-        assert b"".join(Decoder(None).as_utf8(iter(blocks))) == data.decode(encoding).encode()
+        assert b"".join(Utf8Transcoder(None).transcode(iter(blocks))) == data.decode(encoding).encode()
 
 
-def test_a_nameless_column_that_fills_late_is_refused(tmp_path, in_batches):
+def test_an_unnamed_column_whose_first_value_comes_late_is_refused(write, in_batches):
     in_batches()
-    (path := tmp_path / "table").write_bytes(text([*(f",{row}" for row in ROWS), "x,r1,2,3.5"], header=f",{HEADER}"))
+    path = write(text([*(f",{row}" for row in ROWS), "x,r1,2,3.5"], header=f",{HEADER}"))
     assert "Column 1 has no name, and no value before line 1202" in outcome(path, 701)[0]
 
 
@@ -126,7 +128,7 @@ def test_a_folder_of_parquet_is_one_table(tmp_path):
         assert (names, rows, lines) == (frame.columns, [list(row) for row in frame.rows()], list(range(1, 301)))
 
 
-def test_parts_may_differ_in_order_and_type_but_not_in_columns(tmp_path):
+def test_parquet_files_may_differ_in_order_and_type_but_not_in_columns(tmp_path):
     pl.DataFrame({"x": [1], "y": [2]}).write_parquet(tmp_path / "a.parquet")
     (tmp_path / "k=v").mkdir()
     pl.DataFrame({"y": [4.5], "x": [3]}).write_parquet(tmp_path / "b[1].parquet")

@@ -1,4 +1,4 @@
-"""Typed columns skip the reader, and must come out as it would have read them."""
+"""Frames, series and records from each library, as inputs and as targets."""
 
 import warnings
 
@@ -28,7 +28,8 @@ TEXT = {
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_numbers_are_found_by_name(frame):
-    schema, expected = infer_schema(frame(COLUMNS)), np.column_stack(list(COLUMNS.values()))
+    schema = infer_schema(frame(COLUMNS))
+    expected = np.column_stack(list(COLUMNS.values()))
     shuffled = dict(reversed(COLUMNS.items()))
     for columns in (COLUMNS, shuffled, shuffled | {"more": COLUMNS["b"]}, shuffled | {"more": list(WORDS)}):
         features = schema.features(frame(columns))
@@ -42,13 +43,15 @@ def test_numbers_are_found_by_name(frame):
 
 def test_an_infinite_value_far_down_is_named_by_its_row():
     numbers = np.zeros((300_000, 2))
-    numbers[5, 0], numbers[299_000, 1] = np.nan, -np.inf
+    numbers[5, 0] = np.nan
+    numbers[299_000, 1] = -np.inf
     with pytest.raises(fw.InputError, match='"x1" holds an infinite value in row 299001'):
         infer_schema(numbers).features(numbers)
 
 
-def test_numbers_in_either_order_of_bytes():
-    numbers, values = np.column_stack(list(COLUMNS.values())), COLUMNS["c"] * 2
+def test_numbers_in_either_byte_order():
+    numbers = np.column_stack(list(COLUMNS.values()))
+    values = COLUMNS["c"] * 2
     plain, swapped = (
         fw.PolynomialRegressor().fit(X, values).predict(X)
         for X in (numbers, numbers.astype(numbers.dtype.newbyteorder()))
@@ -58,7 +61,7 @@ def test_numbers_in_either_order_of_bytes():
 
 def test_plain_numbers_take_the_decimal_mark_of_the_text_beside_them():
     schema = infer_schema(pl.DataFrame({"a": [1.0, 2.0], "b": [3, 4], "price": ["1,5", "2,25"]}))
-    assert [column.spelling.decimal for column in schema.columns] == [","] * 3
+    assert [column.format.decimal for column in schema.columns] == [","] * 3
 
 
 @pytest.mark.parametrize("series", TEXT.values(), ids=TEXT)
@@ -94,7 +97,8 @@ def test_an_arrow_table_is_read_quietly():
 )
 def test_any_labels_that_can_be_fitted_can_be_scored(labels):
     X = np.random.default_rng(0).normal(size=(200, 2))
-    y, weights = labels(X[:, 0] + X[:, 1]), np.arange(200.0)
+    y = labels(X[:, 0] + X[:, 1])
+    weights = np.arange(200.0)
     model = fw.SoftmaxClassifier().fit(X[:, :1], y)
     is_right = [str(given) == str(found) for given, found in zip(y, model.predict(X[:, :1]), strict=True)]
     assert 0.5 < model.score(X[:, :1], y, weights) == pytest.approx(np.average(is_right, weights=weights))
@@ -103,7 +107,7 @@ def test_any_labels_that_can_be_fitted_can_be_scored(labels):
 
 
 @pytest.mark.parametrize("gap", [pd.NA, pd.NaT, np.float32("nan"), np.datetime64("NaT")], ids=repr)
-def test_every_kind_of_gap_in_a_record_is_missing(gap):
+def test_every_kind_of_null_in_a_record_is_missing(gap):
     frame = pl.DataFrame({"x": [1.0, 2.0, None, 4.0, 7.0, 3.0], "c": ["a", "b", "a", None, "b", "a"]})
     model = fw.PolynomialRegressor(alpha=1).fit(frame, [1, 2, 9, 4, 5, 3])
     expected = model.predict([{"x": None, "c": None}, {"x": 2.0, "c": "a"}])
@@ -111,7 +115,7 @@ def test_every_kind_of_gap_in_a_record_is_missing(gap):
     np.testing.assert_allclose(model.predict({"x": gap, "c": gap}), expected[:1])
 
 
-def test_a_whole_number_of_any_size_is_read_or_refused():
+def test_an_integer_of_any_size_is_read_or_refused():
     model = fw.PolynomialRegressor().fit(pl.DataFrame({"x": [1.0, 2.0, 4.0]}), [1, 2, 4])
     np.testing.assert_allclose(model.predict([{"x": 10**40}, {"x": 3}]), [1e40, 3])
     for records in ({"x": 10**400}, [{"x": 10**400}, {"x": 3}], [{"x": 10**400}, {"x": 3.5}]):

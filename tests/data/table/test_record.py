@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.table.loading import load_table, useful_schema
+from foldwise.data.table.conversion import convert_table
+from foldwise.data.table.frames import as_frame
+from foldwise.data.table.loading import infer_training_schema, load_table
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +24,8 @@ def test_a_record_in_any_form_gets_the_answer_that_its_row_gets_in_a_table(serve
     frame = pd.read_csv(penguins_path)
     for row in (0, 3, 8, 200):
         record = table.row(row, named=True)
-        spelt = record | {"island": f" {record['island'].upper()}", "year": str(record["year"])}
-        for form in (record, [record], spelt, table[row], frame[row : row + 1]):
+        reformatted = record | {"island": f" {record['island'].upper()}", "year": str(record["year"])}
+        for form in (record, [record], reformatted, table[row], frame[row : row + 1]):
             np.testing.assert_array_equal(model.predict_proba(form), expected[row : row + 1])
     np.testing.assert_array_equal(model.predict_proba(table.to_dicts()), expected)
 
@@ -91,21 +93,46 @@ LABELS = [None, np.nan, "Bonn", " BONN", "Mars", "", "NA", "-999", "a", "7.0", 7
 CELLS = dict(zip(TRAINING.columns, [NUMBERS, NUMBERS, MOMENTS, MOMENTS, LABELS, LABELS], strict=True))
 
 
-@pytest.mark.parametrize("marks", [(), (-999,)])
+def random_number(rng):
+    value = rng.normal() * 10.0 ** rng.integers(-5, 18)
+    formats = ("{:.0f}", "{:.1f}", "{:.3f}", "{:e}", "{:,.2f}", " {:g}\t", "+{:.0f}", "{:05.0f}", "{:.0f}.", "{:.1f}%")
+    text = str(rng.choice(formats)).format(value)
+    return [value, round(value), np.float32(value), text, text, text.replace(".", ",")][rng.integers(6)]
+
+
+def random_timestamp(rng):
+    naive = datetime(1900, 1, 1) + timedelta(days=rng.uniform(0, 70_000))
+    aware = naive.replace(tzinfo=timezone(timedelta(minutes=15 * int(rng.integers(-48, 49)))))
+    formats = ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y", "%A %d %B %Y", "%Y%m%d", "%Y-%m-%d %H:%M")
+    text = naive.strftime(str(rng.choice(formats)))
+    return [naive, naive.date(), aware, naive.isoformat(), aware.isoformat(), text, text][rng.integers(7)]
+
+
+def random_label(rng):
+    label = str(rng.choice(["Bonn", "Köln", "7", "a", "Mars", "true", "no", "n/a", "-"]))
+    variants = [label, label.upper(), f" {label} ", f"{label}.", f"{label}.0", int(rng.integers(9)), rng.normal()]
+    return variants[rng.integers(len(variants))]
+
+
+GENERATORS = {"size": random_number, "price": random_number, "day": random_timestamp, "moment": random_timestamp}
+
+
+@pytest.mark.parametrize("markers", [(), (-999,)])
 @pytest.mark.parametrize("name", CELLS)
-def test_a_record_is_read_as_a_table_reads_it(name, marks):
-    table = load_table(TRAINING, fw.ReadOptions(missing=marks, types=dict.fromkeys(["size", "price"], "number")))
-    schema = useful_schema(table.frame, table)
+def test_the_fast_path_agrees_with_the_table_parser_or_defers_to_it(name, markers):
+    table = load_table(TRAINING, fw.ReadOptions(missing=markers, types=dict.fromkeys(["size", "price"], "number")))
+    schema = infer_training_schema(table.frame, table)
     assert len(schema.inputs) == TRAINING.width
+    rng = np.random.default_rng(0)
+    generate = GENERATORS.get(name, random_label)
+    cells = [*CELLS[name], *(generate(rng) for _ in range(150))]
 
-    def features(records):
-        try:
-            found = schema.features(records)
-        except fw.InputError:
-            return "refused"
-        return found.numbers[0].tolist(), found.codes[0].tolist()
-
-    for cell in CELLS[name]:
+    n_deferred = 0
+    for cell in cells:
         record = table.frame.row(0, named=True) | {name: cell}
-        in_a_table = record | {name: None} if cell is pd.NaT else record
-        np.testing.assert_equal(features(record), features([in_a_table] * 2), err_msg=repr(cell))
+        fast = schema.record_reader.read(record)
+        if fast is None:
+            n_deferred += 1
+        else:
+            np.testing.assert_equal(fast, convert_table(schema, as_frame(record), True, "it"), err_msg=repr(cell))
+    assert n_deferred < len(cells) / 2

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import kstest
 
 import foldwise as fw
-from foldwise.data.table.sampling import sampled_table
+from foldwise.data.table.sampling import sample_table
 from foldwise.errors import InputError
 
 
@@ -17,21 +17,22 @@ def table():
 def test_the_sample_is_uniform_and_the_same_from_any_source(table, tmp_path, in_batches):
     table.write_csv(tmp_path / "rows.csv")
     table.write_parquet(tmp_path / "rows.parquet")
-    sample = sampled_table(table, None, 500, seed=1)
+    sample = sample_table(table, None, 500, seed=1)
     assert sample.frame.equals(table[sample.positions])
     assert len(np.unique(sample.positions)) == 500
     assert kstest(sample.positions / len(table), "uniform").pvalue > 0.01
-    assert not sampled_table(table, None, 500, seed=2).frame.equals(sample.frame)
+    assert not sample_table(table, None, 500, seed=2).frame.equals(sample.frame)
     in_batches()
     for name, first_line in (("rows.csv", 2), ("rows.parquet", 1)):
-        other = sampled_table(tmp_path / name, None, 500, seed=1)
+        other = sample_table(tmp_path / name, None, 500, seed=1)
         assert other.frame.equals(sample.frame)
         assert other.lines.to_list() == (sample.positions + first_line).tolist()
 
 
-def test_fit_says_that_it_sampled_and_places_each_row(table, tmp_path, in_batches, command):
+def test_fit_notes_the_sample_and_reports_source_row_numbers(table, tmp_path, in_batches, command):
     in_batches(50_000)
-    table.write_csv(path := tmp_path / "rows.csv")
+    path = tmp_path / "rows.csv"
+    table.write_csv(path)
     status, printed, _ = command(
         "fit", path, "--target", "y", "--max-rows", 300, "--models", "linear", "--out", tmp_path
     )
@@ -54,7 +55,8 @@ def test_values_for_each_row_cannot_be_sampled(table):
 
 
 def test_a_file_that_cannot_fit_is_refused_before_it_is_read(table, tmp_path, monkeypatch, command):
-    (path := tmp_path / "rows.csv").write_text(pl.concat([table] * 10).write_csv() + "a broken line,1\n")
+    path = tmp_path / "rows.csv"
+    path.write_text(pl.concat([table] * 10).write_csv() + "a broken line,1\n")
     for module in ("limits", "sampling"):
         monkeypatch.setattr(f"foldwise.data.table.{module}.memory_limit", lambda: 2**24)
     status, _, message = command("fit", path, "--target", "y")

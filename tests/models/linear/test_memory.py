@@ -1,4 +1,4 @@
-"""Folds are row numbers, so what a linear model needs beside the table does not grow with its cells."""
+"""Folds are row indices, so a linear model's extra memory is small beside the table."""
 
 import tracemalloc
 
@@ -18,11 +18,11 @@ def peak_bytes(work):
 
 
 @pytest.mark.parametrize("estimator", [fw.SoftmaxClassifier(), fw.PolynomialRegressor(alpha=1)])
-@pytest.mark.parametrize("has_gaps", [False, True])
-def test_folds_make_no_copy_of_the_table(estimator, has_gaps):
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_folds_make_no_copy_of_the_table(estimator, has_missing):
     X = np.random.default_rng(0).standard_normal((40_000, 200))
     y = (X[:, 0] + X[:, 1] > X[:, 2] ** 3).astype(int)
-    if has_gaps:
+    if has_missing:
         X[::7, 3] = np.nan
     assert peak_bytes(lambda: fw.cross_validate(estimator, X, y, cv=2, n_jobs=1)) < X.nbytes / 3
 

@@ -1,4 +1,4 @@
-"""Every shortcut against refitting each candidate on each fold."""
+"""Each search shortcut must agree with refitting every candidate on every fold."""
 
 import pickle
 
@@ -15,10 +15,10 @@ import foldwise as fw
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.models.jobs import Failed, FitRequest, LeaveOneOut, Predicted, TrainingLoss
-from foldwise.models.linear.sample import Columns
+from foldwise.models.linear.design_matrix import DesignColumns
 
 ROWS = 48
-TABLES = ["plain", "float32", "integers", "gaps", "levels", "outlier", "duplicates", "constant on a fold", "wide"]
+TABLES = ["plain", "float32", "integers", "missing", "levels", "outlier", "duplicates", "constant on a fold", "wide"]
 
 
 def make_table(kind, seed=0):
@@ -30,7 +30,7 @@ def make_table(kind, seed=0):
             X = X.astype(np.float32)
         case "integers":
             X = (X * 10).astype(np.int32)
-        case "gaps":
+        case "missing":
             X[::7, 0] = X[5, 1] = np.nan
         case "levels":
             X = pl.DataFrame(X).with_columns(kind=pl.Series(["once", None, *random.choice(list("pqr"), ROWS - 2)]))
@@ -61,9 +61,11 @@ def make_dataset(estimator, X, y, weighted):
     return Dataset.of(X, y, estimator.code_target(y), sample_weight=weights)
 
 
-def by_shortcut(estimator, candidates, dataset, folds):
+def run_jobs(estimator, candidates, dataset, folds):
     """Held-out outputs by (candidate, fold, row), training losses by (candidate, fold), and the failures."""
-    outputs, losses, failed = {}, {}, set()
+    outputs = {}
+    losses = {}
+    failed = set()
     for job in estimator.jobs(FitRequest(candidates, folds, "loss"), dataset):
         for event in pickle.loads(pickle.dumps(job)).run(dataset):
             if isinstance(event, Failed):
@@ -72,8 +74,8 @@ def by_shortcut(estimator, candidates, dataset, folds):
                 losses.update({(c, event.fold): loss for c, loss in zip(event.candidates, event.losses, strict=True)})
             elif isinstance(event, Predicted) and event.held_out:
                 for row, column in np.ndindex(event.outputs.shape[:2]):
-                    number = event.rows[row] if isinstance(folds, LeaveOneOut) else event.fold
-                    key = event.candidates[column], number, event.rows[row]
+                    fold_index = event.rows[row] if isinstance(folds, LeaveOneOut) else event.fold
+                    key = event.candidates[column], fold_index, event.rows[row]
                     assert key not in outputs
                     outputs[key] = event.outputs[row, column].copy()
     return outputs, losses, failed
@@ -81,28 +83,30 @@ def by_shortcut(estimator, candidates, dataset, folds):
 
 def assert_equals_refitting(estimator, grid, dataset, folds, tolerance):
     candidates = list(ParameterGrid(grid))
-    outputs, losses, failed = by_shortcut(estimator, candidates, dataset, folds)
-    for candidate, settings in enumerate(candidates):
+    outputs, losses, failed = run_jobs(estimator, candidates, dataset, folds)
+    for candidate, params in enumerate(candidates):
         try:
-            members = [clone(estimator).set_params(**settings).fit_member(dataset, fold.train) for fold in folds]
+            members = [clone(estimator).set_params(**params).fit_member(dataset, fold.train) for fold in folds]
         except fw.FitError:
-            assert candidate in failed, settings
+            assert candidate in failed, params
             continue
-        assert candidate not in failed, settings
-        for number, (member, (train, test)) in enumerate(zip(members, folds, strict=True)):
-            ours, expected = [outputs[candidate, number, row] for row in test], member.outputs(dataset.features, test)
-            np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance, err_msg=str(settings))
-            if (candidate, number) in losses:
+        assert candidate not in failed, params
+        for fold_index, (member, (train, test)) in enumerate(zip(members, folds, strict=True)):
+            ours = [outputs[candidate, fold_index, row] for row in test]
+            expected = member.outputs(dataset.features, test)
+            np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance, err_msg=str(params))
+            if (candidate, fold_index) in losses:
                 loss = training_loss(dataset, train, member.outputs(dataset.features, train))
-                assert losses[candidate, number] == pytest.approx(loss, rel=tolerance, abs=tolerance)
+                assert losses[candidate, fold_index] == pytest.approx(loss, rel=tolerance, abs=tolerance)
     assert len(failed) < len(candidates)
 
 
 def training_loss(dataset, rows, outputs):
-    coding, targets = dataset.coding, dataset.targets[rows]
-    if coding.task == "regression":
+    coding = dataset.coding
+    targets = dataset.targets[rows]
+    if not coding.is_classification:
         losses = np.square(outputs - targets).mean(axis=1)
-    elif coding.task == "multilabel":
+    elif coding.is_multilabel:
         losses = (np.logaddexp(0, outputs) - targets * outputs).mean(axis=1)
     else:
         losses = -np.log(coding.probabilities(outputs)[np.arange(len(rows)), coding.class_indices(targets)])
@@ -126,7 +130,8 @@ def test_polynomial_folds(table, folds, alphas):
 
 @pytest.mark.parametrize("folds", [make_folds("k-fold"), LeaveOneOut(ROWS)])
 def test_several_targets_pooled_levels_and_a_ragged_grid(folds):
-    (X, y), estimator = make_table("levels"), fw.PolynomialRegressor(max_levels=2)
+    X, y = make_table("levels")
+    estimator = fw.PolynomialRegressor(max_levels=2)
     grid = [{"degree": [2, 2, 40], "alpha": [0]}, {"degree": [1, 16], "alpha": [3]}]
     assert_equals_refitting(estimator, grid, make_dataset(estimator, X, np.c_[y, y**2], True), folds, 1e-7)
 
@@ -134,21 +139,26 @@ def test_several_targets_pooled_levels_and_a_ragged_grid(folds):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("table", TABLES)
 def test_unpenalised_leave_one_out(table, weighted):
-    (X, y), estimator = make_table(table), fw.PolynomialRegressor()
+    X, y = make_table(table)
+    estimator = fw.PolynomialRegressor()
     dataset = make_dataset(estimator, X, np.c_[y, y**2] if weighted else y, weighted)
-    assert_equals_refitting(
-        estimator, {"degree": [*degrees_for(table), 12 - 9 * (table == "wide")]}, dataset, LeaveOneOut(ROWS), 1e-7
-    )
+    underdetermined_degree = 3 if table == "wide" else 12
+    grid = {"degree": [*degrees_for(table), underdetermined_degree]}
+    assert_equals_refitting(estimator, grid, dataset, LeaveOneOut(ROWS), 1e-7)
 
 
 @pytest.mark.parametrize("table", ["plain", "float32", "integers", "duplicates", "wide"])
-def test_penalised_leave_one_out_holds_the_scales(table):
-    (X, y), estimator = make_table(table), fw.PolynomialRegressor()
-    dataset, alphas = make_dataset(estimator, X, y, True), np.geomspace(1e-3, 1e3, 11)
+def test_penalised_leave_one_out_keeps_the_scaling_of_all_rows(table):
+    X, y = make_table(table)
+    estimator = fw.PolynomialRegressor()
+    dataset = make_dataset(estimator, X, y, True)
+    alphas = np.geomspace(1e-3, 1e3, 11)
     candidates = list(ParameterGrid({"degree": degrees_for(table), "alpha": alphas}))
-    outputs, weights = by_shortcut(estimator, candidates, dataset, LeaveOneOut(ROWS))[0], dataset.weights
+    outputs = run_jobs(estimator, candidates, dataset, LeaveOneOut(ROWS))[0]
+    weights = dataset.weights
     for candidate in range(0, len(candidates), 4):
-        degree, alpha = candidates[candidate]["degree"], candidates[candidate]["alpha"]
+        degree = candidates[candidate]["degree"]
+        alpha = candidates[candidate]["alpha"]
         varying = np.asarray(X, float)[:, np.ptp(X, axis=0) > 0]
         terms = make_pipeline(StandardScaler().fit(varying, None, weights), PolynomialFeatures(degree).fit(varying))
         terms = StandardScaler().fit_transform(terms.transform(varying)[:, 1:], sample_weight=weights)
@@ -159,20 +169,30 @@ def test_penalised_leave_one_out_holds_the_scales(table):
 
 
 def test_folds_share_one_pass(monkeypatch):
-    read, weighted = [], Columns.weighted
-    monkeypatch.setattr(Columns, "weighted", lambda self, data, rows: read.extend(rows) or weighted(self, data, rows))
-    estimator, grid = fw.PolynomialRegressor(), ParameterGrid({"degree": [1, 2, 3], "alpha": [0, 1]})
-    by_shortcut(estimator, list(grid), make_dataset(estimator, *make_table("levels"), False), make_folds("k-fold"))
-    assert sorted(read) == list(range(ROWS))
+    rows_read = []
+    weighted_blocks = DesignColumns.weighted_blocks
+
+    def record_rows(columns, dataset, rows):
+        rows_read.extend(rows)
+        return weighted_blocks(columns, dataset, rows)
+
+    monkeypatch.setattr(DesignColumns, "weighted_blocks", record_rows)
+    estimator = fw.PolynomialRegressor()
+    grid = ParameterGrid({"degree": [1, 2, 3], "alpha": [0, 1]})
+    run_jobs(estimator, list(grid), make_dataset(estimator, *make_table("levels"), False), make_folds("k-fold"))
+    assert sorted(rows_read) == list(range(ROWS))
 
 
 @pytest.mark.parametrize("alpha", [0, 1])
 @pytest.mark.parametrize("size", [100, 300, 1e3, 1e9, 1e30, 1e200])
-def test_a_held_out_outlier_leaves_its_fold_alone(size, alpha):
-    (X, y), estimator, folds = make_table("plain"), fw.PolynomialRegressor(4, alpha), make_folds("k-fold")
-    before = by_shortcut(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
-    X[folds[0].test[0], 0], y[folds[0].test[0]] = size, min(size, 1e30)
-    after = by_shortcut(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
+def test_a_held_out_outlier_does_not_change_its_folds_fit(size, alpha):
+    X, y = make_table("plain")
+    estimator = fw.PolynomialRegressor(4, alpha)
+    folds = make_folds("k-fold")
+    before = run_jobs(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
+    X[folds[0].test[0], 0] = size
+    y[folds[0].test[0]] = min(size, 1e30)
+    after = run_jobs(estimator, [{}], make_dataset(estimator, X, y, False), folds)[0]
     for row in folds[0].test[1:]:
         np.testing.assert_allclose(after[0, 0, row], before[0, 0, row], rtol=1e-8)
 
@@ -196,8 +216,9 @@ def test_softmax_paths(table, target):
 
 
 @pytest.mark.parametrize("alphas", [[1], [0, 0.01, 30, 1000]])
-def test_a_softmax_path_that_two_jobs_share(alphas):
-    random, estimator = np.random.default_rng(0), fw.SoftmaxClassifier()
+def test_a_softmax_path_divided_between_two_jobs(alphas):
+    random = np.random.default_rng(0)
+    estimator = fw.SoftmaxClassifier()
     X = random.normal(size=(900, 30))
     y = (X[:, :4] + random.gumbel(size=(900, 4))).argmax(axis=1)
     folds = [Fold(*pair) for pair in KFold(3).split(X)]
@@ -220,8 +241,9 @@ def test_a_search_skips_impossible_candidates_with_a_note(cv):
 
 
 @pytest.mark.parametrize(("estimator", "cv"), [(fw.PolynomialRegressor(3), "loo"), (fw.SoftmaxClassifier(), 5)])
-def test_searches_give_the_same_bits_on_any_threads(estimator, cv):
+def test_search_results_do_not_depend_on_the_thread_count(estimator, cv):
     X = np.random.default_rng(0).normal(size=(20_000, 6))
-    y, grid = (X[:, 0] + X[:, 1] ** 2 > 1) * 1, {"alpha": [0.1, 1, 10]}
+    y = (X[:, 0] + X[:, 1] ** 2 > 1) * 1
+    grid = {"alpha": [0.1, 1, 10]}
     one, two = (fw.Search(estimator, grid, cv=cv, n_jobs=n).fit(X, y).results_ for n in (1, 2))
     assert one.equals(two)

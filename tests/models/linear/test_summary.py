@@ -6,18 +6,20 @@ from polars.testing import assert_frame_equal
 
 import foldwise as fw
 
-NUMBERS = ["coefficient", "se", "low", "high"]
+STATISTICS = ["coefficient", "se", "low", "high"]
 
 
 @pytest.fixture(scope="module")
 def table():
     random = np.random.default_rng(0)
-    a, b, kind = random.normal(5, 2, 300), random.normal(size=300), random.choice(list("pqr"), 300)
+    a = random.normal(5, 2, 300)
+    b = random.normal(size=300)
+    kind = random.choice(list("pqr"), 300)
     y = a + b * a / 3 + (kind == "q") + random.normal(size=300) * 3
     return pl.DataFrame({"a": a, "b": b, "kind": kind, "y": y, "flag": (y > 5) * 1, "grade": np.digitize(y, [3, 7])})
 
 
-def numbers_of(fit, level=0.95):
+def statsmodels_table(fit, level=0.95):
     interval = np.asarray(fit.conf_int(1 - level))
     return np.column_stack([np.asarray(fit.params).T.ravel(), np.asarray(fit.bse).T.ravel(), interval])
 
@@ -28,14 +30,14 @@ def test_least_squares_agrees_with_statsmodels(table, weighted):
     ours = fw.PolynomialRegressor(2).fit(table["a", "b", "kind"], table["y"], weights).summary(0.9)
     theirs = smf.wls("y ~ kind + a + b + I(a**2) + a:b + I(b**2)", table.to_pandas(), weights=weights).fit()
     assert ours["term"].to_list() == ["intercept", "a", "b", "a^2", "a b", "b^2", "kind=q", "kind=r"]
-    np.testing.assert_allclose(ours[NUMBERS], numbers_of(theirs, 0.9)[[0, 3, 4, 5, 6, 7, 1, 2]], rtol=1e-9)
+    np.testing.assert_allclose(ours[STATISTICS], statsmodels_table(theirs, 0.9)[[0, 3, 4, 5, 6, 7, 1, 2]], rtol=1e-9)
 
 
 @pytest.mark.parametrize(("target", "oracle"), [("flag", smf.logit), ("grade", smf.mnlogit)])
 def test_softmax_agrees_with_statsmodels(table, target, oracle):
     ours = fw.SoftmaxClassifier(0).fit(table["a", "b", "kind"], table[target]).summary()
-    theirs = numbers_of(oracle(f"{target} ~ kind + a + b", table.to_pandas()).fit(disp=0))
-    np.testing.assert_allclose(ours[NUMBERS], theirs.reshape(-1, 5, 4)[:, [0, 3, 4, 1, 2]].reshape(-1, 4), rtol=1e-6)
+    theirs = statsmodels_table(oracle(f"{target} ~ kind + a + b", table.to_pandas()).fit(disp=0))
+    np.testing.assert_allclose(ours[STATISTICS], theirs.reshape(-1, 5, 4)[:, [0, 3, 4, 1, 2]].reshape(-1, 4), rtol=1e-6)
     if target == "grade":
         assert ours["class"].to_list() == [1] * 5 + [2] * 5
 
@@ -44,7 +46,7 @@ UNPENALISED = [(fw.PolynomialRegressor(), "y"), (fw.SoftmaxClassifier(0), "flag"
 
 
 @pytest.mark.parametrize(("model", "target"), UNPENALISED)
-def test_whole_weights_count_rows(table, model, target):
+def test_integer_weights_equal_repeated_rows(table, model, target):
     counts = np.arange(300) % 3
     repeated = table[np.arange(300).repeat(counts)]
     weighted = model.fit(table["a", "kind"], table[target], counts).summary()
@@ -52,7 +54,7 @@ def test_whole_weights_count_rows(table, model, target):
 
 
 @pytest.mark.parametrize(("model", "target"), UNPENALISED)
-def test_undetermined_coefficients_have_no_errors(table, model, target):
+def test_unidentifiable_coefficients_have_no_standard_errors(table, model, target):
     plain = model.fit(table["a", "b", "kind"], table[target]).summary()
     inputs = table.select("a", "b", "kind", twice=pl.col("a") * 2, constant=0.3)
     padded = model.fit(inputs, table[target]).summary()
@@ -61,12 +63,12 @@ def test_undetermined_coefficients_have_no_errors(table, model, target):
     assert_frame_equal(padded.filter(kept), plain.filter(kept), rel_tol=1e-6)
 
 
-def test_a_penalty_leaves_only_coefficients(table):
+def test_a_penalised_fit_has_no_standard_errors(table):
     model = fw.PolynomialRegressor(alpha=1).fit(table["a", "kind"], table["y", "b"])
-    shown = model.summary()
-    assert shown["se"].null_count() == len(shown) == 10
-    assert shown["target"].unique(maintain_order=True).to_list() == ["y", "b"]
-    np.testing.assert_array_equal(shown["coefficient"], np.column_stack([model.intercept_, model.coef_]).ravel())
+    summary = model.summary()
+    assert summary["se"].null_count() == len(summary) == 10
+    assert summary["target"].unique(maintain_order=True).to_list() == ["y", "b"]
+    np.testing.assert_array_equal(summary["coefficient"], np.column_stack([model.intercept_, model.coef_]).ravel())
 
 
 def test_pooled_levels_are_named(table):
@@ -76,7 +78,7 @@ def test_pooled_levels_are_named(table):
 
 
 @pytest.mark.parametrize(("model", "target"), [*UNPENALISED, (fw.PolynomialRegressor(3, 1), "y")])
-def test_a_saved_model_is_whole(table, model, target, tmp_path):
+def test_a_saved_model_keeps_its_summary(table, model, target, tmp_path):
     fw.save(model.fit(table["a", "b", "kind"], table[target]), tmp_path / "model")
     loaded = fw.load(tmp_path / "model")
     assert_frame_equal(loaded.summary(), model.summary(), check_exact=True)

@@ -31,7 +31,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize(
     ("name", "keras", "tolerance"), [("circles", 0.368, 0.015), ("blobs3", 0.462, 0.03), ("blobs20", 0.002, 0.003)]
 )
-def test_reference_networks_end_where_keras_does(name, keras, tolerance):
+def test_reference_networks_reach_the_validation_loss_of_keras(name, keras, tolerance):
     case = CASES[name]
     X, X_validation, y, y_validation = case.data()
     history = case.network().fit(X, y, validation_data=(X_validation, y_validation)).history_
@@ -41,7 +41,7 @@ def test_reference_networks_end_where_keras_does(name, keras, tolerance):
     assert history["val_loss"][-1] == pytest.approx(keras, abs=tolerance)
 
 
-def descend(X, y, steps, init):
+def fit_by_gradient_descent(X, y, steps, init):
     settings = {"optimizer": fw.SGD(0.1), "batch_size": None, "preprocess": None}
     return fw.MLPClassifier((), init=init, epochs=steps, **settings).fit(X, y)
 
@@ -49,16 +49,17 @@ def descend(X, y, steps, init):
 def test_gradient_descent_on_eight_rows():
     X = [[1, 2, 1, 1], [2, 1, 3, 2], [3, 1, 3, 4], [4, 1, 5, 5], [1, 7, 5, 5], [1, 2, 5, 6], [1, 6, 6, 6], [1, 7, 7, 7]]
     y = [2, 2, 2, 1, 1, 1, 0, 0]
-    model = descend(X, y, 2001, "zeros")
+    model = fit_by_gradient_descent(X, y, 2001, "zeros")
     assert log_loss(y, model.predict_proba(X)) == pytest.approx(0.158764, abs=1e-4)
     assert model.predict([[1, 11, 7, 9], [1, 3, 4, 3], [1, 1, 0, 1]]).tolist() == [1, 0, 2]
-    assert 0.14 < log_loss(y, descend(X, y, 2001, "normal").predict_proba(X)) < 0.19
+    assert 0.14 < log_loss(y, fit_by_gradient_descent(X, y, 2001, "normal").predict_proba(X)) < 0.19
 
 
 def test_gradient_descent_on_the_zoo(public_data):
     table = np.loadtxt(public_data / "published" / "data-04-zoo.csv", delimiter=",")
-    X, y = table[:, :-1], table[:, -1]
-    model = descend(X, y, 2000, "zeros")
+    X = table[:, :-1]
+    y = table[:, -1]
+    model = fit_by_gradient_descent(X, y, 2000, "zeros")
     assert log_loss(y, model.predict_proba(X)) == pytest.approx(0.054923, abs=1e-4)
     assert model.score(X, y) == 1
 
@@ -66,19 +67,21 @@ def test_gradient_descent_on_the_zoo(public_data):
 @pytest.mark.parametrize("labels", [[1, 2, 3], [-5, 0, 70], ["a", "b", "c"], [0.5, 1.0, 1.5], [-1, 1], [False, True]])
 def test_any_coding_of_the_labels_gives_the_same_model(labels):
     X, y = make_blobs(90, centers=len(labels), random_state=0)
-    plain, coded = (fw.MLPClassifier(8, epochs=5).fit(X, target) for target in (y, np.array(labels)[y]))
+    plain = fw.MLPClassifier(8, epochs=5).fit(X, y)
+    coded = fw.MLPClassifier(8, epochs=5).fit(X, np.array(labels)[y])
     np.testing.assert_array_equal(coded.predict_proba(X), plain.predict_proba(X))
-    assert coded.predict(X).tolist() == [labels[number] for number in plain.predict(X)]
+    assert coded.predict(X).tolist() == [labels[index] for index in plain.predict(X)]
 
 
 def test_one_hot_rows_give_the_same_model_as_labels():
     X, y = make_blobs(90, centers=3, random_state=0)
-    plain, one_hot = (fw.MLPClassifier(8, epochs=5).fit(X, target) for target in (y, np.eye(3)[y]))
+    plain = fw.MLPClassifier(8, epochs=5).fit(X, y)
+    one_hot = fw.MLPClassifier(8, epochs=5).fit(X, np.eye(3)[y])
     np.testing.assert_allclose(one_hot.predict_proba(X), plain.predict_proba(X), atol=1e-6)
     assert one_hot.score(X, np.eye(3)[y]) == plain.score(X, y)
 
 
-def test_early_stopping_watches_the_loss_and_keeps_the_best_epoch():
+def test_early_stopping_monitors_the_validation_loss_and_keeps_the_best_epoch():
     X, y = make_classification(200, flip_y=0.3, random_state=0)
     network = fw.MLPClassifier(64, optimizer=fw.Adam(0.01), epochs=300, patience=7, **PLAIN)
     losses = network.fit(X[:100], y[:100], validation_data=(X[100:], y[100:])).history_["val_loss"]
@@ -90,7 +93,7 @@ def test_early_stopping_watches_the_loss_and_keeps_the_best_epoch():
     assert network.history_["val_accuracy"][-1] == pytest.approx(network.score(X[100:], y[100:]))
 
 
-def test_no_rows_are_held_out_unless_patience_asks():
+def test_no_rows_are_held_out_without_patience():
     X, y = make_blobs(60, random_state=0)
     assert set(fw.MLPClassifier(epochs=2).fit(X, y).history_) == {"loss", "accuracy"}
     assert "val_loss" in fw.MLPClassifier(epochs=2, patience=1).fit(X, y).history_
@@ -98,9 +101,8 @@ def test_no_rows_are_held_out_unless_patience_asks():
 
 def test_early_stopping_holds_out_the_latest_rows():
     times = np.random.default_rng(0).permutation(100)
-    network = fw.MLPRegressor((), patience=3, epochs=3, **PLAIN).fit(
-        np.ones((100, 1)), 9.0 * (times >= 90), order_by=times
-    )
+    network = fw.MLPRegressor((), patience=3, epochs=3, **PLAIN)
+    network.fit(np.ones((100, 1)), 9.0 * (times >= 90), order_by=times)
     assert network.history_ == {"loss": [0, 0, 0], "val_loss": [81, 81, 81]}
 
 
@@ -133,17 +135,11 @@ def test_class_weights_are_row_weights():
         np.testing.assert_allclose(by_classes, by_rows, atol=1e-6)
 
 
-def test_frames_of_either_kind_with_text_and_gaps_give_one_model(penguins_path):
+def test_pandas_and_polars_frames_with_text_and_missing_values_give_the_same_model(penguins_path):
     frames = pd.read_csv(penguins_path), pl.read_csv(penguins_path, null_values="NA")
     models = [fw.MLPClassifier().fit(frame[list(frame.columns[1:])], frame["species"]) for frame in frames]
     np.testing.assert_array_equal(models[0].predict_proba(frames[1]), models[1].predict_proba(frames[0]))
     assert models[0].score(frames[0], frames[0]["species"]) > 0.99
-
-
-def test_a_grid_reaches_the_default_optimizer():
-    network = fw.MLPClassifier().set_params(optimizer__learning_rate=0.123)
-    assert clone(network).get_params()["optimizer__learning_rate"] == 0.123
-    assert fw.MLPClassifier().optimizer is None
 
 
 @pytest.mark.parametrize("optimizer", [fw.SGD(1e3), fw.SGD(2.0), fw.Adam(1e4)], ids=repr)
@@ -151,6 +147,15 @@ def test_divergence_names_the_epoch_and_the_rate(optimizer):
     X = np.random.default_rng(0).normal(size=(200, 3))
     with pytest.raises(fw.FitError, match=rf"diverged in epoch \d+ at a learning rate of {optimizer.learning_rate:g}"):
         fw.MLPRegressor(optimizer=optimizer, epochs=5, **PLAIN).fit(X, 10 * X.sum(axis=1))
+
+
+@pytest.mark.parametrize("kind", ["binary", "labels", "one-hot", "multilabel"])
+def test_a_classifier_whose_loss_explodes_but_stays_finite_has_diverged(kind):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=200)
+    y = {"binary": labels > 0, "labels": labels, "one-hot": np.eye(3)[labels], "multilabel": 1 - np.eye(3)[labels]}
+    with pytest.raises(fw.FitError, match="diverged in epoch 5 "):
+        fw.MLPClassifier((), optimizer=fw.SGD(1e5), epochs=5, **PLAIN).fit(rng.normal(size=(200, 3)), y[kind])
 
 
 @pytest.mark.parametrize(
@@ -163,11 +168,12 @@ def test_divergence_names_the_epoch_and_the_rate(optimizer):
         ({"epochs": 2.5}, "epochs must be a whole number"),
         ({"optimizer": "adam"}, "optimizer must be a foldwise SGD"),
         ({"optimizer": fw.SGD(-1)}, "learning_rate must be"),
+        ({"optimizer": fw.SGD("auto")}, "learning_rate must be"),
         ({"init": "zeros"}, "never learn"),
         ({"class_weight": {7: 2}}, "class_weight names 7"),
     ],
 )
-def test_bad_settings_are_named(settings, message):
+def test_an_invalid_parameter_is_named_in_the_error(settings, message):
     with pytest.raises(fw.InputError, match=message):
         fw.MLPClassifier(**settings).fit(*make_blobs(20, random_state=0))
 

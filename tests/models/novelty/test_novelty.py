@@ -15,7 +15,8 @@ def trained(table):
 
 def people(rows, seed=0):
     random = np.random.default_rng(seed)
-    height, angle = random.normal(170, 10, rows), random.uniform(0, 2 * np.pi, rows)
+    height = random.normal(170, 10, rows)
+    angle = random.uniform(0, 2 * np.pi, rows)
     works = random.random(rows) < 0.6
     return pl.DataFrame(
         {
@@ -37,7 +38,8 @@ ORDINARY = {"height": 170.0, "span": 170.0, "income": 2e4, "east": 0.0, "north":
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    fw.save(trained(people(2000)), path := tmp_path_factory.mktemp("model") / "model")
+    path = tmp_path_factory.mktemp("model") / "model"
+    fw.save(trained(people(2000)), path)
     return fw.load(path)
 
 
@@ -54,19 +56,19 @@ def model(tmp_path_factory):
         ({"height": 181.0, "span": 190.0}, "an unseen combination of values, chiefly in span"),
     ],
 )
-def test_each_kind_of_stranger_gets_its_reason(model, changes, reason):
+def test_each_kind_of_novelty_gets_its_reason(model, changes, reason):
     ordinary = ORDINARY | {"joined": date(2020, 6, 1)}
     found = model.unusual(pl.DataFrame([ordinary, ordinary | changes, ordinary | {"height": 190.0, "span": None}]))
     assert (found[0], found[2]) == (None, None)
     assert reason in found[1]
 
 
-def test_few_ordinary_rows_are_marked(model):
+def test_few_ordinary_rows_are_flagged(model):
     assert model.unusual(people(20_000, seed=1)).is_not_null().mean() < 0.01
     assert np.mean([trained(people(120, s)).unusual(people(500, 99)).is_not_null().mean() for s in range(20)]) < 0.015
 
 
-def test_one_wild_training_row_does_not_blind_the_checks():
+def test_one_training_outlier_does_not_mask_novel_rows():
     table = people(250).with_columns(income=pl.when(pl.int_range(250) == 0).then(1e12).otherwise("income"))
     odd = people(2, seed=1).with_columns(height=pl.Series([17.0, 180.0]), span=pl.Series([17.0, 165.0]))
     assert trained(table).unusual(odd).null_count() == 0
@@ -79,9 +81,10 @@ def test_the_file_does_not_grow_with_the_rows(tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(7, 3), (1001, 1), (20_003, 110)])
-def test_a_lone_fit_knows_the_ranges_of_the_rows_that_had_weight(shape):
+def test_an_estimator_records_the_ranges_of_rows_with_positive_weight(shape):
     X = np.random.default_rng(0).normal(100, 1, size=shape).astype(np.float32)
-    X[0], X[1, 0] = 1e6, np.nan
+    X[0] = 1e6
+    X[1, 0] = np.nan
     model = fw.PolynomialRegressor(alpha=1).fit(X, np.arange(len(X)), np.arange(len(X)) > 0)
     np.testing.assert_array_equal(model.model_.profile.ranges.seen, [np.nanmin(X[1:], 0), np.nanmax(X[1:], 0)])
     assert model.unusual(X).is_not_null().arg_true().to_list() == [0]
@@ -89,7 +92,8 @@ def test_a_lone_fit_knows_the_ranges_of_the_rows_that_had_weight(shape):
 
 def test_concrete_in_tonnes_and_with_everything_at_its_maximum(public_data):
     train, test = (fw.read_table(public_data / "practice" / "concrete" / f"{name}.csv") for name in ("train", "test"))
-    model, ingredients = fw.select(train, target="target", models="linear").model, pl.exclude("age", "target")
+    model = fw.select(train, target="target", models="linear").model
+    ingredients = pl.exclude("age", "target")
     assert model.unusual(test).is_not_null().mean() <= 0.01
     assert model.unusual(test.with_columns(ingredients / 1000)).str.contains("far outside").sum() == len(test)
     assert "combination" in model.unusual(train.select(ingredients.max() * 0.95, age=28))[0]

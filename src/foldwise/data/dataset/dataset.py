@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Array, Floats, Rows, distinct_values
+from foldwise.arrays import Array, Floats, Rows, unique_inverse
 from foldwise.data.dataset.duplicates import duplicate_groups
 from foldwise.data.dataset.holdout import SplitConstraints
 from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.data.dataset.times import as_times
-from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
-from foldwise.data.preprocessing.encoder_fit import fit_encoder
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.encoder import Encoder, fit_encoder
 from foldwise.data.table.features import Features
 from foldwise.data.table.frames import as_array
 from foldwise.data.table.schema import Schema, infer_schema
-from foldwise.data.table.stored import StoredRows, take_rows
+from foldwise.data.table.series import missing_mask
+from foldwise.data.table.stored import StoredRows, safe_indexing
 from foldwise.errors import InputError, RowError
 
 # Enough for every configuration on every fold of a repeated k-fold, yet leave-one-out cannot fill the memory.
@@ -98,13 +99,13 @@ class Dataset:
     def take(self, rows: Rows) -> "Dataset":
         """A copy of these rows, with the same schema and classes. It keeps nothing of the other rows alive."""
         return Dataset(
-            take_rows(self.X, rows),
-            target_array(take_rows(self.y, rows)),
+            safe_indexing(self.X, rows),
+            target_array(safe_indexing(self.y, rows)),
             self.coding,
             self.targets[rows],
             self.weights[rows],
-            None if self.groups is None else distinct_values(self.groups[rows])[1],
-            None if self.times is None else distinct_values(self.times[rows])[1],
+            None if self.groups is None else unique_inverse(self.groups[rows])[1],
+            None if self.times is None else unique_inverse(self.times[rows])[1],
             self.schema,
         )
 
@@ -112,7 +113,9 @@ class Dataset:
         """The encoder fitted to `rows` alone. It is cached, since many candidates ask for the same one."""
         key = (config, b"" if rows is self.rows else sha256(rows.astype(np.min_scalar_type(len(self))).data).digest())
         if (encoder := self._encoders.get(key)) is None:
-            encoder = fit_encoder(config, self.schema, self.features, rows, self.weights, n_jobs)
+            encoder = fit_encoder(
+                config, self.schema, self.features, rows, self.weights, n_jobs, targets=self.targets, coding=self.coding
+            )
             if len(self._encoders) >= _MAX_CACHED_ENCODERS:
                 self._encoders.clear()
             self._encoders[key] = encoder
@@ -149,6 +152,6 @@ def rank_values(values: Any, name: str, rows: int) -> Array | None:
     if values is None:
         return None
     array = one_per_row(values, name, rows)
-    if (missing := (array != array) | (array == None)).any():  # noqa: E711
+    if (missing := missing_mask(array)).any():
         raise RowError(f"{name} is missing in row ", missing.argmax() + 1, ", and every row needs one.")
     return np.unique(array, return_inverse=True)[1]

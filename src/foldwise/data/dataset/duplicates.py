@@ -16,7 +16,7 @@ from foldwise.data.dataset.row_hashes import RowValues, pair_count, value_counts
 from foldwise.data.table.features import Features
 from foldwise.data.table.frames import as_column, as_table, float_columns, is_sparse
 from foldwise.data.table.schema import Schema
-from foldwise.data.table.sparse import band_sums, sound_rows
+from foldwise.data.table.sparse import as_csr, random_projection
 from foldwise.data.table.stored import row_blocks
 
 # Correlated columns alone make rows agree two or three times as often as independent ones.
@@ -58,16 +58,16 @@ def _comparable_values(X: Any, schema: Schema | None) -> RowValues | None:
         return None if _floats_tell_rows_apart(X) else _values_without_schema(X)
     if isinstance(X, pl.DataFrame) and len(blocks := [X[rows] for rows in row_blocks(X.shape)]) > 1:
         # Most tables have no duplicates, and that shows without holding all their features.
-        if _are_distinct(np.concatenate([RowValues.of(part).hashes for part in schema.features_of_each(blocks)])):
+        if _are_distinct(np.concatenate([RowValues.of(part).hashes for part in schema.iter_features(blocks)])):
             return None
-        return RowValues.of(schema.features_by_blocks(blocks, np.arange(len(X))))
+        return RowValues.of(schema.concat_features(blocks, np.arange(len(X))))
     features = X if isinstance(X, Features) else schema.features(X)
     return None if _floats_tell_rows_apart(features.numbers) else RowValues.of(features)
 
 
 def _values_without_schema(X: Any) -> RowValues | None:
     if is_sparse(X):
-        return RowValues((band_sums(sound_rows(X)),)) if X.ndim == 2 and X.shape[1] else None
+        return RowValues((random_projection(as_csr(X)),)) if X.ndim == 2 and X.shape[1] else None
     if isinstance(X, np.ndarray) and X.ndim and X.size and X.dtype.kind in "biuf":
         return RowValues((np.asarray(X).reshape(len(X), -1),))
     try:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, Rows, distinct_values
+from foldwise.arrays import Array, Rows, unique_inverse
 from foldwise.errors import InputError
 
 
@@ -36,7 +36,7 @@ def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int) -
     if constraints.times is not None:
         return _hold_out_latest(rows, count, constraints.times[rows], constraints.groups)
     rng = np.random.default_rng(seed)
-    group_of_row = distinct_values(rows if constraints.groups is None else constraints.groups[rows])[1]
+    group_of_row = unique_inverse(rows if constraints.groups is None else constraints.groups[rows])[1]
     sizes = np.bincount(group_of_row)
     shuffled = rng.permutation(len(sizes))
     # The groups with the lowest keys are held out.

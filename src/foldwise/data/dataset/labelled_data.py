@@ -1,7 +1,11 @@
-"""A question about a table: which columns are inputs, which the target, and which describe the rows."""
+"""Loading a supervised problem: its inputs, its target, and each row's weight, group and time.
+
+As in tidymodels, a *role* is what a column is used for. Besides the target, the roles are `sample_weight`, `groups`
+and `order_by`.
+"""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -11,10 +15,9 @@ import polars as pl
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset, count_rows, one_per_row
 from foldwise.data.dataset.target import TargetCoding
-from foldwise.data.formats.cells import join_names
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.batches import load_rows
-from foldwise.data.table.column import Column, Spelling
+from foldwise.data.table.column import Column, ColumnFormat
 from foldwise.data.table.frames import (
     as_array,
     as_column,
@@ -24,73 +27,111 @@ from foldwise.data.table.frames import (
     has_names,
     is_frame,
     is_sparse,
+    table_to_frame,
 )
-from foldwise.data.table.loading import Table, load_table, useful_schema, without
-from foldwise.data.table.schema import Schema, described
-from foldwise.data.table.sparse import as_sparse_rows
-from foldwise.data.table.stored import StoredRows, frame_of
+from foldwise.data.table.loading import LoadedTable, drop_columns, infer_training_schema, load_table
+from foldwise.data.table.schema import Schema, with_levels
+from foldwise.data.table.series import missing_mask
+from foldwise.data.table.sparse import as_finite_csr
+from foldwise.data.table.stored import StoredRows, materialize
 from foldwise.errors import InputError
+from foldwise.notes import Interface, Note
+from foldwise.wording import join_names
 
 ColumnNames = str | int | Sequence[str | int]
+
+# More than a note shows, so that its text can tell that the list goes on.
+_MAX_NOTED_LINES = 20
+
+
+@dataclass(frozen=True)
+class RowsWithoutTarget(Note):
+    count: int
+    place: str | None = None
+    """What `lines` are numbers of, "line" or "row". `None` if the rows did not come from a table."""
+    lines: tuple[int, ...] = ()
+    """The first of those rows."""
+
+    def text(self, interface: Interface) -> str:
+        summary = f"Left out {self.count:,} {'row that has' if self.count == 1 else 'rows that have'} no target"
+        if self.place is None:
+            return f"{summary}."
+        plural = "s" if self.count > 1 else ""
+        return f"{summary} ({self.place}{plural} {join_names(self.lines)})."
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledData:
+    """Inputs and target as they were loaded, before any encoding."""
+
     inputs: Any
     """A Polars frame, `StoredRows` or a float array; for a model that is already fitted, also a sparse matrix."""
     target: Any
     """A Polars series or frame, or an array."""
     positions: Rows
-    """Where each row stood in the user's table, from 0."""
+    """Each row's index in the user's table."""
     source_rows: int
-    table: Table | None = None
+    """The number of rows in that table."""
+    table: LoadedTable | None = None
     roles: dict[str, Array] = field(default_factory=dict)
     """Each row's `sample_weight`, `groups` and `order_by`, for those that were given."""
     role_columns: dict[str, str | list[str]] = field(default_factory=dict)
-    """The column, or for groups the columns, behind each role that was given by name."""
-    notes: tuple[str, ...] = ()
+    """The column name of each role that was given by name. `groups` may have several."""
+    notes: tuple[Note, ...] = ()
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def take(self, rows: Rows) -> "LabelledData":
-        """`rows` must rise."""
+        """`rows` must be strictly increasing."""
         if len(rows) == len(self):
             return self
         roles = {name: values[rows] for name, values in self.roles.items()}
-        inputs, target = self.inputs[rows], self.target[rows]
-        return replace(self, inputs=inputs, target=target, positions=self.positions[rows], roles=roles)
+        return replace(
+            self, inputs=self.inputs[rows], target=self.target[rows], positions=self.positions[rows], roles=roles
+        )
 
-    def joined(self, other: "LabelledData") -> "LabelledData":
-        """The rows of both, to train on. Only their weights are kept."""
+    def concat(self, other: "LabelledData") -> "LabelledData":
+        """The rows of both, to train on. Of the roles, only the weights are kept."""
         weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
-        inputs, target = _stacked(frame_of(self.inputs), other.inputs), _stacked(self.target, other.target)
+        inputs = _concat_rows(materialize(self.inputs), other.inputs)
+        target = _concat_rows(self.target, other.target)
         table = self.table
-        if table is not None:  # The other rows were read under this schema, which left its ignored columns unread.
+        if table is not None:
+            # `other` was read by this schema, which left its ignored columns unparsed, so they must stay ignored.
             ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
             table = replace(table, columns={**table.columns, **ignored})
         return LabelledData(inputs, target, np.arange(len(weights)), len(weights), table, {"sample_weight": weights})
 
     def schema(self, rows: Rows | None = None) -> Schema:
-        """As all the rows settle it, or only `rows`."""
-        in_table = [name for name in column_names(self.target) if self.table and name in self.table.columns]
-        return useful_schema(self.inputs, self.table, in_table, rows)
+        """Infer the schema from all the rows, or only from `rows`."""
+        target_names = [name for name in column_names(self.target) if self.table and name in self.table.columns]
+        return infer_training_schema(self.inputs, self.table, target_names, rows)
 
-    def into_store(self, schema: Schema, first: Rows) -> "LabelledData":
-        """The problem with a table's inputs held only as `schema`'s features, with the rows `first` at the front.
+    def compact(self, schema: Schema, first: Rows) -> "LabelledData":
+        """Hold a table's inputs only as features, with the rows `first` at the front of the store.
 
-        This one is spent: its frames give up those columns, so that they are never held twice.
+        Those columns are dropped from this object's frames so that they are never held twice. Do not use it again.
         """
-        if (table := self.table) is None:
+        if self.table is None:
             return self
-        places, layout = np.empty(len(self), np.intp), tuple(table.frame.columns)
-        places[np.concatenate([first, np.delete(np.arange(len(self)), first)])] = np.arange(len(self))
+        rest = np.delete(np.arange(len(self)), first)
+        order = np.empty(len(self), np.intp)
+        order[np.concatenate([first, rest])] = np.arange(len(self))
+        table = replace(self.table, layout=tuple(self.table.frame.columns))
         for column in schema.inputs:
             table.frame.drop_in_place(column.name)
-        return replace(self, inputs=StoredRows.out_of(self.inputs, schema, places), table=replace(table, layout=layout))
+        return replace(self, inputs=StoredRows.from_frame(self.inputs, schema, order), table=table)
 
     def dataset(self, coding: TargetCoding, schema: Schema | None = None) -> Dataset:
         return Dataset.of(self.inputs, self.target, coding, schema=schema, **self.roles)
+
+
+def _concat_rows(first: Any, second: Any) -> Any:
+    if isinstance(first, pl.DataFrame) and isinstance(second, pl.DataFrame):
+        return pl.concat([first, second], how="diagonal_relaxed").select(first.columns)
+    values = np.concatenate([as_array(first), as_array(second)])
+    return pl.Series(first.name, values.tolist(), strict=False) if isinstance(first, pl.Series) else values
 
 
 def load_xy(
@@ -101,136 +142,159 @@ def load_xy(
     schema: Schema | None = None,
     **roles: Any,
 ) -> LabelledData:
-    """`data` is a path or a frame that holds the `target` columns, or else inputs that go with `y`.
+    """`data` is a path or a frame that holds the `target` columns, or else the inputs that go with `y`.
 
-    Each of `roles` is a column's name or a value for each row; `groups` may be several of either, and those
-    columns remain inputs. With a trained `schema`, the columns are read as they were in training. Rows without a
-    target are left out.
+    Each of `roles` is a column's name or a value for each row. `groups` may be several of either, and those columns
+    remain inputs. With a trained `schema`, the columns are read as they were in training. Rows without a target are
+    dropped.
     """
     if isinstance(y, str) and target is None:
-        y, target = None, y
+        target = y
+        y = None
     if (y is None) == (target is None):
         raise InputError("Say what to predict: either target= with a column's name, or y with its values.")
     data = as_column(data)
-    wanted: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
-    if target is not None:
-        wanted["target"] = [target] if isinstance(target, str | int) else list(target)
-    table = _table(data, read, schema, wanted)
-    named = (
-        {} if table is None else {role: list(dict.fromkeys(map(table.column, names))) for role, names in wanted.items()}
-    )
-    # The column that orders the rows stays an input, since a trend or a season may help.
-    not_inputs = {name for role, names in named.items() if role != "order_by" for name in names}
-    read_inputs = as_sparse_rows if schema is not None and is_sparse(data) else as_table
-    inputs = read_inputs(data) if table is None else without(table.frame, not_inputs)
-    if 0 in inputs.shape:
-        raise InputError("The table needs some rows, and at least one column besides the target.")
-    values = {} if table is None else {role: _pick(table.frame, names) for role, names in named.items()}
-    answers, rows = values["target"] if y is None else _by_position(y), inputs.shape[0]
-    if count_rows(answers) != rows:
-        raise InputError(f"X has {rows} rows, but the target has {count_rows(answers)}.")
-    columns: dict[str, str | list[str]] = {role: names[0] for role, names in named.items() if role != "target"}
-    if _are_names(groups := roles.get("groups"), table, rows):
+    requested = _requested_columns(target, roles)
+    table = _load_if_table(data, read, schema, requested)
+    columns = {role: _find_columns(table, names) for role, names in requested.items()}
+    inputs = _select_inputs(data, table, columns, schema)
+    n_rows = inputs.shape[0]
+    values: dict[str, Any] = {}
+    if table is not None:
+        values = {role: _select(table.frame, names) for role, names in columns.items()}
+    targets = values.pop("target") if y is None else _as_target(y)
+    if count_rows(targets) != n_rows:
+        raise InputError(f"X has {n_rows} rows, but the target has {count_rows(targets)}.")
+
+    role_columns: dict[str, str | list[str]] = {role: columns[role][0] for role in values}
+    groups = roles.get("groups")
+    if _is_list_of_names(groups, table, n_rows):
         if table is None:
-            raise InputError(f"{groups[0]!r} names a column, but an array's columns have no names. Pass the values.")
-        columns["groups"] = list(dict.fromkeys(map(table.column, groups)))
-        groups = table.frame[columns["groups"]]
+            raise _no_names_error(groups[0])
+        role_columns["groups"] = _find_columns(table, groups)
+        groups = table.frame[role_columns["groups"]]
     if is_frame(groups) or (isinstance(groups, np.ndarray) and groups.ndim == 2):
-        roles["groups"] = _combinations(groups)
-    arrays = {role: one_per_row(values.get(role, v), role, rows) for role, v in roles.items() if v is not None}
+        values["groups"] = _group_ids(groups)
+    arrays = {role: one_per_row(given, role, n_rows) for role, given in (roles | values).items() if given is not None}
     notes = () if table is None else table.notes
-    return _with_targets_only(LabelledData(inputs, answers, np.arange(rows), rows, table, arrays, columns, notes))
+    labelled = LabelledData(inputs, targets, np.arange(n_rows), n_rows, table, arrays, role_columns, notes)
+    return _drop_rows_without_target(labelled)
 
 
 def load_test_xy(data: Any, trained: LabelledData, schema: Schema, read: ReadOptions | None) -> LabelledData:
-    """More rows of the same problem: a path or a frame with the same columns, or `(X, y)`."""
+    """Load test rows for `trained`: a path or a frame with the same columns, or `(X, y)`."""
     if isinstance(data, tuple | list) and len(data) == 2:
         return load_xy(data[0], data[1], None, read, schema)
-    if not (names := column_names(trained.target)):
+    target_names = column_names(trained.target)
+    if not target_names:
         raise InputError("The target has no column name to look for, so test_data must be the pair (X, y).")
-    return load_xy(data, None, names, read, schema, **trained.role_columns)
+    return load_xy(data, None, target_names, read, schema, **trained.role_columns)
 
 
-def with_targets(schema: Schema, coding: TargetCoding) -> Schema:
-    """A lone estimator's schema knows nothing of its target, so a labelled file is read by the labels it learnt."""
+def schema_with_target(schema: Schema, coding: TargetCoding) -> Schema:
+    """Add a target column to an estimator's schema, which has none, so that a file's labels match its classes."""
     if schema.targets or not coding.has_labels or coding.classes.dtype.kind in "iuf":
         return schema
     labels = pl.Series(coding.classes.tolist())
-    target = Column(next(iter(coding.names), ""), "category", spelling=Spelling(boolean=labels.dtype == pl.Boolean))
-    return replace(schema, targets=(described(labels, target),))
+    name = coding.names[0] if coding.names else ""
+    target = Column(name, "category", format=ColumnFormat(boolean=labels.dtype == pl.Boolean))
+    return replace(schema, targets=(with_levels(labels, target),))
 
 
-def _table(data: Any, read: ReadOptions | None, schema: Schema | None, wanted: dict[str, list[Any]]) -> Table | None:
-    if isinstance(data, Table):
+def _requested_columns(target: ColumnNames | None, roles: dict[str, Any]) -> dict[str, list[str | int]]:
+    """The columns that the target, and each role that is one column's name, refer to."""
+    requested: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
+    if target is not None:
+        requested["target"] = [target] if isinstance(target, str | int) else list(target)
+    return requested
+
+
+def _load_if_table(
+    data: Any, read: ReadOptions | None, schema: Schema | None, requested: dict[str, list[str | int]]
+) -> LoadedTable | None:
+    """Returns `None` for an array, or for anything else that has no column names."""
+    if isinstance(data, LoadedTable):
         return data
-    names = [name for given in wanted.values() for name in given]
-    if not (isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and wanted)):
-        if names:
-            raise InputError(f"{names[0]!r} names a column, but an array's columns have no names. Pass the values.")
+    if not (isinstance(data, str | os.PathLike) or has_names(data) or (is_frame(data) and requested)):
         return None
     if schema is None:
-        return load_table(data, read, is_packed=True)
-    targets = wanted.get("target", [])
-    return load_rows(data, schema, read, [name for name in names if name not in targets], targets)
+        return load_table(data, read, low_memory=True)
+    targets = requested.get("target", [])
+    others = [name for names in requested.values() for name in names if name not in targets]
+    return load_rows(data, schema, read, others, targets)
 
 
-def _are_names(given: Any, table: Table | None, rows: int) -> TypeGuard[Sequence[str]]:
-    """Whether a list of text names columns, as against giving each row's group."""
-    if not (isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given)):
-        return False
-    if len(given) == rows:
-        return table is not None and set(given) <= set(table.frame.columns)
-    return len(set(given)) == len(given)
+def _find_columns(table: LoadedTable | None, names: Sequence[str | int]) -> list[str]:
+    if table is None:
+        raise _no_names_error(names[0] if names else names)
+    return list(dict.fromkeys(map(table.column, names)))
 
 
-def _combinations(columns: Any) -> Array:
-    """A number for each distinct row of these columns. A missing value counts as a value."""
-    table = as_table(columns)
-    frame = pl.DataFrame(table, orient="row", nan_to_null=True) if isinstance(table, np.ndarray) else table
-    plain = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(frame)])
-    return plain.with_row_index("row").select(pl.col("row").first().over(plain.columns)).to_series().to_numpy()
+def _no_names_error(name: object) -> InputError:
+    return InputError(f"{name!r} names a column, but an array's columns have no names. Pass the values.")
 
 
-def _pick(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:
+def _select_inputs(data: Any, table: LoadedTable | None, columns: dict[str, list[str]], schema: Schema | None) -> Any:
+    if table is None:
+        inputs = as_finite_csr(data) if schema is not None and is_sparse(data) else as_table(data)
+    else:
+        # The column that orders the rows stays an input, since a trend or a season may help.
+        excluded = {name for role, names in columns.items() if role != "order_by" for name in names}
+        if schema is not None:
+            # A fitted model still needs an input that now serves as the groups or the weights too.
+            excluded -= {column.name for column in schema.inputs} - set(columns.get("target", ()))
+        inputs = drop_columns(table.frame, excluded)
+    if 0 in inputs.shape:
+        raise InputError("The table needs some rows, and at least one column besides the target.")
+    return inputs
+
+
+def _select(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:
     return frame[names[0]] if len(names) == 1 else frame[names]
 
 
-def _by_position(y: Any) -> pl.Series | pl.DataFrame | Array:
-    """`y` in a form that is indexed by position and keeps its names."""
+def _as_target(y: Any) -> pl.Series | pl.DataFrame | Array:
+    """Convert `y` to a container that is indexed by position and keeps its names."""
     if has_names(y):
-        return _pick(as_frame(y), list(column_names(y)))
-    values, names = as_array(y), column_names(y)
-    return (
-        pl.Series(names[0], values.tolist() if values.dtype.kind == "O" else values, strict=False) if names else values
-    )
+        return _select(as_frame(y), list(column_names(y)))
+    values = as_array(y)
+    names = column_names(y)
+    if not names:
+        return values
+    return pl.Series(names[0], values.tolist() if values.dtype.kind == "O" else values, strict=False)
 
 
-def _stacked(first: Any, second: Any) -> Any:
-    if isinstance(first, pl.DataFrame) and isinstance(second, pl.DataFrame):
-        return pl.concat([first, second], how="diagonal_relaxed").select(first.columns)
-    joined = np.concatenate([as_array(first), as_array(second)])
-    return pl.Series(first.name, joined.tolist(), strict=False) if isinstance(first, pl.Series) else joined
+def _is_list_of_names(groups: Any, table: LoadedTable | None, n_rows: int) -> TypeGuard[Sequence[str]]:
+    """Whether a list of strings names columns, rather than giving each row's group."""
+    if not (isinstance(groups, list | tuple) and groups and all(isinstance(name, str) for name in groups)):
+        return False
+    if len(groups) == n_rows:
+        return table is not None and set(groups) <= set(table.frame.columns)
+    return len(set(groups)) == len(groups)
 
 
-def _lack_a_target(target: Any) -> Array:
+def _group_ids(columns: Any) -> Array:
+    """An id for each distinct combination of values in these columns. A missing value counts as a value."""
+    frame = table_to_frame(as_table(columns))
+    keys = pl.DataFrame([series.alias(str(index)) for index, series in enumerate(frame)])
+    return keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series().to_numpy()
+
+
+def _drop_rows_without_target(data: LabelledData) -> LabelledData:
+    is_missing = _target_is_missing(data.target)
+    if is_missing.all():
+        raise InputError("The target is missing in every row.")
+    if not is_missing.any():
+        return data
+    note = RowsWithoutTarget(int(is_missing.sum()))
+    if data.table is not None:
+        lines = data.table.lines.filter(is_missing).head(_MAX_NOTED_LINES)
+        note = replace(note, place=data.table.place, lines=tuple(lines))
+    return replace(data.take(np.flatnonzero(~is_missing)), notes=(*data.notes, note))
+
+
+def _target_is_missing(target: Any) -> Array:
     if isinstance(target, pl.Series) and not (target.dtype.is_float() or target.dtype.is_nested()):
         return target.is_null().to_numpy()
     values = as_array(target).reshape(len(target), -1)
-    missing: Array = values != values if values.dtype.kind != "O" else (values != values) | (values == None)  # noqa: E711
-    return np.asarray(missing.any(axis=1))
-
-
-def _with_targets_only(problem: LabelledData) -> LabelledData:
-    missing = _lack_a_target(problem.target)
-    if missing.all():
-        raise InputError("The target is missing in every row.")
-    if not missing.any():
-        return problem
-    table = problem.table
-    note = left_out_note(int(missing.sum()), *(() if table is None else (table.place, table.lines.filter(missing))))
-    return replace(problem.take(np.flatnonzero(~missing)), notes=(*problem.notes, note))
-
-
-def left_out_note(count: int, place: str | None = None, lines: Iterable[int] = ()) -> str:
-    note = f"Left out {count:,} {'row that has' if count == 1 else 'rows that have'} no target"
-    return f"{note}." if place is None else f"{note} ({place}{'s' * (count > 1)} {join_names(lines)})."
+    return np.asarray(missing_mask(values).any(axis=1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.table.features import Features
-from foldwise.data.table.sparse import band_sums
+from foldwise.data.table.sparse import random_projection
 
 # Saved fingerprints depend on these two, so they are part of the model file's format.
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +26,7 @@ class RowValues:
     @classmethod
     def of(cls, features: Features, *targets: Floats) -> "RowValues":
         """The numbers, then the categories, then any targets."""
-        numbers = features.numbers if features.sparse is None else band_sums(features.sparse)
+        numbers = features.numbers if features.sparse is None else random_projection(features.sparse)
         return cls((numbers, features.codes, *targets))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""From the user's target to the loss and the arrays that a model trains on, and from outputs back."""
+"""Encoding the user's target as the matrix that models train on, and decoding their outputs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,28 +7,28 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from foldwise.arrays import Array, Floats, distinct_values
+from foldwise.arrays import Array, Floats, unique_inverse
 from foldwise.data.table.frames import as_array, column_names
 from foldwise.data.table.limits import require_classes
-from foldwise.data.table.series import numbered_labels
+from foldwise.data.table.series import factorize_text, missing_mask
 from foldwise.errors import InputError, RowError
 from foldwise.losses.definitions import Loss, default_loss
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
-# A pass over the logits for each place is quicker than a sort, up to about this many.
-_MOST_PICKED_IN_TURN = 200
+# Up to about this many classes, repeated `argmax` finds the top ones more quickly than a sort.
+_MAX_REPEATED_ARGMAX = 200
 
 
 @dataclass(frozen=True, eq=False)
 class TargetCoding:
-    """The form of the user's target, and how it maps to a model's outputs. The mathematics is its `loss`'s."""
+    """The form of the user's target, and how it maps to a model's outputs. `loss` has the link function."""
 
     task: Task
     classes: Array
     """The user's labels in the order of the outputs. Empty for regression."""
     columns: int
-    """How many columns the target came in, or 0 if it was one-dimensional."""
+    """The number of target columns, or 0 if it was one-dimensional."""
     names: tuple[str, ...] = ()
     """The target's column names, where it had any."""
 
@@ -47,7 +47,7 @@ class TargetCoding:
 
     @property
     def is_multiclass(self) -> bool:
-        """Whether a row has one class, and each class an output."""
+        """Whether each row has one class, and each class has an output of its own."""
         return self.task == "multiclass"
 
     @property
@@ -71,13 +71,14 @@ class TargetCoding:
 
     @property
     def outputs(self) -> int:
-        """How many output units a model has."""
+        """The number of output units of a model."""
         return len(self.classes) if self.is_multiclass else max(1, self.columns)
 
     def encode(self, y: Any) -> Floats:
-        """The target as a float64 matrix: a column of class numbers, or else a column for each output."""
+        """The target as a float64 matrix: a column of class indices, or else a column for each output."""
         if self.has_labels:
-            return self._number_labels(*(numbered_labels(y) or _distinct(target_array(y))))[:, np.newaxis]
+            labels, codes = factorize_text(y) or _factorize(target_array(y))
+            return self._indices_of(labels).take(codes)[:, np.newaxis]
         values = target_array(y)
         matrix = _as_numbers(values).reshape(len(values), -1)
         if matrix.shape[1] != self.outputs:
@@ -86,15 +87,15 @@ class TargetCoding:
             raise InputError(f"The target must hold {self.loss.support}, as in training.")
         return matrix / matrix.sum(axis=1, keepdims=True) if self.has_soft_labels else matrix
 
-    def _number_labels(self, labels: Array, positions: Array) -> Floats:
-        numbers = {label: number for number, label in enumerate(self.classes.tolist())}
+    def _indices_of(self, labels: Array) -> Floats:
+        index_of = {label: index for index, label in enumerate(self.classes.tolist())}
         for label in labels.tolist():
-            if label not in numbers:
+            if label not in index_of:
                 raise InputError(f"The target holds the label {label!r}, which was not there in training.")
-        return np.array([numbers[label] for label in labels.tolist()], np.float64).take(positions)
+        return np.array([index_of[label] for label in labels.tolist()], np.float64)
 
     def class_indices(self, targets: Floats) -> Array | None:
-        """Each encoded row's class, or its likeliest, where a row has just one."""
+        """Each encoded row's class index, or the argmax of its soft labels. `None` unless it is single-label."""
         if self.has_labels:
             return targets[:, 0].astype(np.intp)
         return targets.argmax(axis=1) if self.is_multiclass else None
@@ -108,7 +109,7 @@ class TargetCoding:
         logits = self.loss.link(probabilities)
         if not self.is_binary:
             return logits
-        # The smaller probability has the more digits.
+        # The smaller of the two probabilities is the more precise.
         return np.where(probabilities[:, 1:] < 0.5, logits[:, 1:], -logits[:, :1])
 
     def _class_logits(self, logits: Floats) -> Floats:
@@ -124,19 +125,19 @@ class TargetCoding:
         return self.classes[argmax_class(outputs)]
 
     def ranking(self, logits: Floats, count: int) -> Array:
-        """The numbers of each row's `count` likeliest classes, from the likeliest down. Equals keep their order."""
-        rest = self._class_logits(logits).copy()
-        if count > _MOST_PICKED_IN_TURN:
-            return np.argsort(-rest, axis=1, kind="stable")[:, :count]
-        picks = np.empty((len(rest), count), np.intp)
-        for place in picks.T:
-            place[:] = rest.argmax(axis=1)
-            rest[np.arange(len(rest)), place] = -np.inf
-        return picks
+        """The indices of each row's top `count` classes, most probable first. Ties keep their order."""
+        remaining = self._class_logits(logits).copy()
+        if count > _MAX_REPEATED_ARGMAX:
+            return np.argsort(-remaining, axis=1, kind="stable")[:, :count]
+        top = np.empty((len(remaining), count), np.intp)
+        for rank in range(count):
+            top[:, rank] = remaining.argmax(axis=1)
+            remaining[np.arange(len(remaining)), top[:, rank]] = -np.inf
+        return top
 
 
 def argmax_class(logits: Floats) -> Array:
-    """Its number, from logits along the last axis. A lone logit is that of the second of two classes."""
+    """The predicted class index, from logits along the last axis. A single logit is the second class's."""
     if logits.shape[-1] == 1:
         return np.asarray(logits[..., 0] > 0, np.intp)
     return np.asarray(logits.argmax(axis=-1))
@@ -150,20 +151,25 @@ def regression_coding(y: Any) -> TargetCoding:
 
 def classification_coding(y: Any) -> TargetCoding:
     """The coding of a target that is labels, rows of probabilities or several 0/1 columns."""
-    numbered, names = numbered_labels(y), column_names(y)
-    if numbered is None and (values := target_array(y)).size != len(values):
-        return _code_columns(_as_numbers(values), names)
-    classes, positions = numbered or _distinct(values)
+    factorized = factorize_text(y)
+    names = column_names(y)
+    if factorized is None:
+        values = target_array(y)
+        if values.size != len(values):
+            return _matrix_coding(_as_numbers(values), names)
+        factorized = _factorize(values)
+    classes, codes = factorized
     require_classes(len(classes))
     if len(classes) < 2:
         raise InputError(f"The target has one class only, {classes.tolist()[0]!r}, so there is nothing to tell apart.")
     # Grades such as 0.5, 1 and 1.5 are labels. Fractions that hardly repeat are measurements.
-    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(positions):
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any() and 2 * len(classes) > len(codes):
         raise InputError("The target is continuous numbers, not classes. Use a regressor, or task='regression'.")
     return TargetCoding("binary" if len(classes) == 2 else "multiclass", classes, 0, names)
 
 
-def _code_columns(matrix: Floats, names: tuple[str, ...]) -> TargetCoding:
+def _matrix_coding(matrix: Floats, names: tuple[str, ...]) -> TargetCoding:
+    """The coding of a target with a column for each class: soft labels, or multilabel indicators."""
     if not is_class_matrix(matrix):
         raise InputError(
             "A class target of several columns must hold only 0 and 1, or probabilities that sum to 1 in "
@@ -176,32 +182,34 @@ def _code_columns(matrix: Floats, names: tuple[str, ...]) -> TargetCoding:
 
 
 def is_class_matrix(matrix: Floats) -> bool:
-    return _are_distributions(matrix) or _are_flags(matrix)
+    return _are_distributions(matrix) or _are_indicators(matrix)
 
 
 def _are_distributions(matrix: Floats) -> bool:
     return default_loss("multiclass", has_labels=False).supports(matrix)
 
 
-def _are_flags(matrix: Floats) -> bool:
+def _are_indicators(matrix: Floats) -> bool:
     return default_loss("multilabel", has_labels=False).supports(matrix)
 
 
 def target_array(y: Any) -> Array:
+    """The target as a 1-D or 2-D array, checked to have no missing, infinite or complex value."""
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
     values = as_array(y.toarray() if sparse.issparse(y) else y)
     if values.ndim not in (1, 2) or values.size == 0:
         raise InputError(f"The target must be one or more columns with rows in them, not of shape {values.shape}.")
-    kinds = set(map(type, values.ravel().tolist())) if values.dtype.kind == "O" else None
-    if kinds == {str}:
-        return values
-    if kinds and kinds <= {bool, int, float}:
-        values = np.array(values.tolist())  # Dropping the rows with gaps leaves booleans as objects.
+    if values.dtype.kind == "O":
+        types = set(map(type, values.ravel().tolist()))
+        if types == {str}:
+            return values
+        if types <= {bool, int, float}:
+            values = np.array(values.tolist())  # Booleans are still objects after their missing rows are dropped.
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported: the target must be labels or real numbers.")
     if values.dtype.kind in "fO":
-        unusable = ~np.isfinite(values) if values.dtype.kind == "f" else (values != values) | (values == None)  # noqa: E711
+        unusable = ~np.isfinite(values) if values.dtype.kind == "f" else missing_mask(values)
         if unusable.any():
             row = np.argwhere(unusable)[0, 0] + 1
             raise RowError("The target is missing (NaN) or infinite in row ", row, ". Mend or drop that row.")
@@ -215,17 +223,17 @@ def _as_numbers(values: Array) -> Floats:
         raise InputError(f"The target must be numbers here ({error}).") from None
 
 
-def _distinct(labels: Array) -> tuple[Array, Array]:
-    """The sorted labels of one column, and each row's position among them."""
+def _factorize(labels: Array) -> tuple[Array, Array]:
+    """The sorted, distinct labels of one column, and each row's index among them."""
     if labels.size != len(labels):
         raise InputError(f"The target has {labels.shape[1]} columns here, but 1 in training.")
     labels = labels.ravel()
     if labels.dtype.kind != "O":
-        return distinct_values(labels)
+        return unique_inverse(labels)
     # Hashing Python objects is far quicker than sorting them all.
     try:
-        positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+        index_of = {label: index for index, label in enumerate(sorted(set(labels)))}
     except TypeError:
         raise InputError("The target mixes labels of different types, such as text and numbers.") from None
-    distinct = np.array(list(positions), object if isinstance(labels[0], str) else None)
-    return distinct, np.fromiter(map(positions.__getitem__, labels), np.intp, len(labels))
+    distinct = np.array(list(index_of), object if isinstance(labels[0], str) else None)
+    return distinct, np.fromiter(map(index_of.__getitem__, labels), np.intp, len(labels))

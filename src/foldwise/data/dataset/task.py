@@ -1,10 +1,11 @@
-"""Telling from a target whether it holds classes or quantities."""
+"""Inferring from the target whether the task is classification or regression."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, distinct_values
+from foldwise.arguments import check_choice
+from foldwise.arrays import Array, unique_inverse
 from foldwise.data.dataset.target import (
     TargetCoding,
     classification_coding,
@@ -12,66 +13,73 @@ from foldwise.data.dataset.target import (
     regression_coding,
     target_array,
 )
-from foldwise.data.table.series import numbered_labels
-from foldwise.errors import InputError, unknown_name
+from foldwise.data.table.series import factorize_text
+from foldwise.errors import InputError
 
 _TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
-_MOST_NUMBERED_CLASSES = 20
+# Up to this many distinct integers are classes, if most of them repeat.
+_MAX_INTEGER_CLASSES = 20
 
 
 class TaskGuess(NamedTuple):
-    is_classes: bool
+    is_classification: bool
     reason: str
-    is_sure: bool = True
+    """A clause for the user, such as "it has only two values"."""
+    is_certain: bool = True
 
 
-_OF_LABELS = TaskGuess(True, "it holds labels, not numbers")
+_NON_NUMERIC = TaskGuess(True, "it holds labels, not numbers")
 
 
 def guess_task(y: Any) -> TaskGuess:
-    if numbered_labels(y) is not None:
-        return _OF_LABELS
+    if factorize_text(y) is not None:
+        return _NON_NUMERIC
     values = target_array(y)
     if values.size != len(values):
-        if values.dtype.kind in "biuf" and is_class_matrix(values.astype(np.float64)):
-            is_one_class = np.allclose(values.sum(axis=1), 1, atol=0.02)
-            return TaskGuess(True, "each row sums to 1" if is_one_class else "its columns hold only 0 and 1")
-        if any(isinstance(value, str) for value in values[0]):
-            raise InputError("Several targets must be numbers, or 0 and 1. For labels in text, fit one at a time.")
-        return TaskGuess(False, "its columns hold numbers")
+        return _guess_from_columns(values)
     if values.dtype.kind in "mM":
         raise InputError("The target holds dates. Turn them into a number, such as the days since some start.")
     if values.dtype.kind not in "iuf":
-        return _OF_LABELS
+        return _NON_NUMERIC
     if values.dtype.kind == "f":
         return _guess_from_numbers(*np.unique(values, return_counts=True))
-    distinct, places = distinct_values(values.ravel())
-    return _guess_from_numbers(distinct, np.bincount(places))
+    distinct, codes = unique_inverse(values.ravel())
+    return _guess_from_numbers(distinct, np.bincount(codes))
+
+
+def _guess_from_columns(matrix: Array) -> TaskGuess:
+    if matrix.dtype.kind in "biuf" and is_class_matrix(matrix.astype(np.float64)):
+        sums_to_one = np.allclose(matrix.sum(axis=1), 1, atol=0.02)
+        return TaskGuess(True, "each row sums to 1" if sums_to_one else "its columns hold only 0 and 1")
+    if any(isinstance(value, str) for value in matrix[0]):
+        raise InputError("Several targets must be numbers, or 0 and 1. For labels in text, fit one at a time.")
+    return TaskGuess(False, "its columns hold numbers")
 
 
 def _guess_from_numbers(values: Array, counts: Array) -> TaskGuess:
+    """`values` are sorted and distinct, and `counts` are their frequencies."""
     if len(values) <= 2:
         return TaskGuess(True, "it has only two values")
     if (values != np.round(values)).any():
         return TaskGuess(False, "it holds numbers with fractions")
-    described = f"it holds {len(values)} different whole numbers"
-    if len(values) <= _MOST_NUMBERED_CLASSES:
+    reason = f"it holds {len(values)} different whole numbers"
+    if len(values) <= _MAX_INTEGER_CLASSES:
         repeats = 2 * np.count_nonzero(counts > 1) > len(values)
-        return TaskGuess(bool(repeats), f"{described}, most of them {'repeated' if repeats else 'once only'}")
-    # Equally likely codes give counts that scatter as a Poisson's do. Allow for some real imbalance too.
-    is_even = counts.mean() >= 3 and counts.var() <= 1.5 * counts.mean() + (0.2 * counts.mean()) ** 2
-    if is_even and values[-1] - values[0] == len(values) - 1:
-        return TaskGuess(True, f"{described}, consecutive and about equally frequent", is_sure=False)
-    return TaskGuess(False, described)
+        return TaskGuess(bool(repeats), f"{reason}, most of them {'repeated' if repeats else 'once only'}")
+    # Equally likely classes have Poisson counts, whose variance is their mean. Allow for some real imbalance too.
+    is_balanced = counts.mean() >= 3 and counts.var() <= 1.5 * counts.mean() + (0.2 * counts.mean()) ** 2
+    if is_balanced and values[-1] - values[0] == len(values) - 1:
+        return TaskGuess(True, f"{reason}, consecutive and about equally frequent", is_certain=False)
+    return TaskGuess(False, reason)
 
 
 def resolve_task(y: Any, task: str | None) -> TaskGuess:
-    """The user's `task` if there is one, and otherwise a guess that leaves no doubt."""
+    """The user's `task` if there is one, and otherwise a guess. Raises if the guess is not certain."""
     if task is not None:
-        if task not in _TASKS:
-            raise unknown_name("task", task, _TASKS)
+        check_choice("task", task, _TASKS)
         return TaskGuess(task != "regression", f'the task was given as "{task}"')
-    if not (guess := guess_task(y)).is_sure:
+    guess = guess_task(y)
+    if not guess.is_certain:
         raise InputError(
             f"The target could be codes for classes or a quantity: {guess.reason}. "
             'Say which with task="classification" or task="regression" (--task on the command line).'
@@ -79,8 +87,9 @@ def resolve_task(y: Any, task: str | None) -> TaskGuess:
     return guess
 
 
-def code_target(y: Any, guess: TaskGuess, task: str | None) -> TargetCoding:
-    coding = classification_coding(y) if guess.is_classes else regression_coding(y)
+def make_target_coding(y: Any, guess: TaskGuess, task: str | None) -> TargetCoding:
+    """The coding for `guess`, checked against the `task` that the user asked for."""
+    coding = classification_coding(y) if guess.is_classification else regression_coding(y)
     if task in ("binary", "multilabel") and coding.task != task:
         raise InputError(f'The task was given as "{task}", but the target is {coding.task}.')
     return coding

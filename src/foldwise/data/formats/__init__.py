@@ -1,1 +1,1 @@
-"""From a file as people save it to a header and rows of untyped cells."""
+"""File formats: from a file as people save it to a `RawTable`, which has column names but no inferred types."""

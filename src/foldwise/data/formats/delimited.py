@@ -1,104 +1,119 @@
-"""Delimited text, which is always parsed a piece at a time, so that its bytes are never held whole."""
+"""Reading delimited text such as CSV. It is always parsed in chunks, so the file's bytes are never all in memory."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
-from foldwise.data.formats.cells import Cells
-from foldwise.data.formats.concatenation import Stack, plain_columns, still_plain
-from foldwise.data.formats.delimited_chunks import Cutter, Piece
-from foldwise.data.formats.delimited_parser import parse_piece
-from foldwise.data.formats.delimited_records import first_records, read_records
-from foldwise.data.formats.header import Layout, find_layout
-from foldwise.data.formats.options import ReadOptions, Trained
-from foldwise.data.formats.rows import Body, Sieve, ragged_error
-from foldwise.data.formats.separator import declared_separator, find_separator
+from foldwise.data.formats.chunk_parser import parse_chunk
+from foldwise.data.formats.chunking import ChunkSplitter, TextChunk
+from foldwise.data.formats.concatenation import ChunkAccumulator, guess_storage_types, next_chunk_dtype
+from foldwise.data.formats.header import TableLayout, detect_layout
+from foldwise.data.formats.options import ReadOptions, TrainedColumns
+from foldwise.data.formats.raw_table import RawTable
+from foldwise.data.formats.records import head_records, read_records
+from foldwise.data.formats.row_filter import RowBlock, RowFilter, ragged_row_error
+from foldwise.data.formats.separator import declared_separator, detect_separator
 from foldwise.data.table.limits import require_memory
 from foldwise.threads import thread_pool
 
-_TEXT_CELL_BYTES, _BYTES_AT_ONCE = 24, 10 * 2**20
+_PARSED_CELL_BYTES = 24
+_MAX_BYTES_IN_FLIGHT = 10 * 2**20
+
+
+class _Dialect(NamedTuple):
+    separator: str
+    layout: TableLayout
+    sample: list[list[str]]
+    """The cells of the first rows of data."""
 
 
 @dataclass(frozen=True)
-class Delimited:
-    texts: Iterator[bytes]
-    again: Callable[[], Iterator[bytes]]
-    """Gives the same texts once more, from the start."""
+class DelimitedReader:
+    blocks: Iterator[bytes]
+    """The text in UTF-8."""
+    reread: Callable[[], Iterator[bytes]]
+    """Returns the same blocks again, from the start."""
     read: ReadOptions
-    trained: Trained
+    trained: TrainedColumns
 
-    def batches(self) -> Iterator[Cells]:
-        """A batch for about each of `texts`. Its cells are text, except for a model's plain numbers."""
-        cutter, (separator, layout, sample) = self._opened()
-        columns = plain_columns(sample if self.trained.numbers else [], layout, self.read, self.trained)
+    def read_batches(self) -> Iterator[RawTable]:
+        """About one batch for each block. The cells are text, except in `trained.plain_numbers`."""
+        splitter = self._splitter(self.blocks)
+        separator, layout, sample = _detect_dialect(splitter.head, self.read, self.trained.names)
+        sample = sample if self.trained.plain_numbers else []
+        storage_types = guess_storage_types(sample, layout, self.read, self.trained)
 
-        def bodies(cutter: Cutter, sieve: Sieve) -> Iterator[tuple[Body, bool]]:
-            types = [plain.dtype for plain in columns]
-            for piece in cutter.pieces(separator, layout):
-                body = parse_piece(piece, separator, types)
-                types = list(map(still_plain, body.frame, types))
-                yield sieve.sifted(body, piece.is_last), piece.is_last
+        def filtered_blocks(splitter: ChunkSplitter, row_filter: RowFilter) -> Iterator[tuple[RowBlock, bool]]:
+            dtypes = [storage_type.dtype for storage_type in storage_types]
+            for chunk in splitter.chunks(separator, layout):
+                block = parse_chunk(chunk, separator, dtypes)
+                dtypes = list(map(next_chunk_dtype, block.frame, dtypes))
+                yield row_filter.filter(block, chunk.is_last), chunk.is_last
 
-        def earlier() -> Iterator[Body]:
-            return (body for body, _ in islice(bodies(self._cutter(self.again()), Sieve(layout)), sieve.parts))
+        def earlier_blocks() -> Iterator[RowBlock]:
+            replay = filtered_blocks(self._splitter(self.reread()), RowFilter(layout))
+            return (block for block, _ in islice(replay, row_filter.block_count))
 
-        sieve = Sieve(layout, earlier)
-        for body, is_last in bodies(cutter, sieve):
-            yield replace(sieve.named(body), separator=separator, is_last=is_last)
+        row_filter = RowFilter(layout, earlier_blocks)
+        for block, is_last in filtered_blocks(splitter, row_filter):
+            yield replace(row_filter.to_table(block), separator=separator, is_last=is_last)
 
-    def whole(self, size: int, is_packed: bool) -> Cells:
-        """Columns of plain numbers are held as numbers. `size` is the file's, or 0 if that is not known."""
-        cutter, (separator, layout, sample) = self._opened()
-        columns = plain_columns(sample, layout, self.read, self.trained)
+    def read_whole(self, file_bytes: int, low_memory: bool) -> RawTable:
+        """The whole table, with columns of plain numbers already parsed. `file_bytes` is 0 if it is unknown."""
+        splitter = self._splitter(self.blocks)
+        separator, layout, sample = _detect_dialect(splitter.head, self.read, self.trained.names)
+        storage_types = guess_storage_types(sample, layout, self.read, self.trained)
         while True:
-            stack = Stack(columns, self.read.missing, is_packed)
-            sieve, done = Sieve(layout, stack.parts.__iter__), 0
-            for piece, body in _parsed(cutter.pieces(separator, layout, size), separator, stack, is_packed):
-                stack.add(sieve.sifted(body, piece.is_last), piece.is_last)
-                done += len(piece.text)
-                require_memory(stack.size * max(1, size / done), "Reading this table")
-            if not stack.has_lost_text:
-                return replace(stack.cells(sieve), separator=separator)
-            # Some column turned out to hold more than plain numbers, and only its text can say what.
-            cutter, columns = self._cutter(self.again()), stack.columns
+            accumulator = ChunkAccumulator(storage_types, self.read.missing, low_memory)
+            row_filter = RowFilter(layout, accumulator.blocks.__iter__)
+            chunks = splitter.chunks(separator, layout, file_bytes)
+            bytes_read = 0
+            for chunk, block in _parse_in_parallel(chunks, separator, accumulator, low_memory):
+                accumulator.add(row_filter.filter(block, chunk.is_last), chunk.is_last)
+                bytes_read += len(chunk.text)
+                require_memory(accumulator.estimated_bytes * max(1, file_bytes / bytes_read), "Reading this table")
+            if not accumulator.needs_reread:
+                return replace(accumulator.to_table(row_filter), separator=separator)
+            # Some column turned out not to be plain numbers, and type inference needs the text that was discarded.
+            splitter = self._splitter(self.reread())
+            storage_types = accumulator.storage_types
 
-    def _cutter(self, texts: Iterator[bytes]) -> Cutter:
-        return Cutter(texts, self.read.skip_lines or 0)
-
-    def _opened(self) -> tuple[Cutter, tuple[str, Layout, list[list[str]]]]:
-        cutter = self._cutter(self.texts)
-        return cutter, _dialect(cutter.top, self.read, self.trained.names)
+    def _splitter(self, blocks: Iterator[bytes]) -> ChunkSplitter:
+        return ChunkSplitter(blocks, self.read.skip_lines or 0)
 
 
-def _parsed(pieces: Iterator[Piece], separator: str, stack: Stack, is_frugal: bool) -> Iterator[tuple[Piece, Body]]:
-    """Several are parsed at once while the next is read, since Polars keeps few cores busy with one of this size.
+def _parse_in_parallel(
+    chunks: Iterator[TextChunk], separator: str, accumulator: ChunkAccumulator, low_memory: bool
+) -> Iterator[tuple[TextChunk, RowBlock]]:
+    """Parse several chunks at once while the next is read, since Polars keeps few cores busy with one of this size.
 
-    The first goes alone, because it shows which columns the others must parse as text. So do all where memory
-    matters more, since each thread leaves some behind.
+    The first chunk is parsed alone, because it shows which columns the others must parse as text. With `low_memory`
+    every chunk is, since each thread retains some memory.
     """
-    for piece in pieces if is_frugal else islice(pieces, 1):
-        yield piece, parse_piece(piece, separator, stack.parsed_as)
-    started: deque[tuple[Piece, Future[Body]]] = deque()
-    for piece in pieces:
-        started.append((piece, thread_pool().submit(parse_piece, piece, separator, list(stack.parsed_as))))
-        while started and (piece.is_last or sum(len(waiting.text) for waiting, _ in started) > _BYTES_AT_ONCE):
-            oldest, parsing = started.popleft()
-            yield oldest, parsing.result()
+    for chunk in chunks if low_memory else islice(chunks, 1):
+        yield chunk, parse_chunk(chunk, separator, accumulator.parser_dtypes)
+    in_flight: deque[tuple[TextChunk, Future[RowBlock]]] = deque()
+    for chunk in chunks:
+        in_flight.append((chunk, thread_pool().submit(parse_chunk, chunk, separator, list(accumulator.parser_dtypes))))
+        while in_flight and (chunk.is_last or sum(len(queued.text) for queued, _ in in_flight) > _MAX_BYTES_IN_FLIGHT):
+            oldest, future = in_flight.popleft()
+            yield oldest, future.result()
 
 
-def _dialect(text: bytes, read: ReadOptions, trained: Collection[str]) -> tuple[str, Layout, list[list[str]]]:
-    """The separator, the layout and the first rows."""
+def _detect_dialect(text: bytes, read: ReadOptions, trained_names: Collection[str]) -> _Dialect:
     declared = declared_separator(text)
-    skip = max(read.skip_lines or 0, bool(declared))
-    separator = read.separator or declared or find_separator(text, skip)
-    head = list(first_records(read_records(text, separator, skip)))
-    layout = find_layout(head, read.header, read.skip_lines is not None, trained)
+    skip_lines = max(read.skip_lines or 0, 1 if declared else 0)
+    separator = read.separator or declared or detect_separator(text, skip_lines)
+    head = list(head_records(read_records(text, separator, skip_lines)))
+    layout = detect_layout(head, read.header, read.skip_lines is not None, trained_names)
     # R quotes its row labels. Without quotes, the extra cell is likelier the end of a number with a decimal comma.
     if layout.has_row_labels and separator == "," and b'"' not in text:
-        raise ragged_error(layout.first_line, layout.width, layout.width - 1)
+        raise ragged_row_error(layout.first_line, layout.width, layout.width - 1)
     sample = [record.cells for record in head if record.line >= layout.first_line]
-    rows = len(text) * len(sample) / sum(len(cell) + 1 for cells in sample for cell in cells)
-    require_memory(len(text) + rows * layout.width * _TEXT_CELL_BYTES, "Reading this table")
-    return separator, layout, sample
+    sample_characters = sum(len(cell) + 1 for cells in sample for cell in cells)
+    estimated_rows = len(text) * len(sample) / sample_characters
+    require_memory(len(text) + estimated_rows * layout.width * _PARSED_CELL_BYTES, "Reading this table")
+    return _Dialect(separator, layout, sample)

@@ -1,113 +1,137 @@
-"""A Parquet file, or a folder of them, a slice of rows at a time."""
+"""Reading a Parquet file, or a folder of them with Hive partitioning, whole or in batches."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
-from foldwise.data.formats.cells import Cells, join_names, quoted
-from foldwise.data.formats.json import FAULTS, require_room, typed_cells
-from foldwise.data.formats.packing import packed
+from foldwise.data.formats.concatenation import compact_chunk
+from foldwise.data.formats.raw_table import POLARS_ERRORS, RawTable, error_summary, require_table_fits
 from foldwise.errors import InputError
+from foldwise.wording import join_quoted
 
-Parts = Mapping[Path | bytes, Mapping[str, str | None]]
-"""Each file, and the values that its folders' names give to all its rows."""
+ParquetFiles = Mapping[Path | bytes, Mapping[str, str | None]]
+"""Each file's path or contents, and its partition values: those that its folders' names give to all its rows."""
 
-# A batch of Parquet has as many cells as a batch of text would with this many bytes a cell.
+# Converts a batch size in bytes of text to a number of cells.
 _BYTES_PER_CELL = 8
-# Each column of a batch has a fixed cost, so a table that is held anyway comes in batches of many rows.
-_PACKED_BATCH_BYTES, _FEWEST_HELD_ROWS = 2**25, 16_384
+_LOW_MEMORY_BATCH_BYTES = 2**25
+# Each column of a batch has a fixed cost, so a table that will be held whole anyway is read in batches of many rows.
+_MIN_ROWS_IF_HELD_WHOLE = 16_384
+
+
+class _FileScan(NamedTuple):
+    frame: pl.LazyFrame
+    row_count: int
+    name: str
+    """The subject of an error message: the quoted path, or "It" for a table of one file."""
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """In the order of their names, without the markers and checksums that other programs leave."""
+    """A folder's Parquet files, sorted, without the marker and checksum files that other programs leave."""
     files = (file for file in sorted(folder.rglob("*")) if file.is_file())
     visible = (file for file in files if not any(part[0] in "._" for part in file.relative_to(folder).parts))
     return list(filter(_is_parquet, visible))
 
 
-def folder_parts(folder: Path) -> Parts:
-    if not (files := parquet_files(folder)):
+def partitioned_files(folder: Path) -> ParquetFiles:
+    files = parquet_files(folder)
+    if not files:
         raise InputError("It is a folder with no Parquet files in it.")
     return {file: _partition_values(file.relative_to(folder)) for file in files}
 
 
 def _is_parquet(path: Path) -> bool:
-    """One that is named so counts even if it is damaged, because its rows must not go missing unseen."""
+    """A file with a Parquet suffix counts even if it is damaged, so that its rows are not silently left out."""
     with path.open("rb") as file:
         return path.suffix.lower() in (".parquet", ".pq") or file.read(4) == b"PAR1"
 
 
-def _partition_values(name: Path) -> dict[str, str | None]:
-    pairs = (map(unquote, part.split("=", 1)) for part in name.parent.parts if "=" in part)
+def _partition_values(relative_path: Path) -> dict[str, str | None]:
+    pairs = (map(unquote, part.split("=", 1)) for part in relative_path.parent.parts if "=" in part)
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def read_parquet(parts: Parts, batch_bytes: int | None, is_packed: bool) -> Iterator[Cells]:
-    if batch_bytes or not is_packed:
-        yield from _batches(parts, batch_bytes, is_held=batch_bytes is None)
+def read_parquet(files: ParquetFiles, batch_bytes: int | None, low_memory: bool) -> Iterator[RawTable]:
+    """The table in batches, or as a single batch if `batch_bytes` is `None`."""
+    if batch_bytes or not low_memory:
+        yield from _read_batches(files, batch_bytes, is_held_whole=batch_bytes is None)
         return
-    frames = list[pl.DataFrame]()
-    for cells in _batches(parts, _PACKED_BATCH_BYTES, is_held=True):
-        frames.append(
-            packed(cells.frame, frames[0] if frames else None) if frames or not cells.is_last else cells.frame
-        )
-        if cells.is_last:
-            yield replace(cells, frame=_stacked(frames), lines=range(1, cells.lines[-1] + 1))
+    chunks: list[pl.DataFrame] = []
+    for raw in _read_batches(files, _LOW_MEMORY_BATCH_BYTES, is_held_whole=True):
+        is_only_chunk = raw.is_last and not chunks
+        chunks.append(raw.frame if is_only_chunk else compact_chunk(raw.frame, chunks[0] if chunks else None))
+        if raw.is_last:
+            yield replace(raw, frame=_concat(chunks), lines=range(1, raw.lines[-1] + 1))
 
 
-def _batches(parts: Parts, batch_bytes: int | None, is_held: bool) -> Iterator[Cells]:
-    tables, counts = _scanned(parts)
-    total, width = sum(counts.values()), len(next(iter(tables.values())).collect_schema())
-    size = inf if batch_bytes is None else max(1, batch_bytes // (_BYTES_PER_CELL * max(1, width)))
-    size = max(size, _FEWEST_HELD_ROWS) if is_held else size
-    require_room(total if is_held else int(min(size, total)), width)
-    frames, done, held = list[pl.DataFrame](), 0, 0
-    for part, table in tables.items():
-        first = 0
-        while first < counts[part]:
-            with _damage(part if len(parts) > 1 else None):
-                frames.append(table.slice(first, int(min(size - held, counts[part] - first))).collect())
-            if frames[-1].is_empty():
+def _read_batches(files: ParquetFiles, batch_bytes: int | None, is_held_whole: bool) -> Iterator[RawTable]:
+    """A batch may span several files."""
+    scans = _scan_files(files)
+    total_rows = sum(scan.row_count for scan in scans)
+    width = len(scans[0].frame.collect_schema())
+    batch_rows = inf if batch_bytes is None else max(1, batch_bytes // (_BYTES_PER_CELL * max(1, width)))
+    if is_held_whole:
+        batch_rows = max(batch_rows, _MIN_ROWS_IF_HELD_WHOLE)
+    require_table_fits(total_rows if is_held_whole else int(min(batch_rows, total_rows)), width)
+
+    slices: list[pl.DataFrame] = []
+    batch_start = 0
+    rows_read = 0
+    for scan in scans:
+        offset = 0
+        while offset < scan.row_count:
+            length = int(min(batch_start + batch_rows - rows_read, scan.row_count - offset))
+            with _reporting_damage(scan.name):
+                slices.append(scan.frame.slice(offset, length).collect())
+            if slices[-1].is_empty():
                 raise InputError("It has fewer rows than it says. Was it changed while it was being read?")
-            first, held = first + len(frames[-1]), held + len(frames[-1])
-            if held == size or done + held == total:
-                cells = typed_cells(_stacked(frames), range(done + 1, done + held + 1), "row")
-                frames, done, held = [], done + held, 0
-                yield replace(cells, is_last=done == total, share=done / total)
+            offset += len(slices[-1])
+            rows_read += len(slices[-1])
+            if rows_read in (batch_start + batch_rows, total_rows):
+                raw = RawTable.from_typed_file(_concat(slices), range(batch_start + 1, rows_read + 1), "row")
+                slices = []
+                batch_start = rows_read
+                yield replace(raw, is_last=rows_read == total_rows, fraction_read=rows_read / total_rows)
 
 
-def _scanned(parts: Parts) -> tuple[dict[Path | bytes, pl.LazyFrame], dict[Path | bytes, int]]:
-    """Each part, with its columns in the first one's order, and how many rows it has."""
-    tables, counts, order = {}, {}, list[str]()
-    for part, values in parts.items():
-        with _damage(part if len(parts) > 1 else None):
-            table = pl.scan_parquet(part, glob=False, hive_partitioning=False)
-            counts[part], own = table.select(pl.len()).collect().item(), table.collect_schema().names()
-        shared = {name: pl.lit(value, pl.String) for name, value in values.items() if name not in own}
-        names = [*own, *shared]
-        if odd := set(names) ^ set(order := order or names):
-            raise InputError(f'"{part!s}" and the files before it differ in {join_names(map(quoted, sorted(odd)))}.')
-        table = table.with_columns(**shared)
-        tables[part] = table if names == order else table.select(pl.nth([names.index(name) for name in order]))
-    return tables, counts
+def _scan_files(files: ParquetFiles) -> list[_FileScan]:
+    """Open each file lazily, with its partition values as columns, and all its columns in the first file's order."""
+    scans = []
+    order: list[str] = []
+    for file, partition_values in files.items():
+        name = f'"{file}"' if len(files) > 1 and isinstance(file, Path) else "It"
+        with _reporting_damage(name):
+            frame = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            row_count = frame.select(pl.len()).collect().item()
+            stored = frame.collect_schema().names()
+        constants = {key: pl.lit(value, pl.String) for key, value in partition_values.items() if key not in stored}
+        columns = [*stored, *constants]
+        order = order or columns
+        if differing := sorted(set(columns) ^ set(order)):
+            raise InputError(f'"{file!s}" and the files before it differ in {join_quoted(differing)}.')
+        frame = frame.with_columns(**constants)
+        if columns != order:
+            frame = frame.select(pl.nth([columns.index(column) for column in order]))
+        scans.append(_FileScan(frame, row_count, name))
+    return scans
 
 
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def _concat(frames: list[pl.DataFrame]) -> pl.DataFrame:
     try:
         return frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed")
-    except FAULTS as error:
-        raise InputError(f"Its files do not make one table ({str(error).partition(chr(10))[0]}).") from None
+    except POLARS_ERRORS as error:
+        raise InputError(f"Its files do not make one table ({error_summary(error)}).") from None
 
 
 @contextmanager
-def _damage(part: Path | bytes | None) -> Iterator[None]:
+def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except FAULTS as error:
-        name = f'"{part}"' if isinstance(part, Path) else "It"
-        raise InputError(f"{name} is damaged Parquet ({str(error).partition(chr(10))[0]}).") from None
+    except POLARS_ERRORS as error:
+        raise InputError(f"{name} is damaged Parquet ({error_summary(error)}).") from None

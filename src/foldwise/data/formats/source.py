@@ -1,4 +1,4 @@
-"""From a path to cells, whole or in batches. The format is told by the contents, since people name files freely."""
+"""Opening a file, a folder or a pipe. The format is detected from the contents, since suffixes are unreliable."""
 
 import gzip
 import io
@@ -13,51 +13,62 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from foldwise.data.formats.cells import Cells
-from foldwise.data.formats.delimited import Delimited
+from foldwise.data.formats.delimited import DelimitedReader
+from foldwise.data.formats.encoding import Utf8Transcoder
 from foldwise.data.formats.json import is_json, read_json
-from foldwise.data.formats.options import ReadOptions, Trained
-from foldwise.data.formats.parquet import folder_parts, read_parquet
-from foldwise.data.formats.text import Decoder
+from foldwise.data.formats.options import ReadOptions, TrainedColumns
+from foldwise.data.formats.parquet import partitioned_files, read_parquet
+from foldwise.data.formats.raw_table import RawTable
 from foldwise.data.table.limits import require_memory, require_unpacked
 from foldwise.errors import InputError
 
 STANDARD_INPUT = "-"
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BLOCK = 2**22
-# The bytes, and at the least as much again for the columns.
-_LEAST_COPIES = 2
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_MAGIC = b"PAR1\x15"
+# Zip (.xlsx, .ods) and OLE (.xls).
+_WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BLOCK_BYTES = 2**22
+# A file that is read whole takes memory for its bytes, and at least as much again for its columns.
+_MIN_MEMORY_PER_BYTE = 2
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str], batch_bytes: int | None, is_packed: bool) -> Iterator["Source"]:
-    """With `batch_bytes`, text and Parquet come in batches of about that size. Otherwise a table is one batch."""
-    place = Path(path).expanduser()
-    with _file_errors(), ExitStack() as cleanup:
-        if os.fspath(path) != STANDARD_INPUT and (place.is_dir() or (place.is_file() and place.stat().st_size)):
-            yield Source(place, batch_bytes, is_packed)
+def open_source(path: str | os.PathLike[str], batch_bytes: int | None, low_memory: bool) -> Iterator["TableSource"]:
+    """Open a path, or "-" for standard input. Anything but a folder or a regular file is treated as a pipe."""
+    location = Path(path).expanduser()
+    is_stdin = os.fspath(path) == STANDARD_INPUT
+    with _reporting_os_errors(), ExitStack() as cleanup:
+        if not is_stdin and (location.is_dir() or (location.is_file() and location.stat().st_size)):
+            yield TableSource(location, batch_bytes, low_memory)
             return
-        pipe = sys.stdin.buffer if os.fspath(path) == STANDARD_INPUT else cleanup.enter_context(place.open("rb"))
-        copy = cleanup.enter_context(SpooledTemporaryFile(batch_bytes or _BLOCK))
-        yield Source(_Pipe(pipe, copy), batch_bytes, is_packed)
+        stream = sys.stdin.buffer if is_stdin else cleanup.enter_context(location.open("rb"))
+        spool = cleanup.enter_context(SpooledTemporaryFile(batch_bytes or _BLOCK_BYTES))
+        yield TableSource(_SpooledPipe(stream, spool), batch_bytes, low_memory)
 
 
 @dataclass(frozen=True, eq=False)
-class _Pipe:
+class _SpooledPipe:
+    """A pipe that can be read again, because all that is read from it is copied to `spool`."""
+
     stream: IO[bytes]
-    copy: IO[bytes]
-    """What has been read so far, which may be wanted again."""
+    spool: IO[bytes]
 
     def read(self, offset: int, size: int) -> bytes:
-        self.copy.seek(offset)
-        if not (data := self.copy.read(size)):
-            self.copy.write(data := self.stream.read(size))
+        self.spool.seek(offset)
+        data = self.spool.read(size)
+        if not data:
+            data = self.stream.read(size)
+            self.spool.write(data)
         return data
 
 
 class _PipeReader(io.RawIOBase):
-    def __init__(self, pipe: _Pipe) -> None:
-        self._pipe, self._offset = pipe, 0
+    """One pass over a `_SpooledPipe`. Each reader has its own offset."""
+
+    def __init__(self, pipe: _SpooledPipe) -> None:
+        self._pipe = pipe
+        self._offset = 0
 
     def readable(self) -> bool:
         return True
@@ -73,70 +84,91 @@ class _PipeReader(io.RawIOBase):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """A file, a folder or a pipe. It can be read again, for what only the whole table can settle."""
+class TableSource:
+    """A file, a folder or a pipe. It can be read more than once, since some decisions need the whole table."""
 
-    origin: Path | _Pipe
+    origin: Path | _SpooledPipe
     batch_bytes: int | None
-    is_packed: bool
-    """Whether a whole table's pieces are `packed`."""
+    """The approximate size of a batch of delimited text or Parquet. With `None`, the table is a single batch."""
+    low_memory: bool
+    """Whether a table that is read whole has its chunks compacted. See `compact_chunk`."""
 
-    def batches(self, read: ReadOptions, trained: Trained) -> Iterator[Cells]:
+    def batches(self, read: ReadOptions, trained: TrainedColumns) -> Iterator[RawTable]:
         path = self.origin if isinstance(self.origin, Path) else None
         if path is not None and path.is_dir():
-            _refuse_sheet(read)
-            yield from read_parquet(folder_parts(path), self.batch_bytes, self.is_packed)
+            _reject_sheet_option(read)
+            yield from read_parquet(partitioned_files(path), self.batch_bytes, self.low_memory)
             return
-        size = path.stat().st_size if path else 0
-        with _file_errors(), self._open() as file:
-            if path is not None and file.peek().startswith(_PARQUET):
-                _refuse_sheet(read)
-                yield from read_parquet({path: {}}, self.batch_bytes, self.is_packed)
+        file_bytes = path.stat().st_size if path else 0
+        with _reporting_os_errors(), self._open() as file:
+            if path is not None and file.peek().startswith(_PARQUET_MAGIC):
+                _reject_sheet_option(read)
+                yield from read_parquet({path: {}}, self.batch_bytes, self.low_memory)
                 return
-            for cells in self._from_bytes(_blocks(file, self.batch_bytes or _BLOCK), size, read, trained):
-                if size and not cells.is_last:  # The reader is a block ahead of the rows.
-                    cells = replace(cells, share=max(1, file.tell() - (self.batch_bytes or 0)) / size)
-                yield cells
+            for raw in self._read_stream(self._blocks(file), file_bytes, read, trained):
+                if file_bytes and not raw.is_last:
+                    # The file's position is one block ahead of the rows.
+                    raw = replace(raw, fraction_read=max(1, file.tell() - (self.batch_bytes or 0)) / file_bytes)
+                yield raw
 
-    def _texts(self, read: ReadOptions) -> Iterator[bytes]:
+    def _read_stream(
+        self, blocks: Iterator[bytes], file_bytes: int, read: ReadOptions, trained: TrainedColumns
+    ) -> Iterator[RawTable]:
+        start, blocks = _peek(blocks)
+        if start.startswith(_WORKBOOK_MAGICS):
+            from foldwise.data.formats.workbook import read_workbook
+
+            yield read_workbook(_read_all(blocks), read, trained.names)
+            return
+        _reject_sheet_option(read)
+        if start.startswith(_PARQUET_MAGIC):
+            yield from read_parquet({_read_all(blocks): {}}, self.batch_bytes, self.low_memory)
+            return
+        transcoder = Utf8Transcoder(read.encoding)
+        start, blocks = _peek(transcoder.transcode(blocks))
+        try:
+            if is_json(start):
+                batches = iter([read_json(_read_all(blocks))])
+            else:
+                reader = DelimitedReader(blocks, lambda: self._reread_as_utf8(read.encoding), read, trained)
+                if self.batch_bytes:
+                    batches = reader.read_batches()
+                else:
+                    batches = iter([reader.read_whole(file_bytes, self.low_memory)])
+            for raw in batches:
+                yield replace(raw, notes=(*transcoder.notes, *raw.notes))
+        except UnicodeDecodeError:
+            raise InputError("It is not UTF-8 text, or it was cut short. Name its encoding with --encoding.") from None
+
+    def _reread_as_utf8(self, encoding: str | None) -> Iterator[bytes]:
         with self._open() as file:
-            yield from Decoder(read.encoding).as_utf8(_blocks(file, self.batch_bytes or _BLOCK))
+            yield from Utf8Transcoder(encoding).transcode(self._blocks(file))
 
     def _open(self) -> io.BufferedReader:
         return self.origin.open("rb") if isinstance(self.origin, Path) else io.BufferedReader(_PipeReader(self.origin))
 
-    def _from_bytes(self, blocks: Iterator[bytes], size: int, read: ReadOptions, trained: Trained) -> Iterator[Cells]:
-        start, blocks = _peeked(blocks)
-        if start.startswith(_WORKBOOKS):
-            from foldwise.data.formats.workbook import read_workbook
-
-            yield read_workbook(_joined(blocks), read, trained.names)
+    def _blocks(self, file: io.BufferedReader) -> Iterator[bytes]:
+        """The file's bytes in blocks, decompressed if it is gzip."""
+        size = self.batch_bytes or _BLOCK_BYTES
+        if not file.peek().startswith(_GZIP_MAGIC):
+            yield from iter(lambda: file.read(size), b"")
             return
-        _refuse_sheet(read)
-        if start.startswith(_PARQUET):
-            yield from read_parquet({_joined(blocks): {}}, self.batch_bytes, self.is_packed)
-            return
-        decoder = Decoder(read.encoding)
-        start, texts = _peeked(decoder.as_utf8(blocks))
+        decompressed = gzip.GzipFile(fileobj=file, mode="rb")
         try:
-            if is_json(start):
-                batches = iter([read_json(_joined(texts))])
-            else:
-                text = Delimited(texts, lambda: self._texts(read), read, trained)
-                batches = text.batches() if self.batch_bytes else iter([text.whole(size, self.is_packed)])
-            for cells in batches:
-                yield replace(cells, notes=(*decoder.notes, *cells.notes))
-        except UnicodeDecodeError:
-            raise InputError("It is not UTF-8 text, or it was cut short. Name its encoding with --encoding.") from None
+            while block := decompressed.read(size):
+                require_unpacked(decompressed.tell(), file.tell())
+                yield block
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"It is damaged gzip ({error}).") from None
 
 
-def _refuse_sheet(read: ReadOptions) -> None:
+def _reject_sheet_option(read: ReadOptions) -> None:
     if read.sheet is not None:
         raise InputError("It is not a workbook, so it has no sheets. Leave out --sheet.")
 
 
 @contextmanager
-def _file_errors() -> Iterator[None]:
+def _reporting_os_errors() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -145,31 +177,17 @@ def _file_errors() -> Iterator[None]:
         raise InputError(f"{error.strerror}.") from None
 
 
-def _blocks(file: io.BufferedReader, size: int) -> Iterator[bytes]:
-    """The file's bytes, unpacked."""
-    if not file.peek().startswith(_GZIP):
-        yield from iter(lambda: file.read(size), b"")
-        return
-    unpacked = gzip.GzipFile(fileobj=file, mode="rb")
-    try:
-        while block := unpacked.read(size):
-            require_unpacked(unpacked.tell(), file.tell())
-            yield block
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"It is damaged gzip ({error}).") from None
-
-
-def _peeked(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """Enough of the start to tell the format by, and all the blocks."""
+def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Enough of the first block to detect the format from, and an iterator that still yields every block."""
     first = next(blocks, b"")
     return first[: 2**20], chain(iter([first]), blocks)
 
 
-def _joined(blocks: Iterator[bytes]) -> bytes:
-    """All of a stream whose size may not be known beforehand, unless it passes a limit."""
-    whole = io.BytesIO(next(blocks, b""))
-    whole.seek(0, io.SEEK_END)
+def _read_all(blocks: Iterator[bytes]) -> bytes:
+    """Join the blocks, checking the memory limit on the way, since a stream's size may be unknown."""
+    buffer = io.BytesIO(next(blocks, b""))
+    buffer.seek(0, io.SEEK_END)
     for block in blocks:
-        require_memory(_LEAST_COPIES * (whole.tell() + len(block)), "Reading this table")
-        whole.write(block)
-    return whole.getvalue()
+        require_memory(_MIN_MEMORY_PER_BYTE * (buffer.tell() + len(block)), "Reading this table")
+        buffer.write(block)
+    return buffer.getvalue()

@@ -1,1 +1,1 @@
-"""From cells to numbers, dates and labels."""
+"""Type inference and parsing: from a `RawTable`'s cells to numbers, dates and labels."""

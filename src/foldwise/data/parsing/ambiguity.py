@@ -1,4 +1,10 @@
-"""The two ways to read a column: 1,234 has a decimal point or a decimal comma, and 01/02 a month or a day first."""
+"""A column parsed under both conventions, since "1,234" and "01/02/2024" each have two meanings.
+
+| Kind   | Default convention | Alternative convention |
+|--------|--------------------|------------------------|
+| number | decimal point      | decimal comma          |
+| date   | month first        | day first              |
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,42 +12,55 @@ from typing import Literal
 
 import polars as pl
 
+ParsedKind = Literal["number", "date"]
+UseAlternative = bool | None
+"""A choice of convention: true for the alternative, false for the default, and `None` if it is undecided."""
+
 
 @dataclass(frozen=True, eq=False)
-class Readings:
-    """Each reading is null where a cell is missing, or cannot be read in that way."""
+class ColumnParse:
+    """`default` and `alternative` are null where a cell is missing or invalid under that convention."""
 
-    kind: Literal["number", "date"]
+    kind: ParsedKind
     text: pl.Series
-    """The cells, null where they are missing. They are text, unless reading has shown them to be plain numbers."""
-    usual: pl.Series
-    """With a decimal point, or with the month first."""
-    other: pl.Series
-    """With a decimal comma, or with the day first."""
+    """The cells, null where missing. They are numbers if the file's reader has already parsed them."""
+    default: pl.Series
+    alternative: pl.Series
     unit: str = ""
+    """The currency sign, percent sign or word that was stripped from the numbers."""
 
-    def values(self, other: bool) -> pl.Series:
-        return self.other if other else self.usual
+    def values(self, use_alternative: bool) -> pl.Series:
+        return self.alternative if use_alternative else self.default
 
-    def strays(self, other: bool) -> pl.Series:
-        """Marks the cells that hold something, but not a value in this reading."""
-        return self.text.is_not_null() & self.values(other).is_null()
-
-    @property
-    def lead(self) -> int:
-        """How many more cells have a value in the other reading than in the usual one."""
-        return self.usual.null_count() - self.other.null_count()
-
-    @property
-    def proven(self) -> bool | None:
-        """Whether the column's own cells show the other reading to be right, or the usual one, or neither."""
-        return proof(self.lead)
+    def invalid(self, use_alternative: bool) -> pl.Series:
+        """A mask of the cells that are not missing, but do not parse under this convention."""
+        return self.text.is_not_null() & self.values(use_alternative).is_null()
 
     @cached_property
-    def doubtful(self) -> pl.Series:
-        """Marks the cells that have a different value in each reading."""
-        return (self.usual != self.other).fill_null(False)
+    def ambiguous(self) -> pl.Series:
+        """A mask of the cells that parse under both conventions, to different values."""
+        return (self.default != self.alternative).fill_null(False)
+
+    @property
+    def is_convention_free(self) -> bool:
+        """True if the parser found that the convention cannot matter, as for plain integers and ISO dates."""
+        return self.default is self.alternative
+
+    @property
+    def evidence(self) -> int:
+        """How many more cells parse under the alternative convention than under the default. It adds over batches."""
+        return self.default.null_count() - self.alternative.null_count()
+
+    @property
+    def detected(self) -> UseAlternative:
+        """The convention that the column's own cells favour."""
+        return favoured_convention(self.evidence)
 
 
-def proof(lead: int) -> bool | None:
-    return None if lead == 0 else lead > 0
+def favoured_convention(evidence: int) -> UseAlternative:
+    return None if evidence == 0 else evidence > 0
+
+
+def has_thousands_separator(text: pl.Series, decimal_comma: bool) -> bool:
+    """Whether any of these numbers contains the point or comma that is not the decimal mark."""
+    return text.str.contains("." if decimal_comma else ",", literal=True).any()

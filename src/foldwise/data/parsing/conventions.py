@@ -1,130 +1,187 @@
-"""Choosing between a column's two readings: by the user's word, its own cells, then the rest of the table."""
+"""Choosing each column's convention in training: its decimal mark, or the order of its day and month."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 
-from foldwise.data.formats.cells import Cells, join_names, quoted
 from foldwise.data.formats.options import ReadOptions
-from foldwise.data.parsing.ambiguity import Readings
-from foldwise.data.table.column import Column, Spelling
+from foldwise.data.formats.raw_table import RawTable
+from foldwise.data.parsing.ambiguity import ColumnParse, ParsedKind, UseAlternative, has_thousands_separator
+from foldwise.data.table.column import Column, ColumnFormat
 from foldwise.errors import InputError
+from foldwise.notes import Interface, Note
+from foldwise.wording import join_quoted
 
-_SHORT_YEAR = r"^[0-9]{1,2}[-/. ]\w+[-/. ][0-9]{2}\b"
+_TWO_DIGIT_YEAR = r"^[0-9]{1,2}[-/. ]\w+[-/. ][0-9]{2}\b"
+_DOTTED_DATE = r"^[0-9]+\."
+_DECIMAL_POINT_CURRENCIES = ("$", "£")
+# A column with more invalid cells than this may not be numbers or dates at all, so it is no evidence for the others.
+_MAX_INVALID_FRACTION = 0.1
 
 
-def chosen(kind: str, read: ReadOptions) -> bool | None:
-    """Whether the user asked for the other reading of numbers or dates, or for the usual one."""
-    return read.day_first if kind == "date" else None if read.decimal is None else read.decimal == ","
+class Assumption(Enum):
+    """A decision about cells that could have been read in another way."""
+
+    DAY_FIRST = auto()
+    MONTH_FIRST = auto()
+    TWO_DIGIT_YEARS = auto()
+    DECIMAL_COMMAS = auto()
+    THOUSANDS_POINTS = auto()
+    THOUSANDS_COMMAS = auto()
+    UNIT_STRIPPED = auto()
 
 
-def doubt_error(name: str, readings: Readings, cells: Cells) -> InputError:
-    row = int(readings.doubtful.arg_true()[0])
-    cell = f"{quoted(readings.text[row])} in {cells.place} {cells.lines[row]}"
-    settles = "--month-first or --day-first" if readings.kind == "date" else '--decimal "." or --decimal ","'
+_ASSUMPTION_TEXTS = {
+    Assumption.DAY_FIRST: "Dates were read with the day first",
+    Assumption.MONTH_FIRST: "Dates were read with the month first",
+    Assumption.TWO_DIGIT_YEARS: "Two-digit years were read as 1950 to 2049",
+    Assumption.DECIMAL_COMMAS: "Commas were read as decimal marks",
+    Assumption.THOUSANDS_POINTS: "Points were read as thousands separators",
+    Assumption.THOUSANDS_COMMAS: "Commas were read as thousands separators",
+    Assumption.UNIT_STRIPPED: 'Numbers were read without their "{unit}"',
+}
+
+
+@dataclass(frozen=True)
+class FormatAssumed(Note):
+    assumption: Assumption
+    columns: tuple[str, ...]
+    unit: str = ""
+    """For `Assumption.UNIT_STRIPPED`."""
+
+    def text(self, interface: Interface) -> str:
+        return f"{_ASSUMPTION_TEXTS[self.assumption].format(unit=self.unit)} in {join_quoted(self.columns)}."
+
+
+def requested_convention(kind: ParsedKind, read: ReadOptions) -> UseAlternative:
+    """The convention that the user's options ask for."""
+    if kind == "date":
+        return read.day_first
+    return None if read.decimal is None else read.decimal == ","
+
+
+def ambiguous_cell_error(name: str, parse: ColumnParse, raw: RawTable) -> InputError:
+    row = int(parse.ambiguous.arg_true()[0])
+    options = "--month-first or --day-first" if parse.kind == "date" else '--decimal "." or --decimal ","'
     return InputError(
-        f'In column "{name}", {cell} could be {readings.usual[row]} or {readings.other[row]}. Say which with {settles}.'
+        f'In column "{name}", {raw.cite_row(parse.text, row)} could be {parse.default[row]} or '
+        f"{parse.alternative[row]}. Say which with {options}."
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Conventions:
-    cells: Cells
+class ConventionResolver:
+    """Decides by the user's options, then the column's own cells, then the other columns, then common practice."""
+
+    raw: RawTable
     read: ReadOptions
-    readings: Mapping[str, Readings]
+    parses: Mapping[str, ColumnParse]
+    """Every column that may be numbers or dates written as text, by name."""
 
-    def likely(self, readings: Readings) -> bool:
-        """Whether to take the other reading."""
-        return bool(self._settled(readings))
+    def use_alternative(self, parse: ColumnParse) -> bool:
+        return bool(self._resolve(parse))
 
-    def require_settled(self, name: str, readings: Readings) -> None:
-        if self._settled(readings) is None and readings.doubtful.any():
-            raise doubt_error(name, readings, self.cells)
+    def require_unambiguous(self, name: str, parse: ColumnParse) -> None:
+        if self._resolve(parse) is None and parse.ambiguous.any():
+            raise ambiguous_cell_error(name, parse, self.raw)
 
-    def spelling(self, column: Column, own_marks: Sequence[str]) -> Spelling:
-        """The column's spelling, with the table's habits where its own cells showed none."""
-        spelling, readings = replace(column.spelling, missing=tuple(own_marks)), self.readings.get(column.name)
-        if column.kind not in ("number", "date"):
-            return spelling
-        other = self._settled(readings) if readings else None
-        if other is None:
-            other = self.shown(column.kind) if (asked := chosen(column.kind, self.read)) is None else asked
+    def column_format(self, column: Column) -> ColumnFormat:
+        """The format to save. A column whose own cells show no convention takes the table's."""
+        column_format = replace(column.format, missing=tuple(self.read.missing))
+        if column.kind != "number" and column.kind != "date":
+            return column_format
+        parse = self.parses.get(column.name)
+        use_alternative = self._resolve(parse) if parse else None
+        if use_alternative is None:
+            use_alternative = requested_convention(column.kind, self.read)
+        if use_alternative is None:
+            use_alternative = self._table_conventions[column.kind]
         if column.kind == "date":
-            return replace(spelling, day_first=other)
-        return replace(spelling, decimal="," if other else ".", grouped=bool(self._grouped))
+            return replace(column_format, day_first=use_alternative)
+        return replace(column_format, decimal="," if use_alternative else ".", grouped=bool(self._grouped_columns))
 
-    def notes(self, columns: Sequence[Column]) -> list[str]:
-        """What was decided about cells that could have been read otherwise."""
-        names: dict[str, list[str]] = {}
+    def notes(self, columns: Sequence[Column]) -> list[Note]:
+        """One note for each assumption, listing the columns that it applies to."""
+        names: dict[tuple[Assumption, str], list[str]] = defaultdict(list)
         for column in columns:
-            if (readings := self.readings.get(column.name)) and column.kind == readings.kind:
-                for habit in self._habits(column.name, readings):
-                    names.setdefault(habit, []).append(column.name)
-        return [f"{habit} in {join_names(map(quoted, which))}." for habit, which in names.items()]
+            parse = self.parses.get(column.name)
+            if parse is None or column.kind != parse.kind:
+                continue
+            for assumption in self._assumptions(column.name, parse):
+                unit = parse.unit if assumption is Assumption.UNIT_STRIPPED else ""
+                names[assumption, unit].append(column.name)
+        return [FormatAssumed(assumption, tuple(affected), unit) for (assumption, unit), affected in names.items()]
 
-    def shown(self, kind: str) -> bool | None:
-        """The reading that the table's columns prove, if they agree."""
-        return self._shown[kind]
+    def _resolve(self, parse: ColumnParse) -> UseAlternative:
+        requested = requested_convention(parse.kind, self.read)
+        for choice in (requested, parse.detected, self._table_conventions[parse.kind]):
+            if choice is not None:
+                return choice
+        return self._common_practice(parse)
 
-    @cached_property
-    def _shown(self) -> dict[str, bool | None]:
-        proofs: dict[str, set[bool]] = {"number": set(), "date": set()}
-        for readings in self._credible:
-            proofs[readings.kind].add(bool(readings.proven))
-        parsed = (series for series in self.cells.frame if series.name not in self.cells.had_commas)
-        if self.cells.separator and any(series.dtype.is_float() for series in parsed):
-            proofs["number"].add(False)
-        return {kind: found.pop() if len(found) == 1 else None for kind, found in proofs.items()}
-
-    def _settled(self, readings: Readings) -> bool | None:
-        for other in (chosen(readings.kind, self.read), readings.proven, self.shown(readings.kind)):
-            if other is not None:
-                return other
-        doubtful = readings.text.filter(readings.doubtful)
-        if doubtful.is_empty():
+    def _common_practice(self, parse: ColumnParse) -> UseAlternative:
+        """The convention that the ambiguous cells' punctuation, their currency or the file's separator implies."""
+        ambiguous = parse.text.filter(parse.ambiguous)
+        if ambiguous.is_empty():
             return None
-        if readings.kind == "date":
-            return True if doubtful.str.contains(r"^[0-9]+\.").all() else None
-        # Semicolons part the cells where commas are decimal marks, and commas where they are not. If any column has
-        # a decimal comma by now, the table has both marks.
-        if self.cells.separator == ";" or any(found.kind == "number" and found.proven for found in self._credible):
+        if parse.kind == "date":
+            return True if ambiguous.str.contains(_DOTTED_DATE).all() else None
+        # The columns do not agree on a convention, so if one has decimal commas, another has decimal points.
+        has_both_marks = any(other.kind == "number" and other.detected for other in self._reliable_parses)
+        # Semicolons usually go with decimal commas, and separating commas with decimal points.
+        if self.raw.separator == ";" or has_both_marks:
             return None
-        has_commas = doubtful.str.contains(",", literal=True).any()
-        return False if self.cells.separator == "," or not has_commas or readings.unit in ("$", "£") else None
+        has_commas = ambiguous.str.contains(",", literal=True).any()
+        if self.raw.separator == "," or not has_commas or parse.unit in _DECIMAL_POINT_CURRENCIES:
+            return False
+        return None
 
     @cached_property
-    def _credible(self) -> list[Readings]:
-        """A column that is mostly something else proves nothing."""
-        proving = (found for found in self.readings.values() if found.proven is not None)
-        return [found for found in proving if found.strays(bool(found.proven)).sum() <= 0.1 * len(found.text)]
+    def _table_conventions(self) -> dict[ParsedKind, UseAlternative]:
+        """For numbers and for dates, the convention that the table's columns favour, if they all agree."""
+        detected: dict[ParsedKind, set[bool]] = {"number": set(), "date": set()}
+        for parse in self._reliable_parses:
+            detected[parse.kind].add(bool(parse.detected))
+        if any(map(self.raw.had_decimal_points, self.raw.frame)):
+            detected["number"].add(False)
+        return {kind: choices.pop() if len(choices) == 1 else None for kind, choices in detected.items()}
 
     @cached_property
-    def _grouped(self) -> set[str]:
-        """The columns that have marks between thousands."""
+    def _reliable_parses(self) -> list[ColumnParse]:
+        """The columns that favour a convention, and have few invalid cells under it."""
+        return [
+            parse
+            for parse in self.parses.values()
+            if parse.detected is not None
+            and parse.invalid(parse.detected).sum() <= _MAX_INVALID_FRACTION * len(parse.text)
+        ]
+
+    @cached_property
+    def _grouped_columns(self) -> set[str]:
+        """The columns that have thousands separators."""
         return {
             name
-            for name, readings in self.readings.items()
-            if readings.kind == "number"
-            and readings.usual is not readings.other
-            and name not in self.cells.had_commas
-            and readings.text.str.contains("." if self.likely(readings) else ",", literal=True).any()
+            for name, parse in self.parses.items()
+            if parse.kind == "number"
+            and not parse.is_convention_free
+            and name not in self.raw.decimal_comma_columns
+            and has_thousands_separator(parse.text, self.use_alternative(parse))
         }
 
-    def _habits(self, name: str, readings: Readings) -> list[str]:
-        other, is_asked = self.likely(readings), chosen(readings.kind, self.read) is not None
-        if readings.kind == "date":
-            habits = {
-                f"Dates were read with the {'day' if other else 'month'} first": readings.doubtful.any()
-                and not is_asked,
-                "Two-digit years were read as 1950 to 2049": readings.text.drop_nulls()
-                .head(1000)
-                .str.contains(_SHORT_YEAR)
-                .any(),
-            }
-        else:
-            habits = {
-                "Commas were read as decimal marks": other and not is_asked and readings.usual is not readings.other,
-                f"{'Points' if other else 'Commas'} were read as parting thousands": name in self._grouped,
-                f'Numbers were read without their "{readings.unit}"': bool(readings.unit),
-            }
-        return [habit for habit, applies in habits.items() if applies]
+    def _assumptions(self, name: str, parse: ColumnParse) -> Iterator[Assumption]:
+        use_alternative = self.use_alternative(parse)
+        was_requested = requested_convention(parse.kind, self.read) is not None
+        if parse.kind == "date":
+            if not was_requested and parse.ambiguous.any():
+                yield Assumption.DAY_FIRST if use_alternative else Assumption.MONTH_FIRST
+            if parse.text.drop_nulls().head(1000).str.contains(_TWO_DIGIT_YEAR).any():
+                yield Assumption.TWO_DIGIT_YEARS
+            return
+        if use_alternative and not was_requested and not parse.is_convention_free:
+            yield Assumption.DECIMAL_COMMAS
+        if name in self._grouped_columns:
+            yield Assumption.THOUSANDS_POINTS if use_alternative else Assumption.THOUSANDS_COMMAS
+        if parse.unit:
+            yield Assumption.UNIT_STRIPPED

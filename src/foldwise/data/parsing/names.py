@@ -1,71 +1,108 @@
-"""Column names: making them usable, and finding the one that is meant."""
+"""Column names: cleaning a header, and looking a name up despite differences in case and spacing."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
-from foldwise.data.formats.cells import join_names, quoted
 from foldwise.data.parsing.missing import PADDING
 from foldwise.errors import unknown_name
+from foldwise.notes import Interface, Note
+from foldwise.wording import join_quoted
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|row\.?names|\.\.\.1|__index_level_\d+__")
 
 
+@dataclass(frozen=True)
+class DuplicateNamesNumbered(Note):
+    new_names: tuple[str, ...]
+
+    def text(self, interface: Interface) -> str:
+        return f"Repeated column names were numbered: {join_quoted(self.new_names)}."
+
+
 def numbered_name(position: int) -> str:
-    """The name of a column that has none. `position` counts from 0."""
+    """The name for a column that has none. `position` counts from 0."""
     return f"column_{position + 1}"
 
 
 def is_numbered_name(name: str) -> bool:
-    return name.startswith("column_") and name[7:].isdecimal()
+    return name.startswith("column_") and name.removeprefix("column_").isdecimal()
 
 
 def is_index_name(name: str, position: int) -> bool:
-    """Whether this is what R and pandas leave above their row labels."""
+    """Whether R or pandas gives this name, or no name, to a saved index."""
     return bool(_INDEX_NAME.fullmatch(name)) or (position == 0 and name == numbered_name(0))
 
 
-def usable_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Names that are unpadded, present and distinct, and a note on any that were repeated."""
-    tidy = [unicodedata.normalize("NFC", " ".join(name.strip(PADDING).split())) for name in header]
-    # Polars would take these for patterns.
-    tidy = [f"[{name}]" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name for name in tidy]
-    taken, uses, names, renamed = set(tidy), defaultdict[str, int](int), [], []
-    for position, given in enumerate(tidy):
-        name = stem = given or numbered_name(position)
-        uses[stem] += 1
-        if uses[stem] > 1 or (not given and name in taken):
-            while (name := f"{stem}_{uses[stem]}") in taken:
-                uses[stem] += 1
+def clean_names(header: Sequence[str]) -> tuple[list[str], list[Note]]:
+    """Names that are stripped, non-empty and unique, and a note if any were duplicates.
+
+    >>> clean_names([" a ", "", "a"])[0]
+    ['a', 'column_2', 'a_2']
+    """
+    given_names = [_clean_name(name) for name in header]
+    taken = set(given_names)
+    occurrences: dict[str, int] = defaultdict(int)
+    names = []
+    renamed = []
+    for position, given in enumerate(given_names):
+        stem = given or numbered_name(position)
+        occurrences[stem] += 1
+        name = stem
+        if occurrences[stem] > 1 or (not given and stem in taken):
+            while (name := f"{stem}_{occurrences[stem]}") in taken:
+                occurrences[stem] += 1
             renamed.append(name)
         taken.add(name)
         names.append(name)
-    return names, [f"Repeated column names were numbered: {join_names(map(quoted, renamed))}."] * bool(renamed)
+    return names, [DuplicateNamesNumbered(tuple(renamed))] if renamed else []
+
+
+def _clean_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", " ".join(name.strip(PADDING).split()))
+    # Polars would take these for a wildcard and a regular expression.
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return f"[{name}]" if is_pattern else name
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its letter case, its Unicode form and its way of parting words."""
+    """A key for comparing names that ignores letter case, Unicode form, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def match_names(wanted: Collection[str], present: Sequence[str]) -> dict[str, str]:
-    """For each wanted name that can be found, the present one: the same, or else the only one that is alike."""
-    found = {name: name for name in set(present).intersection(wanted)}
-    if len(found) < len(wanted):
-        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, names in enumerate((wanted, present)):
-            for name in names:
-                if name not in found:
-                    alike[name_key(name)][side].append(name)
-        found |= {ours[0]: theirs[0] for ours, theirs in alike.values() if len(ours) == len(theirs) == 1}
-    return found
+    """Map wanted names to present ones: exactly, or else by `name_key` if that match is one to one.
+
+    >>> match_names(["age", "Body Mass", "sex"], ["age", "body_mass"])
+    {'age': 'age', 'Body Mass': 'body_mass'}
+    """
+    matches = {name: name for name in set(present).intersection(wanted)}
+    if len(matches) == len(wanted):
+        return matches
+    wanted_by_key = _group_by_key(name for name in wanted if name not in matches)
+    present_by_key = _group_by_key(name for name in present if name not in matches)
+    for key, names in wanted_by_key.items():
+        candidates = present_by_key.get(key, [])
+        if len(names) == len(candidates) == 1:
+            matches[names[0]] = candidates[0]
+    return matches
+
+
+def _group_by_key(names: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[name_key(name)].append(name)
+    return groups
 
 
 def find_name(kind: str, wanted: str | int, names: Sequence[str]) -> str:
-    """The column or sheet that is given by its name, else by its position from 1, negative from the end."""
-    if found := match_names([str(wanted)], names):
-        return found[str(wanted)]
-    if re.fullmatch(r"-?\d{1,9}", str(wanted)) and 0 < abs(position := int(wanted)) <= len(names):
+    """Look up a column or a sheet by name, or else by position: from 1, or negative to count from the end."""
+    text = str(wanted)
+    if matches := match_names([text], names):
+        return matches[text]
+    position = int(text) if re.fullmatch(r"-?\d{1,9}", text) else 0
+    if 0 < abs(position) <= len(names):
         return names[position - 1 if position > 0 else position]
     raise unknown_name(kind, wanted, names)

@@ -1,172 +1,241 @@
-"""The one encoder: how any row is presented to a model."""
+"""The encoder: fitted column transformers side by side, which turn a table's rows into a design matrix."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
-from foldwise.arrays import Array, Floats, Rows, as_slice, read_only, rows_of
-from foldwise.data.table.features import CALENDAR, FIRST_LEVEL, Features
+from foldwise.arrays import Array, Floats, Rows, as_slice
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.preprocessing.base import (
+    ColumnTransformer,
+    DenseTransformer,
+    OutputName,
+    SparseBlock,
+    SparseTransformer,
+    as_kernel_array,
+    shift_indices,
+)
+from foldwise.data.preprocessing.calendar import CalendarEncoder
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.fused import FUSED_TRANSFORMERS, FusedPass
+from foldwise.data.preprocessing.numeric import MissingIndicator, NumericScaler
+from foldwise.data.preprocessing.one_hot import OneHotEncoder
+from foldwise.data.preprocessing.piecewise_linear import PiecewiseLinearEmbedding
+from foldwise.data.preprocessing.sparse import SparsePassthrough
+from foldwise.data.preprocessing.training_data import EarlierChunks, TrainingData
+from foldwise.data.table.features import Features
 from foldwise.data.table.schema import Schema
-from foldwise.data.table.sparse import SparseRows
 from foldwise.errors import InputError
-from foldwise.kernels.encoding.design import Design
-from foldwise.kernels.encoding.pairs import Slots, encode_rows
-from foldwise.kernels.encoding.standardising import fill_gaps
+from foldwise.kernels.encoding.design import DesignMatrix
 
-MAX_LEVELS = 256
-"""The cap on a category's levels wherever foldwise chooses the recipe."""
+TRANSFORMERS: dict[str, type[ColumnTransformer]] = {
+    "NumericScaler": NumericScaler,
+    "PiecewiseLinearEmbedding": PiecewiseLinearEmbedding,
+    "MissingIndicator": MissingIndicator,
+    "OneHotEncoder": OneHotEncoder,
+    "CalendarEncoder": CalendarEncoder,
+    "SparsePassthrough": SparsePassthrough,
+}
+"""Every column transformer by its name in the model file, in the order of their outputs. New ones go last."""
 
-# Robust scaling bends values so that none lies further than this from the centre.
-_SQUASH_LIMIT = 3.0
-_BLOCK_CELLS = 2**18
-_NO_DENSE, _NO_INDICES, _NO_VALUES = np.empty((0, 0), np.float32), np.empty(0, np.int32), np.empty(0, np.float32)
-
-
-@dataclass(frozen=True)
-class EncoderConfig:
-    scaling: Literal["none", "standard", "robust", "peak"] = "none"
-    """Sparse columns are never centred. "peak", which is for them alone, divides by the largest magnitude."""
-    bins: int = 0
-    """How many quantile bins of piecewise-linear features each number gets."""
-    max_levels: int | None = None
-    """The most levels of a category that get an input of their own. The rarest then share one."""
-    calendar: bool = False
-    """Whether each date also gives three categories: its month, its day of the week and its hour."""
+Transformer = TypeVar("Transformer", bound=ColumnTransformer)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Numbers become dense inputs. Knots, marks of missing numbers and levels become sparse ones, in that order."""
+    """The design's dense block holds the dense transformers' outputs in order, and its sparse block the others'."""
 
-    recipe: EncoderConfig
-    centres: Floats
-    """What a missing number is filled with, and what scaling subtracts."""
-    scales: Floats
-    knots: Floats
-    knot_counts: Array
-    missing_slots: Array
-    level_slots: Array
-    """The sparse input of each code of each category in turn, or −1 for a code that training never saw."""
-    code_counts: Array
-    dates: Array
-    """The numbers whose calendar categories follow the table's own."""
-    sparse_factors: Floats = field(default_factory=lambda: np.empty(0))
-    """What each column of a sparse matrix is multiplied by. Those columns are then the only inputs."""
+    config: EncoderConfig
+    transformers: tuple[ColumnTransformer, ...]
+    """The first is always the `NumericScaler`."""
 
-    @property
+    @cached_property
     def dense_width(self) -> int:
-        return len(self.centres)
+        return sum(transformer.width for transformer in self.transformers if transformer.is_dense)
 
     @cached_property
     def sparse_width(self) -> int:
-        highest = max(self.missing_slots.max(initial=-1), self.level_slots.max(initial=-1))
-        return max(len(self.knots), int(highest) + 1, len(self.sparse_factors))
+        return sum(transformer.width for transformer in self.transformers if not transformer.is_dense)
 
-    def transform(self, features: Features, rows: Rows | slice = slice(None), dtype: Any = np.float32) -> Design:
-        """The design of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
-        if features.sparse is not None:
-            return self._pass_through(features.sparse, rows, dtype)
-        numbers, is_scaled = rows_of(features.numbers, rows), self.recipe.scaling != "none"
-        if is_scaled:
-            dense = np.empty(numbers.shape, np.float32)
-        elif features.is_complete:
-            dense = _for_kernel(numbers, dtype)
-        else:
-            fill_gaps(read_only(numbers), self._slots.centres, dense := np.empty(numbers.shape, dtype))
-        starts = np.zeros(len(numbers) + 1, np.int64)
-        if not (is_scaled or self.sparse_width):
-            return Design(dense, starts, _NO_INDICES, _NO_VALUES)
-        room = len(numbers) * self._most_pairs
-        indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        codes = _for_kernel(rows_of(features.with_calendar(self.dates), rows), np.int32)
-        out = Design(dense if is_scaled else _NO_DENSE, starts, indices, values)
-        below = np.empty(self.dense_width, np.int64)
-        count = encode_rows(self._slots, _for_kernel(numbers, np.float64), codes, out, below)
-        return Design(dense, starts, indices[:count], values[:count])
-
-    def pairs(self, features: Features, rows: Rows, dtype: Any) -> Design:
-        """The sparse inputs alone, for a model that reads the numbers where they lie."""
-        if features.sparse is not None:
-            return self._pass_through(features.sparse, as_slice(rows), dtype)
-        room, step = len(rows) * self._most_pairs, max(1, _BLOCK_CELLS // max(1, self.dense_width))
-        starts, indices, values = (
-            np.zeros(len(rows) + 1, np.int64),
-            np.empty(room, np.int32),
-            np.empty(room, np.float32),
-        )
-        for first in range(0, len(rows) if room else 0, step):
-            part, taken = self.transform(features, rows[first : first + step]), starts[first]
-            starts[first : first + len(part.starts)] = taken + part.starts
-            indices[taken:][: len(part.indices)], values[taken:][: len(part.values)] = part.indices, part.values
-        return Design(np.empty((len(rows), 0), dtype), starts, indices[: starts[-1]], values[: starts[-1]])
-
-    def _pass_through(self, matrix: SparseRows, rows: Rows | slice, dtype: Any) -> Design:
-        """A sparse matrix's rows are pairs already."""
-        if not (isinstance(rows, slice) and rows.indices(matrix.shape[0]) == (0, matrix.shape[0], 1)):
-            matrix = matrix[rows]
-        values = matrix.data if self.recipe.scaling == "none" else matrix.data * self.sparse_factors[matrix.indices]
-        pairs = _for_kernel(matrix.indptr, np.int64), _for_kernel(matrix.indices, np.int32), _for_kernel(values, dtype)
-        return Design(np.empty((matrix.shape[0], 0), dtype), *pairs)
+    @property
+    def width(self) -> int:
+        return self.dense_width + self.sparse_width
 
     @cached_property
-    def _most_pairs(self) -> int:
-        return int(np.maximum(2 * (self.knot_counts > 0), self.missing_slots >= 0).sum()) + len(self.code_counts)
+    def offsets(self) -> dict[ColumnTransformer, int]:
+        """The position of each transformer's first output within its block, dense or sparse."""
+        offsets = {}
+        block_widths = {True: 0, False: 0}
+        for transformer in self.transformers:
+            offsets[transformer] = block_widths[transformer.is_dense]
+            block_widths[transformer.is_dense] += transformer.width
+        return offsets
 
-    def pairs_a_row(self, features: Features) -> float:
-        return self._most_pairs if features.sparse is None else int(features.sparse.nnz) / len(features)
+    def first_column(self, transformer: ColumnTransformer) -> int:
+        """The position of a transformer's first output among all the design's columns, dense and then sparse."""
+        return self.offsets[transformer] + (0 if transformer.is_dense else self.dense_width)
 
-    def bytes_a_row(self, features: Features) -> int:
+    def find(self, kind: type[Transformer]) -> Transformer | None:
+        """The transformer of this kind, if the encoder has one."""
+        return next((transformer for transformer in self.transformers if isinstance(transformer, kind)), None)
+
+    @property
+    def scaler(self) -> NumericScaler:
+        scaler = self.transformers[0]
+        assert isinstance(scaler, NumericScaler)
+        return scaler
+
+    @property
+    def centres(self) -> Floats:
+        """The centre of each column of `dense_inputs`, with which a missing number is imputed."""
+        if not self._unfused_dense:
+            return self.scaler.centres
+        return np.concatenate([self.scaler.centres, *(transformer.means for transformer in self._unfused_dense)])
+
+    def with_centres(self, centres: Floats) -> "Encoder":
+        """A copy that imputes these values for the numeric columns."""
+        return Encoder(self.config, (replace(self.scaler, centres=centres), *self.transformers[1:]))
+
+    @cached_property
+    def missing_indices(self) -> Array:
+        """The position of each numeric column's missing indicator in the sparse block, or −1 if it has none."""
+        indicator = self.find(MissingIndicator)
+        if indicator is None:
+            return np.empty(0, np.int64)
+        return shift_indices(indicator.output_indices, self.offsets[indicator])
+
+    def one_hot_groups(self) -> list[Array]:
+        """The positions of each one-hot encoded column's outputs among all the columns, its reference level first."""
+        return [self.first_column(each) + group for each in self.transformers for group in each.one_hot_groups()]
+
+    def dense_names(self, schema: Schema) -> list[str]:
+        return [str(name) for each in self.transformers if each.is_dense for name in each.output_names(schema)]
+
+    def sparse_names(self, schema: Schema) -> list[OutputName]:
+        return [name for each in self.transformers if not each.is_dense for name in each.output_names(schema)]
+
+    def transform(self, features: Features, rows: Rows | slice = slice(None), dtype: Any = np.float32) -> DesignMatrix:
+        """The design matrix of `rows`. Unscaled numbers have type `dtype`, and may share memory with `features`."""
+        design = self._fused.transform(features, rows, dtype)
+        if self._unfused_dense:
+            design = design._replace(dense=self._append_dense(design.dense, features, rows))
+        if self._unfused_sparse:
+            fused = SparseBlock(design.starts, design.indices, design.values)
+            design = DesignMatrix(design.dense, *self._append_sparse(fused, features, rows, dtype))
+        return design
+
+    def dense_inputs(self, features: Features) -> Floats:
+        """Every row's dense columns before imputation and scaling, for a model that does both as it reads them.
+
+        This is `features.numbers` itself, unless another transformer has dense outputs.
+        """
+        if not self._unfused_dense:
+            return features.numbers
+        return self._append_dense(features.numbers, features, slice(None))
+
+    def transform_sparse(self, features: Features, rows: Rows, dtype: Any) -> DesignMatrix:
+        """The design matrix without its dense columns, for a model that reads those from `dense_inputs`."""
+        block = self._fused.transform_sparse(features, rows)
+        if self._unfused_sparse:
+            block = self._append_sparse(block, features, as_slice(rows), dtype)
+        return DesignMatrix(np.empty((len(rows), 0), dtype), *block)
+
+    def nonzeros_per_row(self, features: Features) -> float:
+        """About how many entries a row has in the sparse block."""
+        return self._fused.max_nonzeros_per_row + sum(each.nonzeros_per_row(features) for each in self._unfused_sparse)
+
+    def bytes_per_row(self, features: Features) -> int:
         """The memory that `transform` takes for a float32 design, beyond what it shares with `features`."""
-        is_shared = self.recipe.scaling == "none" and features.is_complete and features.numbers.dtype == np.float32
-        return (0 if is_shared else 4 * self.dense_width) + round(8 * self.pairs_a_row(features))
+        is_unchanged = self.config.scaling == "none" and features.is_complete and not self._unfused_dense
+        is_shared = is_unchanged and features.numbers.dtype == np.float32
+        return (0 if is_shared else 4 * self.dense_width) + round(8 * self.nonzeros_per_row(features))
 
-    @cached_property
-    def _slots(self) -> Slots:
-        return Slots(
-            centres=self.centres.astype(np.float64),
-            inverse_scales=1 / self.scales.astype(np.float64),
-            bend=_SQUASH_LIMIT**-2 if self.recipe.scaling == "robust" else 0.0,
-            knots=self.knots.astype(np.float64),
-            knot_starts=np.cumsum([0, *self.knot_counts]),
-            first_step=1 << max(0, int(self.knot_counts.max(initial=0)) - 1).bit_length() >> 1,
-            missing=self.missing_slots.astype(np.int64),
-            levels=self.level_slots.astype(np.int64),
-            level_starts=np.cumsum([0, *self.code_counts]),
-        )
+    def grow(self, chunk: TrainingData, earlier: EarlierChunks) -> tuple["Encoder", Array]:
+        """Extend it to a later chunk of `partial_fit`, which may have new levels and newly missing values.
+
+        Also returns the new position of each present column, with the dense columns counted first.
+        """
+        results = [transformer.grow(self.config, chunk, earlier) for transformer in self.transformers]
+        transformers = tuple(transformer for transformer, _ in results)
+        if transformers == self.transformers:
+            return self, np.arange(self.width)
+        grown = Encoder(self.config, transformers)
+        new_positions = np.empty(self.width, np.int64)
+        for old, (new, positions) in zip(self.transformers, results, strict=True):
+            start = self.first_column(old)
+            new_positions[start : start + old.width] = grown.first_column(new) + positions
+        return grown, new_positions
 
     def check(self, schema: Schema) -> None:
-        """Refuse arrays that would send a kernel out of bounds on rows of this schema."""
-        per_number = (self.centres, self.scales, self.knot_counts, self.missing_slots)
-        whole = (self.knot_counts, self.missing_slots, self.level_slots, self.code_counts, self.dates)
+        """Raise `InputError` if a loaded encoder could send a kernel out of bounds on rows of this schema."""
+        fused_kinds = [kind for kind in FUSED_TRANSFORMERS if kind.applies_to(self.config, schema)]
+        fused = self.transformers[: len(fused_kinds)]
+        unfused = self.transformers[len(fused_kinds) :]
         if not (
-            all(array.shape == (len(schema.numbers),) for array in per_number)
-            and all(array.dtype == np.int64 for array in whole)
-            and self.sparse_factors.shape == (schema.sparse_width,)
-            and not (schema.sparse_width and schema.columns)
-            and self.dates.tolist() == calendar_dates(self.recipe, schema).tolist()
-            and self.code_counts.tolist() == count_codes(schema, self.dates).tolist()
-            and self.level_slots.shape == (self.code_counts.sum(),)
-            and all(0 <= count <= len(self.knots) for count in self.knot_counts)
-            and self.knots.shape == (self.knot_counts.sum(),)
+            not (schema.sparse_width and schema.columns)
+            and [type(transformer) for transformer in fused] == fused_kinds
+            and all(isinstance(transformer, DenseTransformer | SparseTransformer) for transformer in unfused)
+            and all(transformer.applies_to(self.config, schema) for transformer in unfused)
+            and all(transformer.is_valid(self.config, schema) for transformer in self.transformers)
         ):
             raise InputError("The encoder does not match the columns.")
 
+    @cached_property
+    def _fused(self) -> FusedPass:
+        fused_sparse = [each for each in self.transformers[1:] if type(each) in FUSED_TRANSFORMERS]
+        return FusedPass(self.scaler, {transformer: self.offsets[transformer] for transformer in fused_sparse})
 
-def _for_kernel(values: Array, dtype: Any) -> Array:
-    """The one layout that the kernels are compiled for. A number too large for it becomes infinite."""
-    if values.dtype == dtype and values.flags.carray:
-        return values
-    with np.errstate(over="ignore"):
-        return np.array(values, dtype, order="C")
+    @cached_property
+    def _unfused_dense(self) -> list[DenseTransformer]:
+        return [transformer for transformer in self.transformers if isinstance(transformer, DenseTransformer)]
+
+    @cached_property
+    def _unfused_sparse(self) -> list[SparseTransformer]:
+        return [transformer for transformer in self.transformers if isinstance(transformer, SparseTransformer)]
+
+    def _append_dense(self, numbers: Floats, features: Features, rows: Rows | slice) -> Floats:
+        blocks = [transformer.transform(features, rows) for transformer in self._unfused_dense]
+        return as_kernel_array(np.hstack([numbers, *blocks]), numbers.dtype)
+
+    def _append_sparse(self, fused: SparseBlock, features: Features, rows: Rows | slice, dtype: Any) -> SparseBlock:
+        blocks = [transformer.transform(features, rows, dtype) for transformer in self._unfused_sparse]
+        if len(blocks) == 1 and not self._fused.sparse_width:
+            return blocks[0]
+        widths = [self._fused.sparse_width, *(transformer.width for transformer in self._unfused_sparse)]
+        return _hstack_sparse([fused, *blocks], widths, dtype)
 
 
-def calendar_dates(recipe: EncoderConfig, schema: Schema) -> Array:
-    columns = schema.numbers if recipe.calendar else ()
-    return np.array([index for index, column in enumerate(columns) if column.kind == "date"], np.int64)
+def _hstack_sparse(blocks: Sequence[SparseBlock], widths: Sequence[int], dtype: Any) -> SparseBlock:
+    matrices = [
+        csr_array((block.values, block.indices, block.starts), (len(block.starts) - 1, width))
+        for block, width in zip(blocks, widths, strict=True)
+    ]
+    joined = hstack(matrices, format="csr")
+    return SparseBlock(
+        as_kernel_array(joined.indptr, np.int64),
+        as_kernel_array(joined.indices, np.int32),
+        as_kernel_array(joined.data, dtype),
+    )
 
 
-def count_codes(schema: Schema, dates: Array) -> Array:
-    levels = [len(column.levels) for column in schema.categories] + np.repeat(CALENDAR, len(dates)).tolist()
-    return FIRST_LEVEL + np.array(levels, np.int64)
+def fit_encoder(
+    config: EncoderConfig,
+    schema: Schema,
+    features: Features,
+    rows: Rows,
+    weights: Floats,
+    n_jobs: int | None = None,
+    *,
+    targets: Floats | None = None,
+    coding: TargetCoding | None = None,
+) -> Encoder:
+    """Fit every transformer that applies, on those of `rows` that have a positive weight and on nothing else."""
+    if not weights.all():
+        rows = rows[weights[rows] > 0]
+    data = TrainingData(schema, features, rows, weights, n_jobs, targets, coding)
+    kinds = [kind for kind in TRANSFORMERS.values() if kind.applies_to(config, schema)]
+    return Encoder(config, tuple(kind.fit(config, data) for kind in kinds))

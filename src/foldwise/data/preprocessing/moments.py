@@ -1,32 +1,35 @@
-"""The weighted sums of each column of numbers over some rows, which are read where they lie."""
+"""Weighted moments of numeric columns over a subset of the rows, without copying those rows."""
 
 import numpy as np
 
 from foldwise.arrays import Array, read_only
-from foldwise.kernels.encoding.standardising import Moments, Standardised, add_moments
-from foldwise.kernels.simd.processor import whole_vectors
+from foldwise.kernels.encoding.column_stats import ColumnMoments, accumulate_moments
+from foldwise.kernels.encoding.standardising import StandardisedRows
+from foldwise.kernels.simd.processor import round_up_to_lanes
 from foldwise.threads import map_blocks
 
-_SHARE_CELLS = 2**19
+_BLOCK_CELLS = 2**19
 
 
-def unscaled(numbers: Array, rows: Array) -> Standardised:
-    """A table whose centres and scales are zeros, to be filled in."""
-    return Standardised(read_only(numbers), rows, *np.zeros((2, whole_vectors(numbers.shape[1]))))
+def select_rows(numbers: Array, rows: Array) -> StandardisedRows:
+    """A view of `numbers[rows]` whose centres and scales are zeros, for the caller to set."""
+    return StandardisedRows(read_only(numbers), rows, *np.zeros((2, round_up_to_lanes(numbers.shape[1]))))
 
 
-def measure(table: Standardised, weights: Array, n_jobs: int | None) -> Moments:
-    """`weights` are those of all the numbers' rows. The table's scales are not used."""
+def weighted_moments(view: StandardisedRows, weights: Array, n_jobs: int | None) -> ColumnMoments:
+    """The moments about the view's centres. Its scales are ignored, and `weights` is indexed like its numbers."""
+    block_rows = 64 + _BLOCK_CELLS // max(1, len(view.centres))
 
-    def of_share(start: int) -> Array:
-        sums = np.zeros((len(Moments._fields), len(table.centres)))
-        if sums.size:
-            add_moments(table._replace(rows=table.rows[start : start + step]), weights, Moments(*sums))
-        return sums
+    def block_moments(start: int) -> Array:
+        moments = np.zeros((len(ColumnMoments._fields), len(view.centres)))
+        if moments.size:
+            block = view._replace(rows=view.rows[start : start + block_rows])
+            accumulate_moments(block, weights, ColumnMoments(*moments))
+        return moments
 
-    step = 64 + _SHARE_CELLS // max(1, len(table.centres))
-    sums, *others = map_blocks(of_share, range(0, max(1, len(table.rows)), step), n_jobs)
+    total, *others = map_blocks(block_moments, range(0, max(1, len(view.rows)), block_rows), n_jobs)
     for other in others:
-        sums[:-1] += other[:-1]
-        np.maximum(sums[-1], other[-1], out=sums[-1])
-    return Moments(*sums)
+        # The last field is a maximum, and the rest are sums.
+        total[:-1] += other[:-1]
+        np.maximum(total[-1], other[-1], out=total[-1])
+    return ColumnMoments(*total)

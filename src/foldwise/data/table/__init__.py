@@ -1,1 +1,1 @@
-"""Typed tables: their schema, and their inputs as arrays."""
+"""Typed tables in memory: their schema, and their conversion to features."""

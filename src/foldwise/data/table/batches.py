@@ -1,37 +1,46 @@
-"""Further rows for a trained model, read as its training rows were, a batch at a time."""
+"""Reading new rows for a fitted model, in batches, with the column names, types and formats of training."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import polars as pl
 
-from foldwise.data.formats.cells import Cells, Findings
-from foldwise.data.formats.options import ReadOptions, Trained
-from foldwise.data.parsing.conform import conform_columns, leads
-from foldwise.data.parsing.inference import settle_columns
-from foldwise.data.parsing.labels import positions
+from foldwise.data.formats.options import ReadOptions, TrainedColumns
+from foldwise.data.formats.raw_table import CellNoteCounter, CellsNote, RawTable
+from foldwise.data.parsing.conform import TableEvidence, conform_columns, convention_evidence
+from foldwise.data.parsing.inference import infer_columns
+from foldwise.data.parsing.labels import label_indices
 from foldwise.data.parsing.names import find_name, name_key
 from foldwise.data.table.column import Column
 from foldwise.data.table.frames import has_names
-from foldwise.data.table.loading import Table, reading
-from foldwise.data.table.schema import Schema, described
+from foldwise.data.table.loading import LoadedTable, open_table
+from foldwise.data.table.schema import Schema, with_levels
+from foldwise.notes import Interface, Severity
 
 BATCH_BYTES = 2**23
-"""Of text. Smaller batches are slower, and larger ones are no faster."""
+"""The size of a batch of text. Smaller batches are slower, and larger ones are no faster."""
+
+
+@dataclass(frozen=True)
+class UnseenLabels(CellsNote):
+    severity = Severity.WARNING
+
+    def text(self, interface: Interface) -> str:
+        return f'In column "{self.column}", {self.cells} was not seen in training.'
 
 
 def load_rows(
     source: Any,
     schema: Schema,
     read: ReadOptions | None = None,
-    also: Sequence[str | int] = (),
+    extra_columns: Sequence[str | int] = (),
     targets: Sequence[str | int] = (),
-) -> Table:
-    """All of `row_batches` as one."""
-    [table] = row_batches(source, schema, read, also, targets, is_whole=True)
+) -> LoadedTable:
+    """`row_batches` as a single batch."""
+    [table] = row_batches(source, schema, read, extra_columns, targets, single_batch=True)
     return table
 
 
@@ -39,89 +48,119 @@ def row_batches(
     source: Any,
     schema: Schema,
     read: ReadOptions | None = None,
-    also: Sequence[str | int] = (),
+    extra_columns: Sequence[str | int] = (),
     targets: Sequence[str | int] = (),
-    is_whole: bool = False,
-    kept: Sequence[str] = (),
-) -> Iterator[Table]:
-    """The model's inputs get their trained names and types, and other columns stay unread.
+    single_batch: bool = False,
+    verbatim_columns: Sequence[str] = (),
+) -> Iterator[LoadedTable]:
+    """Batches in which the model's inputs have their trained names and types. Other columns stay unparsed, except:
 
-    The columns in `also` are typed too. Those in `targets` are read as the trained targets, whatever their names.
-    Those in `kept` will be asked for as they were written.
+    - `targets` are parsed as the trained targets, whatever their names;
+    - `extra_columns`, such as weights or groups, have their types inferred.
+
+    `verbatim_columns` are those that `LoadedTable.as_written` will be asked for, so their text is kept.
     """
-    read, layout = read or ReadOptions(), schema.layout or [column.name for column in schema.columns]
-    reader = _Reader(schema, read, [str(name) for name in (*targets, *also)], len(targets), has_names(source))
-    with reading(
-        source, read, Trained(layout, _plain_numbers(schema, kept)), None if is_whole else BATCH_BYTES
-    ) as batches:
-        table_leads = cache(lambda: reader.leads(batches()))
-        for number, cells in enumerate(batches()):
-            yield reader.table(cells, None if cells.is_last and number == 0 else table_leads)
+    read = read or ReadOptions()
+    parser = _BatchParser(schema, read, targets, extra_columns, has_names(source))
+    names = schema.layout or [column.name for column in schema.columns]
+    trained = TrainedColumns(names, _plain_number_columns(schema, verbatim_columns))
+    with open_table(source, read, trained, None if single_batch else BATCH_BYTES) as read_batches:
+        table_evidence = cache(lambda: parser.total_evidence(read_batches()))
+        for index, raw in enumerate(read_batches()):
+            is_only_batch = raw.is_last and index == 0
+            yield parser.parse(raw, None if is_only_batch else table_evidence)
 
 
-def _plain_numbers(schema: Schema, kept: Sequence[str]) -> set[str]:
-    if any(name.lstrip("-").isdecimal() for name in kept):  # A position could be that of any column.
-        return set()
-    keys = set(map(name_key, kept))
-    pointed = (column.name for column in schema.numbers if column.kind == "number" and column.spelling.decimal == ".")
-    return {name for name in pointed if not keys or name_key(name) not in keys}
+def _plain_number_columns(schema: Schema, verbatim_columns: Sequence[str]) -> set[str]:
+    """The value for `TrainedColumns.plain_numbers`."""
+    if any(name.lstrip("-").isdecimal() for name in verbatim_columns):
+        return set()  # A position could be that of any column.
+    names = {column.name for column in schema.numbers if column.kind == "number" and column.format.decimal == "."}
+    verbatim_keys = set(map(name_key, verbatim_columns))
+    return {name for name in names if name_key(name) not in verbatim_keys} if verbatim_keys else names
 
 
-@dataclass(eq=False)
-class _Reader:
-    schema: Schema
-    read: ReadOptions
-    wanted: list[str]
-    """The targets, and then the other columns that are to be typed."""
-    target_count: int
-    has_names: bool
-    _findings: Findings = field(default_factory=Findings)
-    _fresh: dict[str, Column] = field(default_factory=dict)
-    """Those that training did not settle. The first batch does so for the rest."""
+class _BatchParser:
+    """Parses a table's batches in order, and accumulates their notes."""
 
-    def table(self, given: Cells, table_leads: Callable[[], Counter[str]] | None) -> Table:
-        cells, known, names = self._named(given)
-        lenient = {find_name("column", name, cells.frame.columns) for name in self.read.types}
-        values = conform_columns(cells, list(known.values()), self.read, lenient, self._findings, table_leads)
-        by_name = {series.name: series for series in values}
-        for column in self.schema.categories:
-            labels = by_name[column.name]
-            unseen = labels.is_not_null() & positions(labels, column.levels).is_null()
-            self._findings.add(column.name, "was not seen in training", cells, labels, unseen)
-        fresh = pl.DataFrame([cells.frame[name] for name in dict.fromkeys(names) if name not in known])
-        settled, _ = settle_columns(replace(cells, frame=fresh), self.read, {})
-        if not cells.is_last:
-            self._fresh |= {one.column.name: described(one.values, one.column) for one in settled}
-        typed = [_as_trained(series, known[series.name]) for series in values] + [one.values for one in settled]
-        return Table(
-            cells.frame.with_columns(typed),
-            (*cells.notes, *self._findings.notes),
-            cells.lines,
-            known | {one.column.name: one.column for one in settled},
-            written=cells.frame,
-            place=cells.place,
-            is_last=cells.is_last,
-            share=cells.share,
+    def __init__(
+        self,
+        schema: Schema,
+        read: ReadOptions,
+        targets: Sequence[str | int],
+        extra_columns: Sequence[str | int],
+        frame_has_names: bool,
+    ) -> None:
+        self._schema = schema
+        self._read = read
+        self._requested = [str(name) for name in (*targets, *extra_columns)]
+        self._target_count = len(targets)
+        self._frame_has_names = frame_has_names
+        self._note_counter = CellNoteCounter()
+        # The requested columns that training did not have. The first batch fixes their types for the later ones.
+        self._inferred_columns: dict[str, Column] = {}
+
+    def parse(self, raw: RawTable, table_evidence: TableEvidence | None) -> LoadedTable:
+        raw = self._with_trained_names(raw)
+        known = self._known_columns(raw)
+        lenient = {find_name("column", name, raw.frame.columns) for name in self._read.types}
+        conformed = conform_columns(raw, list(known.values()), self._read, lenient, self._note_counter, table_evidence)
+        self._count_unseen_labels(raw, conformed)
+
+        unknown = [raw.frame[name] for name in dict.fromkeys(self._requested_names(raw)) if name not in known]
+        inferred, _ = infer_columns(replace(raw, frame=pl.DataFrame(unknown)), self._read, {})
+        if not raw.is_last:
+            for result in inferred:
+                self._inferred_columns[result.column.name] = with_levels(result.values, result.column)
+
+        parsed = [_restore_booleans(series, known[series.name]) for series in conformed]
+        parsed += [result.values for result in inferred]
+        return LoadedTable(
+            frame=raw.frame.with_columns(parsed),
+            notes=(*raw.notes, *self._note_counter.notes),
+            line_numbers=raw.lines,
+            columns=known | {result.column.name: result.column for result in inferred},
+            raw_frame=raw.frame,
+            place=raw.place,
+            is_last=raw.is_last,
+            fraction_read=raw.fraction_read,
         )
 
-    def leads(self, batches: Iterator[Cells]) -> Counter[str]:
+    def total_evidence(self, batches: Iterator[RawTable]) -> Counter[str]:
+        """`convention_evidence`, summed over the batches."""
         totals = Counter[str]()
-        for cells, known, _ in map(self._named, batches):
-            totals.update(leads(cells, list(known.values()), self.read))
+        for raw in map(self._with_trained_names, batches):
+            totals.update(convention_evidence(raw, list(self._known_columns(raw).values()), self._read))
         return totals
 
-    def _named(self, cells: Cells) -> tuple[Cells, dict[str, Column], list[str]]:
-        """The cells under their trained names, the columns whose spelling is settled, and the wanted names."""
-        schema, has_header = self.schema, cells.has_header and (cells.from_file or self.has_names)
-        cells = replace(cells, frame=schema.with_trained_names(cells.frame, has_header, self.wanted))
-        names = [find_name("column", name, cells.frame.columns) for name in self.wanted]
-        known = {column.name: column for column in schema.targets if column.name in names}
-        if self.target_count == len(schema.targets) and not known:
-            known = {name: replace(column, name=name) for name, column in zip(names, schema.targets, strict=False)}
-        return cells, known | {column.name: column for column in schema.inputs} | self._fresh, names
+    def _with_trained_names(self, raw: RawTable) -> RawTable:
+        has_header = raw.has_header and (raw.from_file or self._frame_has_names)
+        return replace(raw, frame=self._schema.with_trained_names(raw.frame, has_header, self._requested))
+
+    def _requested_names(self, raw: RawTable) -> list[str]:
+        """The names of the targets, and then of the extra columns."""
+        return [find_name("column", name, raw.frame.columns) for name in self._requested]
+
+    def _known_columns(self, raw: RawTable) -> dict[str, Column]:
+        """The columns whose type and format are already fixed, by name."""
+        names = self._requested_names(raw)
+        trained_targets = self._schema.targets
+        targets = {column.name: column for column in trained_targets if column.name in names}
+        if not targets and self._target_count == len(trained_targets):
+            # The targets have other names here, so they are matched by order.
+            targets = {name: replace(column, name=name) for name, column in zip(names, trained_targets, strict=False)}
+        return targets | {column.name: column for column in self._schema.inputs} | self._inferred_columns
+
+    def _count_unseen_labels(self, raw: RawTable, conformed: list[pl.Series]) -> None:
+        by_name = {series.name: series for series in conformed}
+        for column in self._schema.categories:
+            labels = by_name[column.name]
+            is_unseen = labels.is_not_null() & label_indices(labels, column.levels).is_null()
+            self._note_counter.add(UnseenLabels, column.name, raw, labels, is_unseen)
 
 
-def _as_trained(values: pl.Series, column: Column) -> pl.Series:
-    if column.spelling.boolean and values.is_in(["true", "false"]).all():
+def _restore_booleans(values: pl.Series, column: Column) -> pl.Series:
+    """Labels are matched as text, so a column that was boolean in training is converted back."""
+    if column.format.boolean and values.is_in(["true", "false"]).all():
         return values == "true"
     return values

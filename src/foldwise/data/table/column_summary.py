@@ -7,19 +7,20 @@ import polars as pl
 
 from foldwise.arrays import Floats
 from foldwise.data.table.column import Column
-from foldwise.data.table.schema import Schema, infer_schema
+from foldwise.data.table.loading import LoadedTable
+from foldwise.data.table.schema import Schema
 
 
-def describe_columns(table: pl.DataFrame | Floats, schema: Schema) -> list[dict[str, Any]]:
+def describe_columns(table: LoadedTable | pl.DataFrame | Floats, schema: Schema) -> list[dict[str, Any]]:
     """`name`, `kind` and `missing` for every column, with `mean` for numbers or the `reason` to ignore it."""
     if isinstance(table, np.ndarray):
         pairs = zip(schema.columns, table.T, strict=True)
         return [_describe(pl.Series(column.name, values, nan_to_null=True), column) for column, values in pairs]
-    # The target and the columns of weights or groups are not in the schema.
-    inputs = {column.name: column for column in schema.columns}
-    return [
-        _describe(series, inputs.get(series.name) or infer_schema(series.to_frame()).columns[0]) for series in table
-    ]
+    columns = {column.name: column for column in schema.columns}
+    if isinstance(table, LoadedTable):  # It also has the target and any weights or groups, which the schema lacks.
+        columns = {**table.columns, **columns}
+        table = table.frame
+    return [_describe(series, columns[series.name]) for series in table]
 
 
 def _describe(series: pl.Series, column: Column) -> dict[str, Any]:
@@ -27,5 +28,5 @@ def _describe(series: pl.Series, column: Column) -> dict[str, Any]:
     if column.kind == "number":
         description["mean"] = series.cast(pl.Float64).mean()
     if column.kind == "ignored":
-        description["reason"] = column.reason
+        description["reason"] = str(column.reason)
     return description

@@ -1,6 +1,6 @@
-"""Polars' threads do not survive `fork`, and whatever needs them then waits for ever.
+"""A guard against deadlock after `fork`: Polars' thread pool does not survive it, and calls that need it hang.
 
-Arrays never need them. Nor do frames of numbers, dates and labels, which are handled one series at a time.
+Arrays never need the pool. Nor do frames of numbers, dates and labels, which are converted one series at a time.
 """
 
 import os
@@ -11,13 +11,14 @@ import polars as pl
 
 from foldwise.errors import InputError
 
-_FIRST_PROCESS = os.getpid()
-_PATIENCE_SECONDS = 5
+_PID_AT_IMPORT = os.getpid()
+_PROBE_TIMEOUT_SECONDS = 5
 
 
 def require_polars_threads() -> None:
-    """Refuse, rather than hang, in a process that was forked after its parent had used Polars."""
-    if (process := os.getpid()) != _FIRST_PROCESS and not _threads_answer(process):
+    """Raise, rather than hang, in a process that was forked after its parent had used Polars."""
+    pid = os.getpid()
+    if pid != _PID_AT_IMPORT and not _thread_pool_responds(pid):
         raise InputError(
             "This process was forked after Polars had started its threads, so Polars cannot parse a table here. "
             'Start workers with "spawn" or "forkserver", or pass arrays or typed frames to an estimator.'
@@ -25,8 +26,9 @@ def require_polars_threads() -> None:
 
 
 @cache
-def _threads_answer(process: int) -> bool:
-    probe = Thread(target=pl.read_csv, args=(b"process\n%d" % process,), daemon=True)
+def _thread_pool_responds(pid: int) -> bool:
+    """Parse a tiny CSV under a timeout, once per process."""
+    probe = Thread(target=pl.read_csv, args=(b"process\n%d" % pid,), daemon=True)
     probe.start()
-    probe.join(_PATIENCE_SECONDS)
+    probe.join(_PROBE_TIMEOUT_SECONDS)
     return not probe.is_alive()

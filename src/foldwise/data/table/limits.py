@@ -1,7 +1,5 @@
-"""How large an input may be. Each limit lies well above real use, and is checked before the memory is taken."""
+"""Limits on the size of inputs. Each lies well above real use, and is checked before memory is allocated."""
 
-import mmap
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,9 +12,14 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_CLASSES = 100_000
 MAX_POLYNOMIAL_DEGREE = 200
 MAX_POLYNOMIAL_TERMS = 200_000
-# A packed file may unpack to the larger of these. Real tables shrink 3 to 30 times.
+# Against decompression bombs: a compressed file may expand to this size or by this ratio, whichever is more. Real
+# tables have ratios of 3 to 30.
 UNPACKED_BYTES = 256 * 2**20
 UNPACKED_RATIO = 200
+
+# A smaller allocation is not worth the time that it takes to look up the memory limit.
+_MIN_CHECKED_BYTES = 2**24
+_CGROUP_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def require_columns(count: int) -> None:
@@ -44,39 +47,47 @@ def require_classes(count: int) -> None:
 
 
 def require_unpacked(size: int, packed: int) -> None:
-    if size > (limit := max(UNPACKED_BYTES, UNPACKED_RATIO * packed)):
+    """Raise if `packed` compressed bytes expand to an implausible `size`."""
+    limit = max(UNPACKED_BYTES, UNPACKED_RATIO * packed)
+    if size > limit:
         raise InputError(
-            f"Packed data of {_in_units(packed)} may unpack to {_in_units(limit)}, but this holds more. "
+            f"Packed data of {_format_bytes(packed)} may unpack to {_format_bytes(limit)}, but this holds more. "
             "If it really is a table, unpack it or save it as CSV."
         )
 
 
 def require_memory(size: float, job: str, hint: str = "Use fewer rows or columns.") -> None:
-    """Refuse a `job`, such as "Reading this table", that needs `size` bytes where there are not so many."""
-    if size > 2**24 and size > (limit := memory_limit()):
-        raise InputError(f"{job} needs about {_in_units(size)} of memory, but there is {_in_units(limit)}. {hint}")
+    """Raise if `size` bytes exceed the memory limit. `job` starts the message, as in "Reading this table"."""
+    if size <= _MIN_CHECKED_BYTES:
+        return
+    limit = memory_limit()
+    if size > limit:
+        raise InputError(
+            f"{job} needs about {_format_bytes(size)} of memory, but there is {_format_bytes(limit)}. {hint}"
+        )
 
 
 def memory_limit() -> int:
-    """The least of the machine's memory, its container's and this process's allowance, in bytes."""
-    limits = [sys.maxsize]
+    """The least of the physical memory, the container's cgroup limit and the process's rlimits, in bytes."""
+    import psutil  # Imported late, since small tables never need it.
+
+    limits: list[int] = [psutil.virtual_memory().total]
     if sys.platform != "win32":
         import resource
 
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
-    for control in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", control).read_text()))
+    for file in _CGROUP_LIMIT_FILES:
+        with suppress(OSError, ValueError):  # There is no such cgroup, or its limit is "max".
+            limits.append(int(Path(file).read_text()))
     return min(limit for limit in limits if limit > 0)
 
 
 def memory_in_use() -> int:
-    """What this process has taken of its allowance, in bytes, where the system says."""
-    with suppress(OSError):
-        return int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
-    return 0
+    """The size in bytes of this process's data segment, which its rlimit counts. 0 where the system has no figure."""
+    import psutil
+
+    return int(getattr(psutil.Process().memory_info(), "data", 0))
 
 
-def _in_units(size: float) -> str:
+def _format_bytes(size: float) -> str:
     return f"{size / 2**30:,.1f} GB" if size >= 2**30 else f"{size / 2**20:,.1f} MB"

@@ -1,7 +1,8 @@
-"""One record's features without Polars, whose fixed costs come to milliseconds.
+"""The fast path for predicting one row, which avoids Polars' fixed costs of 0.2 to 3 ms.
 
-Each reader gives what its cell would give in a table, or `None` where only the table's reader can say: for a spelling
-that needs the other cells as evidence, and for anything that must be refused.
+It applies the table parser's own definitions (missing-value markers, plain numbers, date formats and label matching)
+to Python scalars. Each cell's reader returns what the table parser would, or `None` to defer to it: for a format that
+depends on the other cells, and for any value that is an error.
 """
 
 import re
@@ -14,102 +15,145 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from narwhals.dependencies import is_pandas_dataframe
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.parsing.dates import days_meant
-from foldwise.data.parsing.labels import TrainedLabels
-from foldwise.data.parsing.missing import PADDING, VALUE_MARKS
-from foldwise.data.parsing.numbers import LARGEST_EXACT, PLAIN_NUMBER
+from foldwise.data.parsing.dates import date_candidates
+from foldwise.data.parsing.labels import LabelMatcher
+from foldwise.data.parsing.missing import MISSING_MARKERS, PADDING
+from foldwise.data.parsing.numbers import MAX_EXACT_INTEGER, PLAIN_NUMBER
 from foldwise.data.table.column import Column
 from foldwise.data.table.features import FIRST_LEVEL, MISSING, UNSEEN, days_since_1970
+from foldwise.data.table.frames import as_records
 from foldwise.data.table.series import is_missing
 
 _NUMBER_TYPES = frozenset({int, float, np.float64, np.float32, np.int64, np.int32})
-_ISO_TIME = re.compile(
+# The ISO 8601 timestamps that `datetime.fromisoformat` and the table parser read alike.
+_ISO_TIMESTAMP = re.compile(
     r"(1\d|2[0-3])\d\d-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+][01]\d:[0-5]\d)?", re.A
 )
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+_TICKS_PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+# Python's dates reach at least this far on either side of 1970.
+_PYTHON_DATE_RANGE_DAYS = 700_000
 _ABSENT = object()
 
 
 class RecordReader:
     def __init__(self, numbers: Sequence[Column], categories: Sequence[Column]) -> None:
-        self._numbers = [(c.name, _Dates(c) if c.kind == "date" else _Numbers(c)) for c in numbers]
-        self._labels = [(column.name, _Labels(column)) for column in categories]
+        self._numbers = [
+            (column.name, _DateReader(column) if column.kind == "date" else _NumberReader(column)) for column in numbers
+        ]
+        self._categories = [(column.name, _LabelReader(column)) for column in categories]
 
-    def read(self, record: Mapping[Any, Any]) -> tuple[Floats, Array] | None:
-        """A row of numbers and a row of codes."""
-        numbers = [reader.value(record.get(name, _ABSENT)) for name, reader in self._numbers]
-        codes = [reader.code(record.get(name, _ABSENT)) for name, reader in self._labels]
+    def read(self, data: Any) -> tuple[Floats, Array] | None:
+        """One row of numbers and one of codes, or `None` if `data` is not a single named row or needs the parser."""
+        record = _single_record(data)
+        if not record:
+            return None
+        numbers = [reader.read(record.get(name, _ABSENT)) for name, reader in self._numbers]
+        codes = [reader.read(record.get(name, _ABSENT)) for name, reader in self._categories]
         if None in numbers or None in codes:
             return None
         return np.array([numbers], np.float64), np.array([codes], np.int32)
 
 
-class _Values:
-    def __init__(self, column: Column) -> None:
-        self._spelling = column.spelling
-        self._marks = VALUE_MARKS | {mark.lower() for mark in column.spelling.missing}
+def _single_record(data: Any) -> Mapping[Any, Any] | None:
+    if isinstance(data, np.ndarray):
+        return None
+    if isinstance(data, pl.DataFrame):
+        is_single = len(data) == 1 and all(map(_converts_to_python, data.get_columns()))
+        return data.row(0, named=True) if is_single else None
+    if is_pandas_dataframe(data):
+        is_single = len(data) == 1 and data.columns.is_unique
+        return dict(zip(data.columns.tolist(), data.to_numpy(object)[0], strict=True)) if is_single else None
+    records = as_records(data)
+    return records[0] if records is not None and len(records) == 1 else None
 
-    def _of_text(self, text: str) -> float | None:
+
+def _converts_to_python(series: pl.Series) -> bool:
+    """Whether its one value is a Python scalar. Polars holds dates beyond the year 9999, which Python cannot."""
+    dtype = series.dtype
+    if not dtype.is_temporal():
+        return not dtype.is_nested()
+    ticks_per_day = 1 if dtype == pl.Date else _TICKS_PER_DAY.get(getattr(dtype, "time_unit", ""), 0)
+    return abs(series.to_physical().item() or 0) < _PYTHON_DATE_RANGE_DAYS * ticks_per_day
+
+
+class _ValueReader:
+    """What numbers and dates have in common: missing values, and the padding around text."""
+
+    def __init__(self, column: Column) -> None:
+        self._format = column.format
+        self._missing_markers = MISSING_MARKERS | {marker.lower() for marker in column.format.missing}
+
+    def _parse(self, text: str) -> float | None:
         raise NotImplementedError
 
-    def value(self, cell: Any) -> float | None:
+    def read(self, cell: Any) -> float | None:
         if isinstance(cell, str):
             text = cell.strip(PADDING)
-            return nan if text.lower() in self._marks else self._of_text(text)
+            return nan if text.lower() in self._missing_markers else self._parse(text)
         return nan if is_missing(cell) else None
 
 
-class _Numbers(_Values):
+class _NumberReader(_ValueReader):
     def __init__(self, column: Column) -> None:
         super().__init__(column)
-        marks = column.spelling.missing
-        self._gaps = set(pl.Series(marks).cast(pl.Float64, strict=False).drop_nulls()) if marks else set()
+        markers = column.format.missing
+        self._sentinels = set(pl.Series(markers).cast(pl.Float64, strict=False).drop_nulls()) if markers else set()
 
-    def value(self, cell: Any) -> float | None:
+    def read(self, cell: Any) -> float | None:
         if type(cell) in _NUMBER_TYPES and (type(cell) is not int or cell.bit_length() < 64):
-            return nan if cell in self._gaps else cell
-        return super().value(cell)
+            return nan if cell in self._sentinels else cell
+        return super().read(cell)
 
-    def _of_text(self, text: str) -> float | None:
-        if not PLAIN_NUMBER.fullmatch(text) or ("." in text and self._spelling.decimal == ","):
+    def _parse(self, text: str) -> float | None:
+        if not PLAIN_NUMBER.fullmatch(text) or ("." in text and self._format.decimal == ","):
             return None
-        return self.value(number) if abs(number := float(text)) < LARGEST_EXACT else None
+        number = float(text)
+        return self.read(number) if abs(number) < MAX_EXACT_INTEGER else None
 
 
-class _Dates(_Values):
-    def value(self, cell: Any) -> float | None:
+class _DateReader(_ValueReader):
+    def read(self, cell: Any) -> float | None:
         if not isinstance(cell, date) or is_missing(cell):
-            return super().value(cell)
-        moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
-        start = _EPOCH if moment.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
-        return float(days_since_1970(datetime.__sub__(moment, start) // _MICROSECOND))
+            return super().read(cell)
+        timestamp = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
+        epoch = _EPOCH if timestamp.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
+        # Bypass the subtraction of subclasses such as pandas' Timestamp.
+        return float(days_since_1970(datetime.__sub__(timestamp, epoch) // _MICROSECOND))
 
-    def _of_text(self, text: str) -> float | None:
-        if _ISO_TIME.fullmatch(text):
+    def _parse(self, text: str) -> float | None:
+        if _ISO_TIMESTAMP.fullmatch(text):
             with suppress(ValueError):
-                return self.value(datetime.fromisoformat(text))
-        usual, other = days_meant(text.lower()) if text.isascii() else (None, None)
-        day = usual if usual == other else {False: usual, True: other, None: None}[self._spelling.day_first]
-        return None if day is None else self.value(day)
+                return self.read(datetime.fromisoformat(text))
+        if not text.isascii():
+            return None
+        month_first, day_first = date_candidates(text.lower())
+        if month_first != day_first and self._format.day_first is None:
+            return None
+        day = day_first if self._format.day_first else month_first
+        return None if day is None else self.read(day)
 
 
-class _Labels:
+class _LabelReader:
     def __init__(self, column: Column) -> None:
         self._column = column
         self._codes: dict[str | None, int] = {label: code for code, label in enumerate(column.levels, FIRST_LEVEL)}
         self._codes[None] = MISSING
 
     @cached_property
-    def _trained(self) -> TrainedLabels:
-        return TrainedLabels(self._column)
+    def _matcher(self) -> LabelMatcher:
+        return LabelMatcher(self._column)
 
-    def code(self, cell: Any) -> int | None:
+    def read(self, cell: Any) -> int | None:
         if isinstance(cell, bool | np.bool_):
             return self._codes.get(str(cell).lower())
-        if type(cell) in _NUMBER_TYPES and abs(cell) < LARGEST_EXACT and cell % 1 == 0:
+        if type(cell) in _NUMBER_TYPES and abs(cell) < MAX_EXACT_INTEGER and cell % 1 == 0:
             cell = str(int(cell))
         if not isinstance(cell, str):
             return MISSING if is_missing(cell) else None
-        return self._codes.get(cell if cell in self._codes else self._trained.meant_by(cell), UNSEEN)
+        level = cell if cell in self._codes else self._matcher.match_level(cell)
+        return self._codes.get(level, UNSEEN)

@@ -10,9 +10,10 @@ from foldwise.arrays import Array, Rows
 from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.diagnostics.probing import columns_by_name
-from foldwise.metrics.definitions import Metric, find_metric
-from foldwise.metrics.pooled import Predictions
+from foldwise.diagnostics.perturbation import columns_by_name
+from foldwise.metrics.definitions import default_metric
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import Predictions
 from foldwise.models.fitted import FittedModel, full_response
 from foldwise.models.unwrap import as_fitted_model
 from foldwise.resampling.folds import refit_rows
@@ -53,7 +54,7 @@ class CheckContext:
     @cached_property
     def loss(self) -> Metric:
         """What the checks measure by: the training loss if the outputs allow it, whatever the selection metric."""
-        return find_metric(None if self.has_full_response else "accuracy", self.dataset)
+        return default_metric(self.dataset.coding, has_probabilities=self.has_full_response)
 
     @property
     def sample_rows(self) -> Rows:

@@ -7,11 +7,11 @@ import numpy as np
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.duplicates import RepeatedMeasures, find_repeated_measures
-from foldwise.data.formats.cells import join_names, quoted
 from foldwise.data.table.schema import Schema
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.models.linear.polynomial.regressor import PolynomialRegressor
 from foldwise.notes import Finding, Interface
+from foldwise.wording import join_quoted
 
 _SAMPLE_ROWS = 600
 _MIN_PAIRS = 30
@@ -120,7 +120,7 @@ class TargetLeakage(Finding):
 
     @property
     def observation(self) -> str:
-        names = join_names(map(quoted, self.columns))
+        names = join_quoted(self.columns)
         if self.is_sum:
             return f"the target is exactly a weighted sum of {names}."
         verb = "alone predicts" if len(self.columns) == 1 else "each predict"

@@ -8,13 +8,12 @@ import numpy as np
 
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector
-from foldwise.data.formats.cells import join_names, quoted
 from foldwise.diagnostics.findings.context import CheckContext
-from foldwise.metrics.pooled import Predictions
+from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import Params
 from foldwise.notes import Finding, Interface
-from foldwise.report.wording import metric_name, rounded
 from foldwise.resampling.edges import AtGridEdge, Edge, find_grid_edges
+from foldwise.wording import format_number, join_names, quoted
 
 # Fractions of the baseline's loss: a held-out loss too small to be worth lowering, and a generalisation gap that
 # counts as overfitting.
@@ -30,7 +29,7 @@ _RARE_CLASS_ROWS = 10
 def check_baseline(context: CheckContext) -> Iterator[Finding]:
     selector = context.selector
     if not context.beats_baseline and any(candidate.family is not BASELINE for candidate in selector.candidates):
-        yield NoBetterThanBaseline(metric_name(selector.plan.metric.name))
+        yield NoBetterThanBaseline(selector.plan.metric.label)
 
 
 def check_overfitting(context: CheckContext) -> Iterator[Finding]:
@@ -42,7 +41,7 @@ def check_overfitting(context: CheckContext) -> Iterator[Finding]:
         return
     if gap > _OVERFITTING_GAP * max(context.baseline_loss, held_out):
         metric = context.loss
-        yield Overfitting(metric_name(metric.name), metric.report(training), metric.report(held_out))
+        yield Overfitting(metric.label, metric.report(training), metric.report(held_out))
     if gap > _WIDE_GAP * held_out and context.beats_baseline:
         yield MoreRowsWouldHelp(gap / held_out)
 
@@ -144,8 +143,8 @@ class Overfitting(Finding):
     @property
     def observation(self) -> str:
         return (
-            f"the model's {self.metric} is about {rounded(self.training_score, 2)} on rows that it trained on, but "
-            f"{rounded(self.held_out_score, 2)} on others."
+            f"the model's {self.metric} is about {format_number(self.training_score, 2)} on rows that it trained on, "
+            f"but {format_number(self.held_out_score, 2)} on others."
         )
 
     def advice(self, interface: Interface) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.arrays import Array, Floats
-from foldwise.data.formats.cells import quoted
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.notes import Finding, Interface
+from foldwise.wording import quoted
 
 _BINS = 8
 _BINS_IN_A_PAIR = 4

@@ -1,8 +1,8 @@
 """The disk cache of compiled kernels.
 
-Numba's own cache notices edits only to a function's file, not to its callees or compile options, and
-processes that fill it at once can swap each other's entries. Here every entry is one file, named after
-everything that the machine code depends on, so a stale or swapped entry cannot be found.
+Numba's own cache notices edits only to a function's file, not to its callees or compile options, and processes that
+write to it concurrently can mix up each other's entries. Here each entry is one file, whose path is a hash of
+everything that the machine code depends on, so a lookup can never return a stale or wrong entry.
 """
 
 import hashlib
@@ -24,9 +24,14 @@ from platformdirs import user_cache_path
 
 import foldwise
 
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
 
 class MachineCodeCache(caching.NullCache):  # type: ignore[misc]
-    """Stands in for the cache of one Numba dispatcher. Where nothing is writable, each process compiles."""
+    """Replaces the cache of one Numba dispatcher. If the cache folder is not writable, every process compiles.
+
+    An entry is a SHA-256 checksum followed by the pickled compile result.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -34,38 +39,39 @@ class MachineCodeCache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         try:
-            stored = self._path(signature, context.codegen()).read_bytes()
+            entry = self._path(signature, context.codegen()).read_bytes()
         except OSError:
-            stored = b""
-        checksum, code = stored[:32], stored[32:]
-        if checksum != hashlib.sha256(code).digest():
-            _announce_compiling()
+            entry = b""
+        payload = entry[_CHECKSUM_BYTES:]
+        if entry[:_CHECKSUM_BYTES] != hashlib.sha256(payload).digest():
+            _warn_once_of_compiling()
             return None
-        return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:
             raise AssertionError(f"{self._name} holds addresses that only this process can use.")
-        code = serialize.dumps(compiled._reduce())
+        payload = serialize.dumps(compiled._reduce())
         path = self._path(signature, compiled.codegen)
-        draft = path.with_suffix(f".{uuid4().hex}")
+        temporary = path.with_suffix(f".{uuid4().hex}")
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)
+            temporary.write_bytes(hashlib.sha256(payload).digest() + payload)
+            temporary.replace(path)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        variant = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:24]
+        signature_and_cpu = repr((signature, codegen.magic_tuple()))
+        variant = hashlib.sha256(signature_and_cpu.encode()).hexdigest()[:24]
         root = os.environ.get("FOLDWISE_CACHE_DIR") or user_cache_path("foldwise")
-        return Path(root, _build_digest(), f"{self._name}-{variant}.bin")
+        return Path(root, _build_hash(), f"{self._name}-{variant}.bin")
 
 
 @cache
-def _build_digest() -> str:
-    """Covers the source of every kernel and the tools that compile it."""
-    tools = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+def _build_hash() -> str:
+    """A hash of all kernel sources, the compiler's versions and its settings."""
+    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
     settings = (numba.config.OPT, numba.config.BOUNDSCHECK)
-    digest = hashlib.sha256(repr((tools, settings)).encode())
+    digest = hashlib.sha256(repr((versions, settings)).encode())
     for source in kernel_sources():
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
@@ -78,11 +84,12 @@ def kernel_sources() -> list[Path]:
 
 
 @cache
-def _announce_compiling() -> None:
+def _warn_once_of_compiling() -> None:
     logging.getLogger("foldwise").warning(
         "Compiling foldwise's kernels for this processor. This takes some seconds, and later runs reuse them."
     )
 
 
-# Taken as the kernels are imported, so an upgrade under a running process cannot mislabel its code.
-_build_digest()
+# Hash at import time. If the package were upgraded under a running process, a later hash would file the old code
+# under the new sources' key.
+_build_hash()

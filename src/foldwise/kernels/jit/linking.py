@@ -1,7 +1,7 @@
-"""Compiling a kernel and its subroutines as one program.
+"""Compiling a kernel and its subroutines as one LLVM module, like link-time optimisation.
 
-Left alone, Numba optimises a subroutine and makes its machine code again at every level of calls above it, and once
-more for each constant that it is called with. That would double the time of a first run.
+By default Numba optimises a subroutine and generates its machine code again at every level of the call stack, and once
+more for each literal constant that it is called with. That would double the compile time of a first run.
 """
 
 from typing import Any, ClassVar
@@ -13,32 +13,34 @@ from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 
-class _Part(JITCodeLibrary):  # type: ignore[misc]
-    """A subroutine's code. Callers link a copy, and the original is left with nothing to optimise or emit."""
+class _SubroutineLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A subroutine's code. Callers link an unoptimised clone, and the original is neither optimised nor emitted."""
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
-        _relink(self._shared_module, Linkage.external, Linkage.linkonce_odr)
+        _change_linkage(self._shared_module, Linkage.external, Linkage.linkonce_odr)
         for linkage in (Linkage.external, Linkage.linkonce_odr):
-            _relink(self._final_module, linkage, Linkage.available_externally)
+            _change_linkage(self._final_module, linkage, Linkage.available_externally)
 
 
-class _Whole(JITCodeLibrary):  # type: ignore[misc]
-    """A kernel's code. Told that nothing else calls its subroutines, LLVM drops the arguments that they ignore."""
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's code. Its subroutines get internal linkage, which lets LLVM drop their unused arguments."""
 
     def _optimize_final_module(self) -> None:
-        _relink(self._final_module, Linkage.linkonce_odr, Linkage.internal)
+        _change_linkage(self._final_module, Linkage.linkonce_odr, Linkage.internal)
         super()._optimize_final_module()
 
 
-def _relink(module: Any, old: Any, new: Any) -> None:
+def _change_linkage(module: Any, old: Any, new: Any) -> None:
     for function in module.functions:
         if function.linkage == old and not function.is_declaration:
             function.linkage = new
 
 
 class KernelCompiler(Compiler):  # type: ignore[misc]
-    library_class: ClassVar[type] = _Whole
+    """Numba's usual pipeline, compiling into `library_class`."""
+
+    library_class: ClassVar[type] = _KernelLibrary
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
@@ -47,10 +49,12 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
 
 
 class _SubroutineCompiler(KernelCompiler):
-    library_class = _Part
+    library_class = _SubroutineLibrary
 
 
-class Subroutine(CPUDispatcher):  # type: ignore[misc]
+class SubroutineDispatcher(CPUDispatcher):  # type: ignore[misc]
+    """A compiled function that has no Python entry point, and is not specialised on literal arguments."""
+
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         options = {"nopython": True, "no_cpython_wrapper": True, **options}
         super().__init__(function, targetoptions=options, pipeline_class=_SubroutineCompiler)

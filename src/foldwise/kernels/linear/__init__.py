@@ -1,1 +1,1 @@
-"""Products, factorisations and gradients for linear models."""
+"""Gram matrices, triangular factors, polynomial terms and gradients for linear models."""

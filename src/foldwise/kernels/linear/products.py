@@ -1,73 +1,86 @@
-"""Products with a linear model's columns: the constant, then the design's pairs, then its dense values."""
+"""Matrix products with a linear model's design matrix, which has a dense block and a sparse block in CSR form."""
 
 from foldwise.arrays import Array
-from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.encoding.design import DesignMatrix
 from foldwise.kernels.jit.decorators import kernel
-from foldwise.kernels.linear.triangular import add_multiple
-from foldwise.kernels.simd.memory import address, lanes, store
-from foldwise.kernels.simd.streaming import load_some
-from foldwise.kernels.simd.tiles import Matrix, Strided, multiply
+from foldwise.kernels.linear.triangular import axpy
+from foldwise.kernels.simd.matmul import Matrix, StridedMatrix, gemm
+from foldwise.kernels.simd.memory import address, lanes, load_partial, store
 
-PANEL_ROWS, PANEL_WIDTH = 96, 32
-"""The dense products are taken between copies of this shape, which stay in the nearest cache."""
+# The dense block is packed into panels of this shape, which stay in the L1 cache.
+PANEL_ROWS = 96
+PANEL_WIDTH = 32
 
 
 @kernel
-def add_dense_products(dense: Array, products: Array, panels: Array) -> None:
-    """Add denseᵀ · dense to the upper triangle of `products`, whose rows are padded to whole vectors.
+def add_dense_gram(dense: Array, gram: Array, panels: Array) -> None:
+    """Add denseᵀ · dense to the upper triangle of `gram`, whose rows are padded to whole vectors.
 
-    Up to a few hundred columns, this is quicker than OpenBLAS's routine.
+    `panels` is scratch. Up to a few hundred columns, this is quicker than OpenBLAS's `syrk`.
     """
-    count, size, stride = dense.shape[1], PANEL_ROWS * PANEL_WIDTH, products.shape[1]
-    step = lanes(address(panels))
+    n_columns = dense.shape[1]
+    panel_size = PANEL_ROWS * PANEL_WIDTH
+    stride = gram.shape[1]
+    n_lanes = lanes(address(panels))
     for first in range(0, len(dense), PANEL_ROWS):
-        rows = min(PANEL_ROWS, len(dense) - first)
-        for row in range(rows):
-            values, copy = address(dense) + (first + row) * count, address(panels) + row * PANEL_WIDTH
-            for at in range(0, count, step):
-                store(copy + (at // PANEL_WIDTH * size + at % PANEL_WIDTH), load_some(values + at, count - at, values))
-        for edge in range(0, count, PANEL_WIDTH):
-            right, width = address(panels) + edge * PANEL_ROWS, min(PANEL_WIDTH, count - edge)
+        n_rows = min(PANEL_ROWS, len(dense) - first)
+        for row in range(n_rows):
+            values = address(dense) + (first + row) * n_columns
+            packed = address(panels) + row * PANEL_WIDTH
+            for at in range(0, n_columns, n_lanes):
+                destination = packed + (at // PANEL_WIDTH * panel_size + at % PANEL_WIDTH)
+                store(destination, load_partial(values + at, n_columns - at, values))
+        for column in range(0, n_columns, PANEL_WIDTH):
+            right = address(panels) + column * PANEL_ROWS
+            width = min(PANEL_WIDTH, n_columns - column)
             top = 0
-            while top < edge + width:
+            while top < column + width:
                 # On the diagonal, half a panel at a time leaves out most of the lower triangle.
-                height, skip = min(PANEL_WIDTH if top < edge else PANEL_WIDTH // 2, count - top), max(top - edge, 0)
-                left = Strided(address(panels) + (top // PANEL_WIDTH * size + top % PANEL_WIDTH), 1, PANEL_WIDTH)
-                out = Matrix(address(products) + (top * stride + edge + skip), stride)
-                multiply(out, out, left, Matrix(right + skip, PANEL_WIDTH), (height, width - skip, rows))
+                height = min(PANEL_WIDTH if top < column else PANEL_WIDTH // 2, n_columns - top)
+                skip = max(top - column, 0)
+                left = StridedMatrix(
+                    address(panels) + (top // PANEL_WIDTH * panel_size + top % PANEL_WIDTH), 1, PANEL_WIDTH
+                )
+                out = Matrix(address(gram) + (top * stride + column + skip), stride)
+                gemm(out, out, left, Matrix(right + skip, PANEL_WIDTH), (height, width - skip, n_rows))
                 top += height
 
 
 @kernel
-def mirror(upper: Array, out: Array) -> None:
+def symmetrise(upper: Array, out: Array) -> None:
     """Fill the symmetric matrix `out` from an upper triangle."""
     for row in range(len(out)):
         for column in range(row, len(out)):
-            out[row, column] = out[column, row] = upper[row, column]
+            value = upper[row, column]
+            out[row, column] = value
+            out[column, row] = value
 
 
 @kernel
-def add_pair_outputs(design: Design, step: int, weights: Array, out: Array) -> None:
-    """out += pairs · weights, for every `step`th row. Row 0 of `weights` belongs to the constant and is not used."""
-    count = out.shape[1]
+def add_sparse_outputs(design: DesignMatrix, row_step: int, weights: Array, out: Array) -> None:
+    """out += sparse block · weights[1:], for every `row_step`th row. Row 0 of `weights` is the unused intercept."""
+    n_outputs = out.shape[1]
     for row in range(len(out)):
-        for pair in range(design.starts[row * step], design.starts[row * step + 1]):
-            source = address(weights) + (1 + design.indices[pair]) * count
-            add_multiple(address(out) + row * count, float(design.values[pair]), source, count)
+        for entry in range(design.starts[row * row_step], design.starts[row * row_step + 1]):
+            column_weights = address(weights) + (1 + design.indices[entry]) * n_outputs
+            axpy(address(out) + row * n_outputs, float(design.values[entry]), column_weights, n_outputs)
 
 
 @kernel
-def add_pair_products(design: Design, rows: Array, dense: Array, with_pairs: Array, with_dense: Array) -> None:
-    """Add the weighted products of the pairs of `rows` with each other, one way round, and with `dense`.
+def add_sparse_gram(design: DesignMatrix, rows: Array, dense: Array, sparse_gram: Array, cross_gram: Array) -> None:
+    """Add the weighted sparseᵀ · sparse of `rows` to `sparse_gram`, and sparseᵀ · dense to `cross_gram`.
 
-    Each row of `dense` has been multiplied by the root of its weight, which is thus its first value.
+    A product of two sparse columns goes to only one side of the diagonal. Each row of `dense` starts with the
+    constant and has been multiplied by √(sample weight), which is therefore its first value.
     """
-    count = dense.shape[1]
+    n_dense = dense.shape[1]
     for position in range(len(rows)):
-        root, first = dense[position, 0], design.starts[rows[position]]
-        for pair in range(first, design.starts[rows[position] + 1]):
-            index, value = design.indices[pair], design.values[pair] * root
-            add_multiple(address(with_dense) + index * count, value, address(dense) + position * count, count)
-            products = address(with_pairs) + index * len(with_pairs)
-            for other in range(first, pair + 1):
-                products[design.indices[other]] += value * root * design.values[other]
+        sqrt_weight = dense[position, 0]
+        first = design.starts[rows[position]]
+        for entry in range(first, design.starts[rows[position] + 1]):
+            column = design.indices[entry]
+            value = design.values[entry] * sqrt_weight
+            axpy(address(cross_gram) + column * n_dense, value, address(dense) + position * n_dense, n_dense)
+            gram_row = address(sparse_gram) + column * len(sparse_gram)
+            for other in range(first, entry + 1):
+                gram_row[design.indices[other]] += value * sqrt_weight * design.values[other]

@@ -1,104 +1,127 @@
-"""A polynomial's residuals, and their products with its columns, in twice the precision of float64.
+"""A polynomial's residuals r, and XᵀWr, in double-double arithmetic, for iterative refinement.
 
-A wide number is a pair (high, low) whose sum is its value. The formulas are Knuth's and Dekker's, and
-serve scalars and vectors alike.
+A double-double number is a pair (high, low) of float64 whose sum is its value. The error-free transformations are
+Knuth's and Dekker's, and work on scalars and vectors alike.
 """
 
 from typing import Any, NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.encoding.design import DesignMatrix
 from foldwise.kernels.jit.decorators import inlined, kernel
 from foldwise.kernels.linear.polynomial import Recurrence
 from foldwise.kernels.simd.memory import Pointer, address, lanes, load, store
 from foldwise.kernels.simd.vector import splat
 
-Wide = tuple[Any, Any]
-_SPLITTER = 2.0**27 + 1
+DoubleDouble = tuple[Any, Any]
+_VELTKAMP_SPLITTER = 2.0**27 + 1
 
 
-class Tally(NamedTuple):
-    """Wide numbers, as items × 2 × lanes. Each lane serves a different row."""
+class ResidualSums(NamedTuple):
+    """Accumulators and scratch of double-double numbers, as items × 2 × lanes. Each lane serves a different row."""
 
     terms: Array
+    """Scratch for the current rows' terms."""
     term_sums: Array
-    level_sums: Array
+    """XᵀWr for the constant and the other terms."""
+    indicator_sums: Array
+    """XᵀWr for the indicators. It is items × 2, without lanes."""
     residuals: Array
-    """The rows in hand's residuals, and then the running sum of their weighted squares."""
+    """Two items: the current rows' residuals, and the running weighted sum of squared residuals."""
 
 
 @inlined
-def _sum(a: Any, b: Any) -> Wide:
+def _two_sum(a: Any, b: Any) -> DoubleDouble:
+    """a + b, and its rounding error."""
     high = a + b
-    part = high - a
-    return high, (a - (high - part)) + (b - part)
+    b_rounded = high - a
+    return high, (a - (high - b_rounded)) + (b - b_rounded)
 
 
 @inlined
-def _halves(a: Any) -> Wide:
-    spread = a * _SPLITTER
-    high = spread - (spread - a)
+def _split(a: Any) -> DoubleDouble:
+    """Veltkamp's splitting into two halves of 26 bits, whose products are exact."""
+    scaled = a * _VELTKAMP_SPLITTER
+    high = scaled - (scaled - a)
     return high, a - high
 
 
 @inlined
-def _add(a: Wide, b: Wide) -> Wide:
-    high, low = _sum(a[0], b[0])
+def _add(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
+    high, low = _two_sum(a[0], b[0])
     return high, low + (a[1] + b[1])
 
 
 @inlined
-def _multiply(a: Wide, b: Wide) -> Wide:
-    high, (a_top, a_rest), (b_top, b_rest) = a[0] * b[0], _halves(a[0]), _halves(b[0])
-    low = ((a_top * b_top - high) + a_top * b_rest + a_rest * b_top) + a_rest * b_rest
+def _multiply(a: DoubleDouble, b: DoubleDouble) -> DoubleDouble:
+    high = a[0] * b[0]
+    a_high, a_low = _split(a[0])
+    b_high, b_low = _split(b[0])
+    low = ((a_high * b_high - high) + a_high * b_low + a_low * b_high) + a_low * b_low
     return high, low + (a[0] * b[1] + a[1] * b[0])
 
 
 @inlined
-def _get(items: Pointer, index: int) -> Wide:
+def _load_item(items: Pointer, index: int) -> DoubleDouble:
     return load(items + 2 * index * lanes(items)), load(items + (2 * index + 1) * lanes(items))
 
 
 @inlined
-def _put(items: Pointer, index: int, value: Wide) -> None:
+def _store_item(items: Pointer, index: int, value: DoubleDouble) -> None:
     store(items + 2 * index * lanes(items), value[0])
     store(items + (2 * index + 1) * lanes(items), value[1])
 
 
 @kernel
-def tally_residuals(recurrence: Recurrence, design: Design, table: Array, weights: Array, tally: Tally) -> None:
-    """Add the weighted residuals' products with each column to `tally`.
+def add_residual_sums(
+    recurrence: Recurrence, design: DesignMatrix, table: Array, weights: Array, sums: ResidualSums
+) -> None:
+    """Add these rows' XᵀWr and rᵀWr to `sums`.
 
-    `table` has a row for each input, the target and the rows' weights, padded with zeros to whole vectors.
-    `weights` is columns × 2: the wide weights of the constant, the indicators and then the other terms.
+    `table` is transposed: it has a row for each input, then the target, then the sample weights, each padded to whole
+    vectors. The padding has a sample weight of zero. `weights` is columns × 2: the double-double weights of the
+    constant, the indicators and then the other terms.
     """
-    terms, sums, residuals = address(tally.terms), address(tally.term_sums), address(tally.residuals)
-    step, stride, levels = lanes(terms), table.shape[1], len(tally.level_sums)
-    zero, rows = splat(0, terms), len(design.dense)
-    _put(terms, 0, (zero + 1, zero))
-    for first in range(0, rows, step):
+    terms = address(sums.terms)
+    term_sums = address(sums.term_sums)
+    residuals = address(sums.residuals)
+    n_lanes = lanes(terms)
+    stride = table.shape[1]
+    n_indicators = len(sums.indicator_sums)
+    n_rows = len(design.dense)
+    zero = splat(0, terms)
+    _store_item(terms, 0, (zero + 1, zero))
+    for first in range(0, n_rows, n_lanes):
         cells = address(table) + first
-        residual = _sum(load(cells + (len(table) - 2) * stride), zero - weights[0, 0])
-        residual = residual[0], residual[1] - weights[0, 1]
+        high, low = _two_sum(load(cells + (len(table) - 2) * stride), zero - weights[0, 0])
+        residual = (high, low - weights[0, 1])
         for term in range(len(recurrence.parents)):
-            high, low = _sum(load(cells + recurrence.inputs[term] * stride), zero - recurrence.nodes[term])
-            scale, column = recurrence.scales[term], 1 + levels + term
-            value = _multiply(_get(terms, recurrence.parents[term]), (high * scale, low * scale))
-            _put(terms, term + 1, value)
+            high, low = _two_sum(load(cells + recurrence.inputs[term] * stride), zero - recurrence.nodes[term])
+            scale = recurrence.scales[term]
+            column = 1 + n_indicators + term
+            value = _multiply(_load_item(terms, recurrence.parents[term]), (high * scale, low * scale))
+            _store_item(terms, term + 1, value)
             residual = _add(residual, _multiply(value, (zero - weights[column, 0], zero - weights[column, 1])))
-        _put(residuals, 0, residual)
-        for lane in range(min(step, rows - first)):
-            pairs = range(design.starts[first + lane], design.starts[first + lane + 1])
-            own = residuals[lane], residuals[step + lane]
-            for pair in pairs:
-                own = _add(own, (-weights[1 + design.indices[pair], 0], -weights[1 + design.indices[pair], 1]))
-            residuals[lane], residuals[step + lane] = own = _sum(own[0], own[1])
-            own = _multiply(own, (table[-1, first + lane], 0.0))
-            for pair in pairs:
-                total = tally.level_sums[design.indices[pair]]
-                total[0], total[1] = _add((total[0], total[1]), own)
-        residual = _get(residuals, 0)
-        pull = _multiply(residual, (load(cells + (len(table) - 1) * stride), zero))
-        _put(residuals, 1, _add(_get(residuals, 1), (pull[0] * residual[0], zero)))
-        for term in range(len(tally.terms)):
-            _put(sums, term, _add(_get(sums, term), _multiply(_get(terms, term), pull)))
+        _store_item(residuals, 0, residual)
+
+        # Each row has its own indicators, so they are handled a lane at a time.
+        for lane in range(min(n_lanes, n_rows - first)):
+            entries = range(design.starts[first + lane], design.starts[first + lane + 1])
+            row_residual = (residuals[lane], residuals[n_lanes + lane])
+            for entry in entries:
+                indicator = 1 + design.indices[entry]
+                row_residual = _add(row_residual, (-weights[indicator, 0], -weights[indicator, 1]))
+            row_residual = _two_sum(row_residual[0], row_residual[1])
+            residuals[lane] = row_residual[0]
+            residuals[n_lanes + lane] = row_residual[1]
+            row_weighted = _multiply(row_residual, (table[-1, first + lane], 0.0))
+            for entry in entries:
+                total = sums.indicator_sums[design.indices[entry]]
+                total[0], total[1] = _add((total[0], total[1]), row_weighted)
+
+        residual = _load_item(residuals, 0)
+        weighted = _multiply(residual, (load(cells + (len(table) - 1) * stride), zero))
+        _store_item(residuals, 1, _add(_load_item(residuals, 1), (weighted[0] * residual[0], zero)))
+        for term in range(len(sums.terms)):
+            product = _multiply(_load_item(terms, term), weighted)
+            _store_item(term_sums, term, _add(_load_item(term_sums, term), product))

@@ -1,162 +1,185 @@
-"""One pass of a linear classifier over its rows: logits, loss and gradient, a batch at a time in cache."""
+"""One fused pass of a linear classifier over its rows: logits, loss and gradient, a cache-sized batch at a time.
+
+A batch's logits are held in two layouts. `by_class` is logits × `BATCH`, which the loss and the dense products use.
+`by_row` is its transpose, which suits sparse entries, since each of those reads or updates one row of weights.
+"""
 
 from typing import NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.encoding.design import Design
-from foldwise.kernels.encoding.standardising import Standardised, read_rows, row_start
-from foldwise.kernels.jit.decorators import inlined, keep_loops_rolled, kernel, subroutine
-from foldwise.kernels.loss.fused import replace_logits_by_gradient
-from foldwise.kernels.simd.memory import Pointer, address, lanes, load, store
+from foldwise.kernels.encoding.design import DesignMatrix
+from foldwise.kernels.encoding.standardising import StandardisedRows, read_rows, row_start
+from foldwise.kernels.jit.decorators import disable_loop_unrolling, inlined, kernel, subroutine
+from foldwise.kernels.loss.fused import FusedLoss, loss_and_gradient_in_place
+from foldwise.kernels.simd.matmul import Matrix, StridedMatrix, gemm
+from foldwise.kernels.simd.memory import Pointer, address, lanes, load, load_partial, prefetch, store
 from foldwise.kernels.simd.processor import VECTOR_BYTES
-from foldwise.kernels.simd.streaming import load_some, prefetch
-from foldwise.kernels.simd.tiles import Matrix, Strided, multiply
 from foldwise.kernels.simd.transposes import dot_rows, transpose
-from foldwise.kernels.simd.vector import fma, splat, total
+from foldwise.kernels.simd.vector import fma, reduce_sum, splat
 
 BATCH = 32
-_FEW_UNITS = 6
-_VECTORS_A_LINE = 64 // VECTOR_BYTES
+# Transposing a batch of inputs pays only if more logits than this then read it.
+_MAX_LOGITS_UNTRANSPOSED = 6
+_VECTORS_PER_CACHE_LINE = 64 // VECTOR_BYTES
 
 
-class Batches(NamedTuple):
-    """Targets as batches × columns × `BATCH`, and weights as batches × `BATCH` with zeros after the last row."""
-
-    loss: int
+class BatchedTargets(NamedTuple):
+    loss_code: FusedLoss
+    """The `kernel_code` of the loss."""
     targets: Array
-    weights: Array
+    """Batches × target columns × `BATCH`."""
+    sample_weights: Array
+    """Batches × `BATCH`, with zeros after the last row."""
 
 
-class Weights(NamedTuple):
+class PaddedWeights(NamedTuple):
     """A model's weights, or their gradient. Last axes are padded with zeros to whole vectors."""
 
-    of_pairs: Array
-    """The constant and the indicators × units. It has no padding if there is only one unit."""
-    of_numbers: Array
-    """Units × numbers."""
+    sparse: Array
+    """(The intercept and the sparse columns) × logits. It has no padding if there is only one logit."""
+    dense: Array
+    """Logits × numeric columns."""
 
 
-class Workspace(NamedTuple):
-    """One thread's sums and scratch, padded in the same way."""
+class GradientWorkspace(NamedTuple):
+    """One thread's gradient accumulator and scratch, with last axes padded to whole vectors."""
 
-    gradient: Weights
+    gradient: PaddedWeights
     logits: Array
-    """Two batches of them, which lie either way round."""
+    """Space for a batch's logits and their transpose."""
     inputs: Array
-    """Two batches of standardised numbers, which lie either way round."""
+    """Space for a batch's standardised numbers and their transpose."""
 
 
 @inlined
-def _start_logits(
-    design: Design, start: int, rows: int, weights: Pointer, by_row: Matrix, by_unit: Matrix, units: int
+def _set_sparse_logits(
+    design: DesignMatrix, start: int, n_rows: int, weights: Pointer, by_row: Matrix, by_class: Matrix, n_logits: int
 ) -> None:
-    """The share of the constant and the pairs. A pair reads a row of weights, so those are summed by row."""
+    """Set `by_class` to the intercept plus the sparse columns' contribution."""
     if len(design.indices) == 0:
-        for unit in range(units):
+        for k in range(n_logits):
             for at in range(0, BATCH, lanes(weights)):
-                store(by_unit.start + (unit * BATCH + at), weights[unit])
+                store(by_class.start + (k * BATCH + at), weights[k])
         return
-    if units == 1:
-        indices, values = address(design.indices), address(design.values)
-        for row in range(rows):
+    if n_logits == 1:
+        indices = address(design.indices)
+        values = address(design.values)
+        for row in range(n_rows):
             logit = weights[0]
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                logit += weights[1 + indices[pair]] * values[pair]
-            by_unit.start[row] = logit
+            for entry in range(design.starts[start + row], design.starts[start + row + 1]):
+                logit += weights[1 + indices[entry]] * values[entry]
+            by_class.start[row] = logit
         return
-    for row in range(rows):
+    for row in range(n_rows):
         for at in range(0, by_row.stride, lanes(weights)):
             logits = load(weights + at)
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                place = weights + ((1 + design.indices[pair]) * by_row.stride + at)
-                logits = fma(load(place), design.values[pair], logits)
+            for entry in range(design.starts[start + row], design.starts[start + row + 1]):
+                column_weights = weights + ((1 + design.indices[entry]) * by_row.stride + at)
+                logits = fma(load(column_weights), design.values[entry], logits)
             store(by_row.start + (row * by_row.stride + at), logits)
-    transpose(by_unit, by_row, rows, units)
+    transpose(by_class, by_row, n_rows, n_logits)
 
 
 @inlined
-def _add_constant_gradient(slopes: Matrix, units: int, rows: int, gradient: Pointer) -> None:
-    for unit in range(units):
+def _add_intercept_gradient(logit_gradients: Matrix, n_logits: int, n_rows: int, gradient: Pointer) -> None:
+    for k in range(n_logits):
         sums = splat(0, gradient)
-        for at in range(0, rows, lanes(gradient)):
-            sums += load_some(slopes.start + (unit * BATCH + at), rows - at, gradient)
-        gradient[unit] += total(sums)
+        for at in range(0, n_rows, lanes(gradient)):
+            sums += load_partial(logit_gradients.start + (k * BATCH + at), n_rows - at, gradient)
+        gradient[k] += reduce_sum(sums)
 
 
 @inlined
-def _add_pair_gradient(
-    design: Design, start: int, rows: int, gradient: Pointer, by_row: Matrix, by_unit: Matrix, units: int
+def _add_sparse_gradient(
+    design: DesignMatrix, start: int, n_rows: int, gradient: Pointer, by_row: Matrix, by_class: Matrix, n_logits: int
 ) -> None:
-    indices, values = address(design.indices), address(design.values)
-    if units == 1:
-        for row in range(rows):
-            only_slope = by_unit.start[row]
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                gradient[1 + indices[pair]] += only_slope * values[pair]
+    """`by_class` holds the gradient in the logits."""
+    indices = address(design.indices)
+    values = address(design.values)
+    if n_logits == 1:
+        for row in range(n_rows):
+            logit_gradient = by_class.start[row]
+            for entry in range(design.starts[start + row], design.starts[start + row + 1]):
+                gradient[1 + indices[entry]] += logit_gradient * values[entry]
         return
-    transpose(by_row, by_unit, units, rows)
+    transpose(by_row, by_class, n_logits, n_rows)
     for at in range(0, by_row.stride, lanes(gradient)):
-        for row in range(rows):
-            slope = load(by_row.start + (row * by_row.stride + at))
-            for pair in range(design.starts[start + row], design.starts[start + row + 1]):
-                place = gradient + ((1 + indices[pair]) * by_row.stride + at)
-                store(place, fma(slope, values[pair], load(place)))
+        for row in range(n_rows):
+            logit_gradients = load(by_row.start + (row * by_row.stride + at))
+            for entry in range(design.starts[start + row], design.starts[start + row + 1]):
+                column_gradient = gradient + ((1 + indices[entry]) * by_row.stride + at)
+                store(column_gradient, fma(logit_gradients, values[entry], load(column_gradient)))
 
 
 @subroutine
-def _fetch_quarter(table: Standardised, batch: int, quarter: int) -> None:
-    """Ask for part of a batch. Spread between the stages of the batch before, the wait for memory is hidden."""
-    keep_loops_rolled()
+def _prefetch_quarter(table: StandardisedRows, batch: int, quarter: int) -> None:
+    """Prefetch a quarter of a batch. Calls spread between the previous batch's stages hide the memory latency."""
+    disable_loop_unrolling()
     first = batch * BATCH + quarter * (BATCH // 4)
     for position in range(first, min(first + BATCH // 4, len(table.rows))):
         row = row_start(table, position)
-        for at in range(0, table.numbers.shape[1], lanes(row) * _VECTORS_A_LINE):
+        for at in range(0, table.numbers.shape[1], lanes(row) * _VECTORS_PER_CACHE_LINE):
             prefetch(row + at)
 
 
 @inlined
 def _add_dense_logits(
-    logits: Matrix, dense: Matrix, slopes: Matrix, spare: Pointer, shape: tuple[int, int, int]
+    logits: Matrix, dense: Matrix, weights: Matrix, scratch: Pointer, shape: tuple[int, int, int]
 ) -> None:
-    """`shape` is units, rows and inputs. Turning the batch round pays only if enough units then read it."""
-    units, rows, inputs = shape
-    if units > _FEW_UNITS:
-        transpose(Matrix(spare, BATCH), dense, rows, inputs)
-        multiply(logits, logits, Strided(slopes.start, slopes.stride, 1), Matrix(spare, BATCH), shape)
+    """logits += weights · denseᵀ, where `shape` counts the logits, the rows and the inputs."""
+    n_logits, n_rows, n_inputs = shape
+    if n_logits > _MAX_LOGITS_UNTRANSPOSED:
+        transpose(Matrix(scratch, BATCH), dense, n_rows, n_inputs)
+        gemm(logits, logits, StridedMatrix(weights.start, weights.stride, 1), Matrix(scratch, BATCH), shape)
         return
-    for row in range(0, rows, lanes(spare)):
-        for unit in range(units):
-            place = logits.start + (unit * BATCH + row)
-            store(place, load(place) + dot_rows(dense, row, slopes.start + unit * slopes.stride, inputs))
+    for row in range(0, n_rows, lanes(scratch)):
+        for k in range(n_logits):
+            out = logits.start + (k * BATCH + row)
+            store(out, load(out) + dot_rows(dense, row, weights.start + k * weights.stride, n_inputs))
 
 
 @kernel
 def add_loss_gradient(
-    table: Standardised, pairs: Design, batches: Batches, span: tuple[int, int], weights: Weights, work: Workspace
+    table: StandardisedRows,
+    sparse: DesignMatrix,
+    batches: BatchedTargets,
+    batch_range: tuple[int, int],
+    weights: PaddedWeights,
+    workspace: GradientWorkspace,
 ) -> tuple[float, float]:
-    """Add the gradient of the loss of a range of batches. Returns the sums of the losses and the right answers."""
-    inputs, padded, (units, room) = table.numbers.shape[1], weights.of_pairs.shape[1], weights.of_numbers.shape
-    by_row, by_unit = Matrix(address(work.logits), padded), Matrix(address(work.logits) + BATCH * padded, BATCH)
-    dense, slopes = Matrix(address(work.inputs), room), Matrix(address(weights.of_numbers), room)
-    gradient, pair_gradient = Matrix(address(work.gradient.of_numbers), room), address(work.gradient.of_pairs)
-    losses = hits = 0.0
-    for batch in range(span[0], span[1]):
+    """Add a range of batches' gradient to the workspace's. Returns the weighted loss and weight of correct rows."""
+    n_inputs = table.numbers.shape[1]
+    logit_stride = weights.sparse.shape[1]
+    n_logits, input_stride = weights.dense.shape
+    by_row = Matrix(address(workspace.logits), logit_stride)
+    by_class = Matrix(address(workspace.logits) + BATCH * logit_stride, BATCH)
+    dense = Matrix(address(workspace.inputs), input_stride)
+    dense_weights = Matrix(address(weights.dense), input_stride)
+    dense_gradient = Matrix(address(workspace.gradient.dense), input_stride)
+    sparse_gradient = address(workspace.gradient.sparse)
+    total_loss = 0.0
+    total_correct = 0.0
+    for batch in range(batch_range[0], batch_range[1]):
         start = batch * BATCH
-        rows = min(BATCH, len(table.rows) - start)
-        read_rows(table, start, rows, dense)
-        _fetch_quarter(table, batch + 1, 0)
-        _start_logits(pairs, start, rows, address(weights.of_pairs), by_row, by_unit, units)
-        _add_dense_logits(by_unit, dense, slopes, dense.start + BATCH * room, (units, rows, inputs))
-        _fetch_quarter(table, batch + 1, 1)
+        n_rows = min(BATCH, len(table.rows) - start)
+        read_rows(table, start, n_rows, dense)
+        _prefetch_quarter(table, batch + 1, 0)
+        _set_sparse_logits(sparse, start, n_rows, address(weights.sparse), by_row, by_class, n_logits)
+        scratch = dense.start + BATCH * input_stride
+        _add_dense_logits(by_class, dense, dense_weights, scratch, (n_logits, n_rows, n_inputs))
+        _prefetch_quarter(table, batch + 1, 1)
         targets = address(batches.targets) + start * batches.targets.shape[1]
-        loss, hit = replace_logits_by_gradient(
-            batches.loss, by_unit, targets, address(batches.weights) + start, 1.0, units, rows
+        loss, correct = loss_and_gradient_in_place(
+            batches.loss_code, by_class, targets, address(batches.sample_weights) + start, 1.0, n_logits, n_rows
         )
-        losses, hits = losses + loss, hits + hit
-        _fetch_quarter(table, batch + 1, 2)
-        multiply(gradient, gradient, Strided(by_unit.start, BATCH, 1), dense, (units, inputs, rows))
-        _fetch_quarter(table, batch + 1, 3)
-        _add_constant_gradient(by_unit, units, rows, pair_gradient)
-        if len(pairs.indices):
-            _add_pair_gradient(pairs, start, rows, pair_gradient, by_row, by_unit, units)
-    return losses, hits
+        total_loss += loss
+        total_correct += correct
+        _prefetch_quarter(table, batch + 1, 2)
+        gemm(
+            dense_gradient, dense_gradient, StridedMatrix(by_class.start, BATCH, 1), dense, (n_logits, n_inputs, n_rows)
+        )
+        _prefetch_quarter(table, batch + 1, 3)
+        _add_intercept_gradient(by_class, n_logits, n_rows, sparse_gradient)
+        if len(sparse.indices):
+            _add_sparse_gradient(sparse, start, n_rows, sparse_gradient, by_row, by_class, n_logits)
+    return total_loss, total_correct

@@ -1,138 +1,131 @@
-"""Each loss, fused with its gradient and computed from logits, in either precision.
+"""The training loops' losses, each fused with its gradient, in float32 or float64.
 
-Logits lie unit by unit with the rows contiguous, so a vector's lanes run over rows and a softmax over
-classes is element-wise. Targets lie the same way; a class label is stored as a float. The formulas at the
-top know nothing of this layout, and also serve `foldwise.losses`.
+A model's outputs are stored as outputs × rows, so a vector's lanes run over rows and a softmax over classes needs no
+horizontal operations. Targets have the same layout, and a class label is stored as a float.
+
+To add a loss that treats each output independently, give it a `FusedLoss` below and a branch in `_elementwise_loss`.
 """
 
+from typing import Final, NamedTuple
+
 from foldwise.kernels.jit.decorators import inlined, subroutine
-from foldwise.kernels.simd.elementary import exp, log1p, sigmoid
+from foldwise.kernels.loss.formulas import binary_crossentropy, softmax_crossentropy, softmax_gradient
+from foldwise.kernels.simd.elementary import exp
+from foldwise.kernels.simd.matmul import Matrix
 from foldwise.kernels.simd.memory import Pointer, lanes, load, store
-from foldwise.kernels.simd.tiles import Matrix
-from foldwise.kernels.simd.vector import Mask, Vector, at_least, first_lanes, fma, splat, total, where
-
-BINARY, SPARSE, CATEGORICAL, SQUARED = range(4)
+from foldwise.kernels.simd.vector import Vector, clamp_min, fma, prefix_mask, reduce_sum, splat, where
 
 
-@inlined
-def add_surprise(so_far: Vector, target: Vector, surprise: Vector) -> Vector:
-    """so_far + target·surprise, where what never happens costs nothing, even if its surprise is infinite."""
-    return where(target == 0, so_far, fma(target, surprise, so_far))
+class FusedLoss(NamedTuple):
+    """Selects a loss at run time, so that one compiled training loop serves them all. Callers only pass it on."""
+
+    code: int
+    parameter: float = 0.0
+    """For a loss that has one, such as a quantile's level."""
 
 
-@inlined
-def add_binary_shortfall(so_far: Vector, logit: Vector, target: Vector) -> Vector:
-    """Add what a sigmoid unit's loss holds beyond ln(1 + e^−|logit|): the price of leaning the wrong way."""
-    return add_surprise(so_far, where(logit < 0, -target, 1 - target), logit)
-
-
-@inlined
-def binary_crossentropy(logit: Vector, target: Vector) -> tuple[Vector, Vector]:
-    """The loss of one sigmoid unit, and its slope in the logit."""
-    probability, decay = sigmoid(logit)
-    return add_binary_shortfall(log1p(decay), logit, target), probability - target
+BINARY_CROSSENTROPY: Final[FusedLoss] = FusedLoss(0)
+SPARSE_CATEGORICAL_CROSSENTROPY: Final[FusedLoss] = FusedLoss(1)
+CATEGORICAL_CROSSENTROPY: Final[FusedLoss] = FusedLoss(2)
+SQUARED_ERROR: Final[FusedLoss] = FusedLoss(3)
 
 
 @inlined
-def squared_error(prediction: Vector, target: Vector) -> tuple[Vector, Vector]:
-    """The loss of one linear unit, and its slope in the prediction."""
-    error = prediction - target
-    return error * error, error + error
+def _elementwise_loss(loss: FusedLoss, output: Vector, target: Vector) -> tuple[Vector, Vector, Vector]:
+    """One output's loss, its gradient, and 1 where it predicts the right class."""
+    if loss.code == BINARY_CROSSENTROPY.code:
+        value, gradient = binary_crossentropy(output, target)
+        is_wrong = (output > 0) ^ (target > 0.5)
+        return value, gradient, where(is_wrong, 0, 1)
+    # SQUARED_ERROR
+    error = output - target
+    return error * error, error + error, splat(0, output)
 
 
 @inlined
-def class_odds(shifted: Vector, is_top: Mask) -> tuple[Vector, Vector]:
-    """A class's odds against the likeliest, from its logit less the largest, and what it adds to `others`.
-
-    The likeliest class adds exactly 1 to the normaliser. Summing the others apart keeps small losses exact.
-    """
-    odds = exp(shifted)
-    return odds, where(is_top, 0, odds)
-
-
-@inlined
-def softmax_crossentropy(shortfall: Vector, others: Vector, mass: Vector) -> Vector:
-    """The loss of targets that sum to `mass`, and weigh the logits' distances from the largest to `shortfall`."""
-    return fma(mass, log1p(others), shortfall)
-
-
-@inlined
-def softmax_slope(odds: Vector, share: Vector, target: Vector) -> Vector:
-    """That loss's slope in one logit, where `share` is `mass` over the normaliser."""
-    return fma(odds, share, -target)
-
-
-@inlined
-def _separate_units(
-    loss: int, logits: Pointer, targets: Pointer, stride: int, units: int, scale: Vector
+def _independent_outputs(
+    loss: FusedLoss, outputs: Pointer, targets: Pointer, stride: int, n_outputs: int, scale: Vector
 ) -> tuple[Vector, Vector]:
-    """The mean over units of a loss that takes each on its own, and the share of them that are right."""
-    losses = hits = splat(0, logits)
-    share = 1 / units
-    for unit in range(units):
-        logit, target = load(logits + unit * stride), load(targets + unit * stride)
-        if loss == BINARY:
-            value, slope = binary_crossentropy(logit, target)
-            hits += where((logit > 0) ^ (target > 0.5), 0, 1)
-        else:
-            value, slope = squared_error(logit, target)
-        losses += value
-        store(logits + unit * stride, slope * (scale * share))
-    return losses * share, hits * share
+    """For one vector of rows, store the scaled gradients. Returns the means over outputs of loss and accuracy."""
+    loss_sum = splat(0, outputs)
+    n_correct = splat(0, outputs)
+    output_weight = 1 / n_outputs
+    for index in range(n_outputs):
+        offset = index * stride
+        value, gradient, is_correct = _elementwise_loss(loss, load(outputs + offset), load(targets + offset))
+        loss_sum += value
+        n_correct += is_correct
+        store(outputs + offset, gradient * (scale * output_weight))
+    return loss_sum * output_weight, n_correct * output_weight
 
 
 @inlined
-def _largest(values: Pointer, stride: int, units: int) -> tuple[Vector, Vector]:
-    """Each row's largest value, and the first unit that has it."""
-    top = load(values)
-    leader = position = splat(0, values)
-    for unit in range(1, units):
-        value = load(values + unit * stride)
-        position += 1
-        leader = where(value > top, position, leader)
-        top = at_least(top, value)
-    return top, leader
+def _max_and_argmax(values: Pointer, stride: int, n_classes: int) -> tuple[Vector, Vector]:
+    """Each row's maximum over the classes, and the first class that attains it."""
+    maximum = load(values)
+    argmax = splat(0, values)
+    class_index = splat(0, values)
+    for index in range(1, n_classes):
+        value = load(values + index * stride)
+        class_index += 1
+        argmax = where(value > maximum, class_index, argmax)
+        maximum = clamp_min(maximum, value)
+    return maximum, argmax
 
 
 @inlined
-def _softmax(
-    loss: int, logits: Pointer, targets: Pointer, stride: int, units: int, scale: Vector
+def _softmax_outputs(
+    is_sparse: bool, logits: Pointer, targets: Pointer, stride: int, n_classes: int, scale: Vector
 ) -> tuple[Vector, Vector]:
-    """Cross-entropy over all units, and whether the likeliest class is the right one."""
-    top, guess = _largest(logits, stride, units)
-    label = load(targets) if loss == SPARSE else _largest(targets, stride, units)[1]
-    others = shortfall = position = splat(0, logits)
-    for unit in range(units):
-        shifted = load(logits + unit * stride) - top
-        target = where(label == position, 1, 0) if loss == SPARSE else load(targets + unit * stride)
-        shortfall = fma(target, -shifted, shortfall)
-        odds, other = class_odds(shifted, guess == position)
-        others += other
-        store(logits + unit * stride, odds)
-        position += 1
-    share = scale / (others + 1)
-    position = splat(0, logits)
-    for unit in range(units):
-        pull = where(label == position, scale, 0) if loss == SPARSE else load(targets + unit * stride) * scale
-        store(logits + unit * stride, softmax_slope(load(logits + unit * stride), share, pull))
-        position += 1
-    return softmax_crossentropy(shortfall, others, splat(1, logits)), where(guess == label, 1, 0)
+    """For one vector of rows, store the scaled gradients. Returns the cross-entropy, and 1 where the class is right."""
+    max_logit, predicted = _max_and_argmax(logits, stride, n_classes)
+    label = load(targets) if is_sparse else _max_and_argmax(targets, stride, n_classes)[1]
+
+    # First pass: sum the loss's terms, and replace each logit by its exponential.
+    other_exps = splat(0, logits)
+    linear_term = splat(0, logits)
+    class_index = splat(0, logits)
+    for index in range(n_classes):
+        offset = index * stride
+        shifted = load(logits + offset) - max_logit
+        target = where(label == class_index, 1, 0) if is_sparse else load(targets + offset)
+        linear_term = fma(target, -shifted, linear_term)
+        exponential = exp(shifted)
+        other_exps += where(predicted == class_index, 0, exponential)
+        store(logits + offset, exponential)
+        class_index += 1
+
+    # Second pass: replace each exponential by the gradient.
+    normaliser = scale / (other_exps + 1)
+    class_index = splat(0, logits)
+    for index in range(n_classes):
+        offset = index * stride
+        scaled_target = where(label == class_index, scale, 0) if is_sparse else load(targets + offset) * scale
+        store(logits + offset, softmax_gradient(load(logits + offset), normaliser, scaled_target))
+        class_index += 1
+    return softmax_crossentropy(linear_term, other_exps, splat(1, logits)), where(predicted == label, 1, 0)
 
 
 @subroutine
-def replace_logits_by_gradient(
-    loss: int, logits: Matrix, targets: Pointer, weights: Pointer, scale: float, units: int, rows: int
+def loss_and_gradient_in_place(
+    loss: FusedLoss, outputs: Matrix, targets: Pointer, weights: Pointer, scale: float, n_outputs: int, n_rows: int
 ) -> tuple[float, float]:
-    """Overwrite the logits with `scale` times the gradient of the weighted sum of the rows' losses.
+    """Overwrite `outputs` with `scale` times the gradient of the weighted sum of the rows' losses.
 
-    `targets` has the stride of `logits`. Returns the weighted sums of the losses and of the right answers.
+    `targets` has the stride of `outputs`. Returns the weighted sums of the rows' losses and of their accuracies.
     """
-    losses = hits = splat(0, weights)
-    for row in range(0, rows, lanes(weights)):
+    is_sparse = loss.code == SPARSE_CATEGORICAL_CROSSENTROPY.code
+    is_softmax = is_sparse or loss.code == CATEGORICAL_CROSSENTROPY.code
+    loss_sum = splat(0, weights)
+    accuracy_sum = splat(0, weights)
+    for row in range(0, n_rows, lanes(weights)):
         weight = load(weights + row)
-        block = (loss, logits.start + row, targets + row, logits.stride, units, weight * scale)
-        value, hit = _softmax(*block) if loss == SPARSE or loss == CATEGORICAL else _separate_units(*block)  # noqa: SIM109
-        real = first_lanes(rows - row, weights)
-        losses += where(real, value * weight, 0)
-        hits += where(real, hit * weight, 0)
-    return float(total(losses)), float(total(hits))
+        block = (outputs.start + row, targets + row, outputs.stride, n_outputs, weight * scale)
+        if is_softmax:
+            value, accuracy = _softmax_outputs(is_sparse, *block)
+        else:
+            value, accuracy = _independent_outputs(loss, *block)
+        in_bounds = prefix_mask(n_rows - row, weights)
+        loss_sum += where(in_bounds, value * weight, 0)
+        accuracy_sum += where(in_bounds, accuracy * weight, 0)
+    return float(reduce_sum(loss_sum)), float(reduce_sum(accuracy_sum))

@@ -1,8 +1,8 @@
-"""Passes over the classes of a row-major matrix, with every lane at work however many classes there are.
+"""Reductions over the classes of a row-major matrix, which use every SIMD lane whatever the number of classes.
 
-Rows of few classes are transposed a vector's worth at a time, so that lanes run over rows. A row of many
-is read where it lies, so that lanes run over its classes. Either way a group is a run of vectors, and a
-pass over it gives one vector: a result for each row, or the one row's result in every lane.
+With few classes, one vector's worth of rows is transposed into a tile, so that lanes run over rows. With many, one row
+is read in place, so that lanes run over its classes. Either way a `RowGroup` is a sequence of vectors, and reducing it
+gives one vector: a result for each row, or the single row's result in every lane.
 """
 
 import math
@@ -10,164 +10,207 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from foldwise.arrays import Array
-from foldwise.kernels.jit.decorators import inlined, kernel, subroutine
-from foldwise.kernels.loss.unit_losses import READ_AHEAD, Settings, named_after
-from foldwise.kernels.simd.memory import Pointer, address, lanes, load, store
-from foldwise.kernels.simd.streaming import (
-    greatest,
-    in_double,
-    lane_numbers,
-    load_some,
+from foldwise.kernels.jit.decorators import inlined, kernel, subroutine, with_unique_name
+from foldwise.kernels.loss.interface import PREFETCH_DISTANCE, LossKernel, LossOptions
+from foldwise.kernels.simd.matmul import Matrix
+from foldwise.kernels.simd.memory import (
+    Pointer,
+    address,
+    lanes,
+    load,
+    load_partial,
     prefetch,
-    stack_space,
-    store_some,
+    stack_allocator,
+    store,
+    store_partial,
 )
-from foldwise.kernels.simd.tiles import Matrix
 from foldwise.kernels.simd.transposes import transpose
-from foldwise.kernels.simd.vector import Vector, at_least, first_lanes, splat, total, where
+from foldwise.kernels.simd.vector import (
+    Vector,
+    clamp_min,
+    fold_to_float64,
+    lane_indices,
+    prefix_mask,
+    reduce_max,
+    reduce_sum,
+    splat,
+    where,
+)
 
-_FEW_CLASSES = 256
-# A long sum moves into float64 after this many vectors, so that float32's rounding does not pile up.
-_RUN = 128
-_tile = stack_space(_FEW_CLASSES + 1)
+_MAX_TILE_CLASSES = 256
+# A long sum is moved into float64 after this many vectors, so that float32 rounding errors do not accumulate.
+_VECTORS_PER_CHUNK = 128
+_allocate_tile = stack_allocator(_MAX_TILE_CLASSES + 1)
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     values: Pointer
     targets: Pointer
-    """Laid out like `values`. It is not read where there are labels."""
-    derived: Pointer
-    """Where a result for each value goes."""
-    upcoming: Pointer
-    """Values that a later group will need."""
+    """In the layout of `values`. Ignored if `has_labels`."""
+    out: Pointer
+    """Receives one result for each value."""
+    prefetch_from: Pointer
+    """Values that a later group will read."""
     size: int
-    classes: int
+    """The number of values."""
+    n_classes: int
     has_labels: bool
     label: Vector
 
 
 @inlined
-def _is_one_row(group: Group) -> bool:
-    return group.classes > _FEW_CLASSES
+def _is_single_row(group: RowGroup) -> bool:
+    return group.n_classes > _MAX_TILE_CLASSES
 
 
 @inlined
-def largest(group: Group) -> Vector:
-    step = lanes(group.values)
-    top = load(group.values + (group.size - step))
-    for at in range(0, group.size - step, step):
-        top = at_least(top, load(group.values + at))
-    return splat(greatest(top), top) if _is_one_row(group) else top
+def max_over_classes(group: RowGroup) -> Vector:
+    n_lanes = lanes(group.values)
+    maximum = load(group.values + (group.size - n_lanes))
+    for offset in range(0, group.size - n_lanes, n_lanes):
+        maximum = clamp_min(maximum, load(group.values + offset))
+    return splat(reduce_max(maximum), maximum) if _is_single_row(group) else maximum
 
 
 @inlined
-def labelled_value(group: Group) -> Vector:
-    """Each row's value for the class that its label names, or NaN if it names none."""
-    chosen = splat(math.nan, group.values)
-    if _is_one_row(group):
-        label = greatest(group.label)
-        return splat(group.values[int(label)], chosen) if 0 <= label < group.size and label == int(label) else chosen
-    position = splat(0, chosen)
-    for at in range(0, group.size, lanes(group.values)):
-        chosen = where(group.label == position, load(group.values + at), chosen)
-        position += 1
-    return chosen
+def value_at_label(group: RowGroup) -> Vector:
+    """`values[row, label]` for each row, or NaN where the label is not a class index."""
+    result = splat(math.nan, group.values)
+    if _is_single_row(group):
+        label = reduce_max(group.label)
+        if 0 <= label < group.size and label == int(label):
+            return splat(group.values[int(label)], result)
+        return result
+    class_index = splat(0, result)
+    for offset in range(0, group.size, lanes(group.values)):
+        result = where(group.label == class_index, load(group.values + offset), result)
+        class_index += 1
+    return result
 
 
 @inlined
-def target_at(group: Group, at: int) -> Vector:
+def load_values(group: RowGroup, offset: int) -> Vector:
+    return load_partial(group.values + offset, group.size - offset, group.values)
+
+
+@inlined
+def load_targets(group: RowGroup, offset: int) -> Vector:
+    """The targets that match `load_values`. Labels are one-hot encoded on the fly."""
     if not group.has_labels:
-        return load_some(group.targets + at, group.size - at, group.values)
-    position = lane_numbers(group.values) + at if _is_one_row(group) else splat(at // lanes(group.values), group.values)
-    return where(group.label == position, 1, 0)
+        return load_partial(group.targets + offset, group.size - offset, group.values)
+    if _is_single_row(group):
+        class_index = lane_indices(group.values) + offset
+    else:
+        class_index = splat(offset // lanes(group.values), group.values)
+    return where(group.label == class_index, 1, 0)
 
 
-def summed(terms: Any) -> Callable[[Group, Any], tuple[Vector, Vector]]:
-    """The pass that adds up, over classes, both results of `terms(value, target, given)`."""
+@inlined
+def store_results(group: RowGroup, offset: int, results: Vector) -> None:
+    store_partial(group.out + offset, group.size - offset, results)
 
-    def add_run(group: Group, given: Any, start: int, stop: int) -> tuple[Vector, Vector]:
-        first = second = splat(0, group.values)
-        for at in range(start, stop, lanes(group.values)):
-            prefetch(group.upcoming + at)
-            one, other = terms(load(group.values + at), load(group.targets + at), given)
-            first += one
-            second += other
-        return first, second
 
-    run = inlined(named_after(terms, add_run))
+def sum_over_classes(terms: Any) -> Callable[[RowGroup, Any], tuple[Vector, Vector]]:
+    """Turn `terms(value, target, extra) -> (a, b)` into `f(group, extra) -> (Σa, Σb)`, summed over the classes."""
 
-    def add_up(group: Group, given: Any) -> tuple[Vector, Vector]:
-        if not _is_one_row(group):
-            return run(group, given, 0, group.size)
-        step = lanes(group.values)
-        whole = group.size & -step
-        # The last vector overlaps those before it, so only its fresh lanes count.
-        one, other = run(group, given, group.size - step, group.size)
-        overlap = first_lanes(whole + step - group.size, one)
-        first, second = in_double(where(overlap, 0, one)), in_double(where(overlap, 0, other))
-        for start in range(0, whole, _RUN * step):
-            one, other = run(group, given, start, min(start + _RUN * step, whole))
-            first += in_double(one)
-            second += in_double(other)
-        return splat(total(first), one), splat(total(second), one)
+    def sum_range(group: RowGroup, extra: Any, start: int, stop: int) -> tuple[Vector, Vector]:
+        sum_a = splat(0, group.values)
+        sum_b = splat(0, group.values)
+        for offset in range(start, stop, lanes(group.values)):
+            prefetch(group.prefetch_from + offset)
+            a, b = terms(load(group.values + offset), load(group.targets + offset), extra)
+            sum_a += a
+            sum_b += b
+        return sum_a, sum_b
 
-    return inlined(named_after(terms, add_up))
+    compiled_sum_range = inlined(with_unique_name(sum_range, terms))
+
+    def sum_group(group: RowGroup, extra: Any) -> tuple[Vector, Vector]:
+        if not _is_single_row(group):
+            return compiled_sum_range(group, extra, 0, group.size)
+        n_lanes = lanes(group.values)
+        tail_start = group.size & -n_lanes  # Rounded down to whole vectors.
+        # The tail is read as the row's last full vector, masking out the lanes that the loop below covers.
+        a, b = compiled_sum_range(group, extra, group.size - n_lanes, group.size)
+        overlap = prefix_mask(tail_start + n_lanes - group.size, a)
+        sum_a = fold_to_float64(where(overlap, 0, a))
+        sum_b = fold_to_float64(where(overlap, 0, b))
+        chunk_size = _VECTORS_PER_CHUNK * n_lanes
+        for start in range(0, tail_start, chunk_size):
+            a, b = compiled_sum_range(group, extra, start, min(start + chunk_size, tail_start))
+            sum_a += fold_to_float64(a)
+            sum_b += fold_to_float64(b)
+        return splat(reduce_sum(sum_a), a), splat(reduce_sum(sum_b), a)
+
+    return inlined(with_unique_name(sum_group, terms))
 
 
 @subroutine
-def _read_tile(tile: Pointer, source: Pointer, left: int, classes: int) -> None:
-    """Transpose the next rows of a matrix of which `left` numbers remain."""
-    step = lanes(tile)
-    reach = (classes + 1) * step
-    if left < reach:
-        padded = _tile(tile)
-        for at in range(0, reach, step):
-            store(padded + at, load_some(source + at, left - at, tile))
+def _read_tile(tile: Pointer, source: Pointer, remaining: int, n_classes: int) -> None:
+    """Transpose the next rows of `source` into `tile`. Only `remaining` values of `source` may be read."""
+    n_lanes = lanes(tile)
+    read_size = (n_classes + 1) * n_lanes
+    if remaining < read_size:
+        padded = _allocate_tile(tile)
+        for offset in range(0, read_size, n_lanes):
+            store(padded + offset, load_partial(source + offset, remaining - offset, tile))
         source = padded
-    transpose(Matrix(tile, step), Matrix(source, classes), step, classes)
+    transpose(Matrix(tile, n_lanes), Matrix(source, n_classes), n_lanes, n_classes)
 
 
 @subroutine
-def _write_tile(out: Pointer, tile: Pointer, rows: int, classes: int) -> None:
-    step = lanes(tile)
-    upright = _tile(tile)
-    transpose(Matrix(upright, _FEW_CLASSES), Matrix(tile, step), classes, step)
-    for row in range(rows):
-        for at in range(0, classes, step):
-            store_some(out + (row * classes + at), classes - at, load(upright + (row * _FEW_CLASSES + at)))
+def _write_tile(out: Pointer, tile: Pointer, n_rows: int, n_classes: int) -> None:
+    """Transpose `tile` back into `n_rows` rows of `out`."""
+    n_lanes = lanes(tile)
+    row_major = _allocate_tile(tile)
+    transpose(Matrix(row_major, _MAX_TILE_CLASSES), Matrix(tile, n_lanes), n_classes, n_lanes)
+    for row in range(n_rows):
+        for offset in range(0, n_classes, n_lanes):
+            results = load(row_major + (row * _MAX_TILE_CLASSES + offset))
+            store_partial(out + (row * n_classes + offset), n_classes - offset, results)
 
 
-def over_rows(formula: Any) -> Callable[..., float]:
-    """The kernel that finds every group's losses by `formula(group, settings)`."""
+def rowwise_kernel(formula: Any) -> LossKernel:
+    """The kernel that gets the losses of each group of rows from `formula(group, options)`."""
 
     def run(
-        values: Array, targets: Array, labels: Array, losses: Array, derived: Array, classes: int, options: Any
+        values: Array, targets: Array, labels: Array, losses: Array, out: Array, n_classes: int, option_values: Any
     ) -> float:
-        settings = Settings(*options)
+        options = LossOptions(*option_values)
         like = address(losses)
-        value_tile, target_tile, derived_tile = _tile(like), _tile(like), _tile(like)
-        rows, height = values.size // classes, 1 if classes > _FEW_CLASSES else lanes(like)
-        sums = in_double(splat(0, like))
-        for row in range(0, rows, height):
-            at, count = row * classes, min(height, rows - row)
-            given, out = address(values) + at, address(derived) + at
-            wanted = address(targets) + at if targets.size else given
-            upcoming = given + max(height * classes, READ_AHEAD)
-            label = load_some(address(labels) + row, count if labels.size else 0, like)
-            if height == 1:
-                label = splat(total(label), like)
+        value_tile = _allocate_tile(like)
+        target_tile = _allocate_tile(like)
+        out_tile = _allocate_tile(like)
+        n_rows = values.size // n_classes
+        rows_per_group = 1 if n_classes > _MAX_TILE_CLASSES else lanes(like)
+        size = rows_per_group * n_classes
+        has_labels = labels.size > 0
+        total = fold_to_float64(splat(0, like))
+        for row in range(0, n_rows, rows_per_group):
+            offset = row * n_classes
+            count = min(rows_per_group, n_rows - row)
+            group_values = address(values) + offset
+            # Without targets, any readable memory will do.
+            group_targets = address(targets) + offset if targets.size else group_values
+            group_out = address(out) + offset
+            prefetch_from = group_values + max(size, PREFETCH_DISTANCE)
+            label = load_partial(address(labels) + row, count if has_labels else 0, like)
+            if rows_per_group == 1:
+                label = splat(reduce_sum(label), like)
             else:
-                _read_tile(value_tile, given, values.size - at, classes)
+                _read_tile(value_tile, group_values, values.size - offset, n_classes)
                 if targets.size:
-                    _read_tile(target_tile, wanted, values.size - at, classes)
-                given, wanted, out = value_tile, target_tile if targets.size else value_tile, derived_tile
-            group = Group(given, wanted, out, upcoming, height * classes, classes, labels.size > 0, label)
-            loss = formula(group, settings)
-            sums += in_double(where(first_lanes(count, like), loss, 0))
+                    _read_tile(target_tile, group_targets, values.size - offset, n_classes)
+                group_values = value_tile
+                group_targets = target_tile if targets.size else value_tile
+                group_out = out_tile
+            group = RowGroup(group_values, group_targets, group_out, prefetch_from, size, n_classes, has_labels, label)
+            loss = formula(group, options)
+            total += fold_to_float64(where(prefix_mask(count, like), loss, 0))
             if losses.size:
-                store_some(address(losses) + row, count, loss)
-            if derived.size and height > 1:
-                _write_tile(address(derived) + at, derived_tile, count, classes)
-        return float(total(sums))
+                store_partial(address(losses) + row, count, loss)
+            if out.size and rows_per_group > 1:
+                _write_tile(address(out) + offset, out_tile, count, n_classes)
+        return float(reduce_sum(total))
 
-    return kernel(named_after(formula, run))
+    return kernel(with_unique_name(run, formula))

@@ -1,1 +1,1 @@
-"""Training and running dense networks."""
+"""Compiled training and inference for multilayer perceptrons."""

@@ -1,171 +1,213 @@
-"""The forward and backward passes of a dense network over one chunk of rows."""
+"""The forward and backward passes of a multilayer perceptron over one chunk of rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.arrays import Array
-from foldwise.kernels.encoding.design import Chunk, Design, gather_dense, look_up, scatter_lookups
-from foldwise.kernels.jit.decorators import inlined, keep_loops_rolled, kernel, subroutine
-from foldwise.kernels.mlp.activation import RELU, PassBack, Rectify, activate_smoothly, dropout_of, pass_back
+from foldwise.kernels.encoding.design import DesignMatrix, RowChunk, embedding_bag, embedding_bag_backward, gather_dense
+from foldwise.kernels.jit.decorators import disable_loop_unrolling, inlined, kernel, subroutine
+from foldwise.kernels.mlp.activation import (
+    RELU,
+    BackpropEpilogue,
+    ReluEpilogue,
+    apply_smooth_activation,
+    make_backprop_epilogue,
+    make_dropout,
+)
 from foldwise.kernels.mlp.layout import NOT_TRANSPOSED, Network
-from foldwise.kernels.mlp.optimizer_step import Step, step_from
-from foldwise.kernels.mlp.output_layer import compute_logits, fetch, logits_from, pass_logits_back
-from foldwise.kernels.simd.memory import Pointer, address, pointer_as
-from foldwise.kernels.simd.tiles import Matrix, Strided, multiply
-from foldwise.kernels.simd.transposes import multiply_by_transposed, transpose
+from foldwise.kernels.mlp.optimizer_step import UpdateEpilogue, offset_update
+from foldwise.kernels.mlp.output_layer import logits_view, output_backward, output_forward, prefetch_matrix
+from foldwise.kernels.simd.matmul import Matrix, StridedMatrix, gemm
+from foldwise.kernels.simd.memory import Pointer, address, pointer_cast
+from foldwise.kernels.simd.transposes import gemm_transposed, transpose
 
-# So many units of a chunk's logits stay in the first cache while they are copied out row by row.
-_UNITS_COPIED_AT_ONCE = 64
-# Without hidden layers, outputs are taken in bands, which go through every stage while they are in the cache.
-_BAND = 64
+# This many units of a chunk's logits stay in the L1 cache while they are copied out row by row.
+_COPY_BLOCK_UNITS = 64
+# Without hidden layers, the outputs are cut into blocks, each of which goes through every stage while it is cached.
+_BLOCK_UNITS = 64
 
 
-class EarlyStep(NamedTuple):
-    """When a chunk is a whole batch, dense weights step as their gradient is made, which is then never stored."""
+class FusedUpdate(NamedTuple):
+    """The optimiser step, fused into the backward pass.
+
+    When a chunk is a whole batch, dense weights are updated as their gradient is computed, and it is never stored.
+    """
 
     first_layer: int
-    """This and the later hidden layers do so."""
-    step: Step
+    """This layer and the later hidden layers are updated in that way. Past the last layer, it turns fusing off."""
+    update: UpdateEpilogue
 
 
 @subroutine
-def forward(network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk) -> None:
-    """Leave the chunk's logits in the scratch memory. `first` is the first layer's weights."""
-    keep_loops_rolled()
-    scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
+def forward(
+    network: Network, first_weights: Pointer, parameters: Pointer, design: DesignMatrix, chunk: RowChunk
+) -> None:
+    """Compute the chunk's logits into its scratch memory.
+
+    `first_weights` is the first layer's effective weights: the look-up table if there is one, or else `parameters`.
+    """
+    disable_loop_unrolling()
+    scratch = chunk.scratch
+    rows = chunk.size
+    n_hidden = len(network.layers) - 1
     gather_dense(design, chunk, scratch + network.inputs)
-    if last == 0:
-        _forward_without_hidden(network, first, parameters, design, chunk)
+    if n_hidden == 0:
+        _forward_without_hidden(network, first_weights, parameters, design, chunk)
         return
-    depth, keys = design.dense.shape[1], pointer_as(scratch + network.keys, np.int32)
-    below = Matrix(scratch + network.inputs, depth)
-    for index in range(last):
+    fan_in = design.dense.shape[1]
+    dropout_keys = pointer_cast(scratch + network.dropout_keys, np.int32)
+    previous = Matrix(scratch + network.inputs, fan_in)
+    for index in range(n_hidden):
         layer = network.layers[index]
-        values = Matrix(scratch + layer.values, layer.stride)
-        weights = Matrix(first if index == 0 else parameters + layer.weights, layer.stride)
+        activations = Matrix(scratch + layer.activations, layer.stride)
+        weights = Matrix(first_weights if index == 0 else parameters + layer.weights, layer.stride)
         addend = Matrix(parameters + layer.biases, 0)
         if index == 0:
-            table = Matrix(first + depth * layer.stride, layer.stride)
-            addend = look_up(design, chunk, table, addend.start, values.start, layer.units)
-        inputs, shape = Strided(below.start, below.stride, 1), (rows, layer.units, depth)
-        dropout = dropout_of(chunk.dropout_rate, pointer_as(scratch + layer.salts, np.int32), keys)
+            sparse_weights = Matrix(first_weights + fan_in * layer.stride, layer.stride)
+            addend = embedding_bag(design, chunk, sparse_weights, addend.start, activations.start, layer.units)
+        inputs = StridedMatrix(previous.start, previous.stride, 1)
+        shape = (rows, layer.units, fan_in)
+        dropout = make_dropout(chunk.dropout_rate, pointer_cast(scratch + layer.dropout_salts, np.int32), dropout_keys)
         if network.activation == RELU:
-            multiply(values, addend, inputs, weights, shape, Rectify(dropout))
+            gemm(activations, addend, inputs, weights, shape, ReluEpilogue(dropout))
         else:
-            multiply(values, addend, inputs, weights, shape)
-            activate_smoothly(network.activation, values, scratch + layer.slopes, dropout, rows, layer.units)
-        below, depth = values, layer.units
-    compute_logits(network, parameters, scratch, rows)
+            gemm(activations, addend, inputs, weights, shape)
+            derivatives = scratch + layer.derivatives
+            apply_smooth_activation(network.activation, activations, derivatives, dropout, rows, layer.units)
+        previous = activations
+        fan_in = layer.units
+    output_forward(network, parameters, scratch, rows)
 
 
 @inlined
 def _forward_without_hidden(
-    network: Network, first: Pointer, parameters: Pointer, design: Design, chunk: Chunk
+    network: Network, first_weights: Pointer, parameters: Pointer, design: DesignMatrix, chunk: RowChunk
 ) -> None:
-    layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
-    values, inputs = (
-        Matrix(chunk.scratch + layer.values, layer.stride),
-        Strided(chunk.scratch + network.inputs, depth, 1),
-    )
-    for edge in range(0, layer.units, _BAND):
-        units, weights = min(_BAND, layer.units - edge), Matrix(first + edge, layer.stride)
-        logits, following = logits_from(network, chunk.scratch, edge), min(_BAND, layer.units - edge - units)
-        fetch(Matrix(weights.start + _BAND, layer.stride), depth if following else 0, following)
-        table = Matrix(weights.start + depth * layer.stride, layer.stride)
-        addend = look_up(design, chunk, table, parameters + (layer.biases + edge), values.start, units)
-        multiply(values, addend, inputs, weights, (rows, units, depth))
-        fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
-        transpose(logits, values, rows, units)
+    layer = network.layers[0]
+    rows = chunk.size
+    dense_width = design.dense.shape[1]
+    outputs = Matrix(chunk.scratch + layer.activations, layer.stride)
+    inputs = StridedMatrix(chunk.scratch + network.inputs, dense_width, 1)
+    for first_unit in range(0, layer.units, _BLOCK_UNITS):
+        units = min(_BLOCK_UNITS, layer.units - first_unit)
+        weights = Matrix(first_weights + first_unit, layer.stride)
+        logits = logits_view(network, chunk.scratch, first_unit)
+        next_units = min(_BLOCK_UNITS, layer.units - first_unit - units)
+        next_weights = Matrix(weights.start + _BLOCK_UNITS, layer.stride)
+        prefetch_matrix(next_weights, dense_width if next_units else 0, next_units)
+        sparse_weights = Matrix(weights.start + dense_width * layer.stride, layer.stride)
+        addend = embedding_bag(
+            design, chunk, sparse_weights, parameters + (layer.biases + first_unit), outputs.start, units
+        )
+        gemm(outputs, addend, inputs, weights, (rows, units, dense_width))
+        prefetch_matrix(logits_view(network, chunk.scratch, first_unit + _BLOCK_UNITS), next_units, rows)
+        transpose(logits, outputs, rows, units)
 
 
 @subroutine
 def backward(
-    network: Network, parameters: Pointer, gradient: Pointer, design: Design, chunk: Chunk, early: EarlyStep
+    network: Network, parameters: Pointer, gradient: Pointer, design: DesignMatrix, chunk: RowChunk, fused: FusedUpdate
 ) -> None:
-    """Add the chunk's part to `gradient`, once its logits have been replaced by their own gradient."""
-    keep_loops_rolled()
-    scratch, rows, last = chunk.scratch, chunk.size, len(network.layers) - 1
-    if last == 0:
+    """Add the chunk's contribution to `gradient`. Its logits must have been replaced by their gradient."""
+    disable_loop_unrolling()
+    scratch = chunk.scratch
+    rows = chunk.size
+    n_hidden = len(network.layers) - 1
+    if n_hidden == 0:
         _backward_without_hidden(network, gradient, design, chunk)
         return
-    pass_logits_back(network, parameters, gradient, scratch, rows, _back_into(network, last - 1, gradient, chunk))
-    for index in range(last - 1, -1, -1):
-        layer, under = network.layers[index], network.layers[max(0, index - 1)]
-        errors, slopes = Matrix(scratch + layer.errors, layer.stride), Matrix(gradient + layer.weights, layer.stride)
-        weights, zeros = Matrix(parameters + layer.weights, layer.stride), Matrix(scratch + network.zeros, 0)
+    last_epilogue = _layer_epilogue(network, n_hidden - 1, gradient, chunk)
+    output_backward(network, parameters, gradient, scratch, rows, last_epilogue)
+    for index in range(n_hidden - 1, -1, -1):
+        layer = network.layers[index]
+        previous = network.layers[max(0, index - 1)]
+        deltas = Matrix(scratch + layer.deltas, layer.stride)
+        weight_gradient = Matrix(gradient + layer.weights, layer.stride)
+        weights = Matrix(parameters + layer.weights, layer.stride)
+        zeros = Matrix(scratch + network.zeros, 0)
         if index > 0:
-            inputs, below = layer.inputs, Strided(scratch + under.values, 1, under.stride)
-            passed, shape = Matrix(scratch + under.errors, under.stride), (rows, inputs, layer.units)
-            finish = _back_into(network, index - 1, gradient, chunk)
-            if layer.transposed == NOT_TRANSPOSED:
-                multiply_by_transposed(passed, errors, weights, shape, finish)
+            fan_in = layer.inputs
+            transposed_inputs = StridedMatrix(scratch + previous.activations, 1, previous.stride)
+            previous_deltas = Matrix(scratch + previous.deltas, previous.stride)
+            shape = (rows, fan_in, layer.units)
+            epilogue = _layer_epilogue(network, index - 1, gradient, chunk)
+            if layer.transposed_weights == NOT_TRANSPOSED:
+                gemm_transposed(previous_deltas, deltas, weights, shape, epilogue)
             else:
-                turned = Matrix(scratch + layer.transposed, under.stride)
-                multiply(passed, zeros, Strided(errors.start, errors.stride, 1), turned, shape, finish)
+                transposed = Matrix(scratch + layer.transposed_weights, previous.stride)
+                gemm(previous_deltas, zeros, StridedMatrix(deltas.start, deltas.stride, 1), transposed, shape, epilogue)
         else:
-            inputs = design.dense.shape[1]
-            below = Strided(scratch + network.inputs, 1, inputs)
+            fan_in = design.dense.shape[1]
+            transposed_inputs = StridedMatrix(scratch + network.inputs, 1, fan_in)
             if len(design.indices) > 0:
-                table = Matrix(slopes.start + inputs * layer.stride, layer.stride)
-                scatter_lookups(design, chunk, table, errors.start, layer.units)
-        if index >= early.first_layer:
-            multiply(weights, zeros, below, errors, (inputs, layer.units, rows), step_from(early.step, layer.weights))
+                sparse_gradient = Matrix(weight_gradient.start + fan_in * layer.stride, layer.stride)
+                embedding_bag_backward(design, chunk, sparse_gradient, deltas.start, layer.units)
+        if index >= fused.first_layer:
+            update = offset_update(fused.update, layer.weights)
+            gemm(weights, zeros, transposed_inputs, deltas, (fan_in, layer.units, rows), update)
         else:
-            multiply(slopes, slopes, below, errors, (inputs, layer.units, rows))
+            gemm(weight_gradient, weight_gradient, transposed_inputs, deltas, (fan_in, layer.units, rows))
 
 
 @inlined
-def _back_into(network: Network, index: int, gradient: Pointer, chunk: Chunk) -> PassBack:
+def _layer_epilogue(network: Network, index: int, gradient: Pointer, chunk: RowChunk) -> BackpropEpilogue:
+    """The epilogue that backpropagates through the activation of hidden layer `index`."""
     layer = network.layers[index]
-    records = chunk.scratch + layer.values, chunk.scratch + layer.slopes
-    return pass_back(network.activation, *records, chunk.dropout_rate, gradient + layer.biases)
+    activations = chunk.scratch + layer.activations
+    derivatives = chunk.scratch + layer.derivatives
+    bias_gradient = gradient + layer.biases
+    return make_backprop_epilogue(network.activation, activations, derivatives, chunk.dropout_rate, bias_gradient)
 
 
 @inlined
-def _backward_without_hidden(network: Network, gradient: Pointer, design: Design, chunk: Chunk) -> None:
-    layer, rows, depth = network.layers[0], chunk.size, design.dense.shape[1]
-    errors, inputs = (
-        Matrix(chunk.scratch + layer.errors, layer.stride),
-        Strided(chunk.scratch + network.inputs, 1, depth),
-    )
-    for edge in range(0, layer.units, _BAND):
-        units, slopes = min(_BAND, layer.units - edge), Matrix(gradient + (layer.weights + edge), layer.stride)
-        biases, following = Matrix(gradient + (layer.biases + edge), 0), min(_BAND, layer.units - edge - units)
-        fetch(logits_from(network, chunk.scratch, edge + _BAND), following, rows)
-        transpose(errors, logits_from(network, chunk.scratch, edge), units, rows)
-        # A literal 1 in the shape would have `multiply` compiled once more.
-        multiply(biases, biases, Strided(chunk.scratch + network.one, 0, 0), errors, (min(1, rows), units, rows))
+def _backward_without_hidden(network: Network, gradient: Pointer, design: DesignMatrix, chunk: RowChunk) -> None:
+    layer = network.layers[0]
+    rows = chunk.size
+    dense_width = design.dense.shape[1]
+    deltas = Matrix(chunk.scratch + layer.deltas, layer.stride)
+    transposed_inputs = StridedMatrix(chunk.scratch + network.inputs, 1, dense_width)
+    for first_unit in range(0, layer.units, _BLOCK_UNITS):
+        units = min(_BLOCK_UNITS, layer.units - first_unit)
+        weight_gradient = Matrix(gradient + (layer.weights + first_unit), layer.stride)
+        bias_gradient = Matrix(gradient + (layer.biases + first_unit), 0)
+        next_units = min(_BLOCK_UNITS, layer.units - first_unit - units)
+        prefetch_matrix(logits_view(network, chunk.scratch, first_unit + _BLOCK_UNITS), next_units, rows)
+        transpose(deltas, logits_view(network, chunk.scratch, first_unit), units, rows)
+        ones = StridedMatrix(chunk.scratch + network.one, 0, 0)
+        # A literal 1 in the shape would make Numba compile the product once more.
+        gemm(bias_gradient, bias_gradient, ones, deltas, (min(1, rows), units, rows))
         if len(design.indices) > 0:
-            scatter_lookups(
-                design, chunk, Matrix(slopes.start + depth * layer.stride, layer.stride), errors.start, units
-            )
-        fetch(Matrix(slopes.start + _BAND, layer.stride), depth if following else 0, following)
-        multiply(slopes, slopes, inputs, errors, (depth, units, rows))
+            sparse_gradient = Matrix(weight_gradient.start + dense_width * layer.stride, layer.stride)
+            embedding_bag_backward(design, chunk, sparse_gradient, deltas.start, units)
+        next_gradient = Matrix(weight_gradient.start + _BLOCK_UNITS, layer.stride)
+        prefetch_matrix(next_gradient, dense_width if next_units else 0, next_units)
+        gemm(weight_gradient, weight_gradient, transposed_inputs, deltas, (dense_width, units, rows))
 
 
 @inlined
 def transpose_inner_weights(network: Network, scratch: Pointer, parameters: Pointer) -> None:
-    """Refresh the copies of the weights that `backward` reads the other way round."""
+    """Refresh the transposed copies of the weights that `backward` reads."""
     for index in range(1, len(network.layers) - 1):
         layer = network.layers[index]
-        if layer.transposed != NOT_TRANSPOSED:
-            turned = Matrix(scratch + layer.transposed, network.layers[index - 1].stride)
-            transpose(turned, Matrix(parameters + layer.weights, layer.stride), layer.inputs, layer.units)
+        if layer.transposed_weights != NOT_TRANSPOSED:
+            transposed = Matrix(scratch + layer.transposed_weights, network.layers[index - 1].stride)
+            transpose(transposed, Matrix(parameters + layer.weights, layer.stride), layer.inputs, layer.units)
 
 
 @kernel
-def compute_outputs(network: Network, parameters: Array, design: Design, scaling: Array, out: Array) -> None:
-    """Fill `out` with each row's outputs, times the first row of `scaling` and plus its second."""
-    weights, scratch = address(parameters), address(network.scratch)
-    rows = pointer_as(scratch + network.positions, np.intp)
-    for done in range(0, len(out), network.chunk):
-        size = min(network.chunk, len(out) - done)
+def compute_outputs(network: Network, parameters: Array, design: DesignMatrix, scaling: Array, out: Array) -> None:
+    """Run inference: fill `out`, rows × outputs, with the last layer's values times `scaling[0]` plus `scaling[1]`."""
+    weights = address(parameters)
+    scratch = address(network.scratch)
+    row_indices = pointer_cast(scratch + network.row_indices, np.intp)
+    for first_row in range(0, len(out), network.chunk_size):
+        size = min(network.chunk_size, len(out) - first_row)
         for row in range(size):
-            rows[row] = done + row
-        forward(network, weights, weights, design, Chunk(rows, size, scratch, 0.0))
-        for first in range(0, out.shape[1], _UNITS_COPIED_AT_ONCE):
+            row_indices[row] = first_row + row
+        forward(network, weights, weights, design, RowChunk(row_indices, size, scratch, 0.0))
+        for first_unit in range(0, out.shape[1], _COPY_BLOCK_UNITS):
             for row in range(size):
-                for unit in range(first, min(first + _UNITS_COPIED_AT_ONCE, out.shape[1])):
+                for unit in range(first_unit, min(first_unit + _COPY_BLOCK_UNITS, out.shape[1])):
                     logit = scratch[network.logits + unit * network.logit_stride + row]
-                    out[done + row, unit] = logit * scaling[0, unit] + scaling[1, unit]
+                    out[first_row + row, unit] = logit * scaling[0, unit] + scaling[1, unit]

@@ -1,4 +1,4 @@
-"""Random numbers as a hash of a counter, so that a fit can stop and resume anywhere with the same bits."""
+"""Counter-based random numbers, so that results do not depend on how a fit is cut into kernel calls or threads."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from foldwise.kernels.simd.memory import Pointer
 
 
 @inlined
-def random_bits(counter: int) -> int:
+def _random_bits(counter: int) -> int:
     """32 random bits: the top half of SplitMix64's output number `counter`."""
     state = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -17,14 +17,15 @@ def random_bits(counter: int) -> int:
 
 
 @subroutine
-def draw_keys(keys: Pointer, counter: int, count: int) -> None:
-    for row in range(count):
-        keys[row] = random_bits(counter + row)
+def draw_dropout_keys(keys: Pointer, counter: int, rows: int) -> None:
+    """Write a random int32 for each row, using the counters from `counter` on."""
+    for row in range(rows):
+        keys[row] = _random_bits(counter + row)
 
 
 @subroutine
 def shuffle(rows: Array, counter: int) -> None:
-    """Fisher-Yates, in place, on the counters from `counter` on."""
+    """Fisher-Yates shuffle in place, using the counters from `counter` on."""
     for last in range(len(rows) - 1, 0, -1):
-        pick = (random_bits(counter + last) * (last + 1)) >> 32
-        rows[last], rows[pick] = rows[pick], rows[last]
+        other = (_random_bits(counter + last) * (last + 1)) >> 32
+        rows[last], rows[other] = rows[other], rows[last]

@@ -1,8 +1,9 @@
-"""Threads that share each step of one fit, meeting inside compiled code because a step takes microseconds.
+"""Lock-free synchronisation of the threads of one fit. It is compiled, because a training step takes microseconds.
 
-The leader posts a round, and every shard of it is done by whichever thread claims it first. So the leader never
-waits long for a thread that is not running. A cache line can take a quarter of a microsecond to pass between cores,
-so all that a thread must tell another lies on one line, and its claim on a line that others seldom read.
+The leader thread publishes a round, and each shard of it is run by whichever thread claims it first (work stealing).
+So the leader never waits long at the barrier for a thread that is not running. A cache line can take a quarter of a
+microsecond to pass between cores, so all that one thread tells another is on one line, and its claim is on a line that
+the others seldom read.
 """
 
 import ctypes
@@ -15,105 +16,126 @@ from numba import types
 
 from foldwise.arrays import Array
 from foldwise.kernels.jit.decorators import inlined, intrinsic
-from foldwise.kernels.mlp.state import POSTED, SHARD
-from foldwise.kernels.simd.memory import Pointer, address, pointer_as
+from foldwise.kernels.mlp.state import CURRENT, PUBLISHED, ROUND, SHARD
+from foldwise.kernels.simd.memory import Pointer, address, pointer_cast
 from foldwise.kernels.simd.vector import call_llvm
 
-DISMISSED = -1
-_DONE, _CLAIMED = (SHARD.fields[name][1] // 8 for name in ("done", "claimed"))  # type: ignore[index]
-# A look takes about a nanosecond. After so many, the leader stops counting on a thread to have begun its shard...
-_HOPEFUL_LOOKS = 4_000
-# ...and after so many, a waiting thread offers its core to others.
-_PATIENT_LOOKS = 50_000
+SHUTDOWN = -1
+"""The round number that tells the workers to return."""
+
+# A spin takes about a nanosecond. After this many, the leader tries to steal the shard that it is waiting for.
+_SPINS_BEFORE_STEALING = 4_000
+# After this many, a waiting thread yields its core to others.
+_SPINS_BEFORE_YIELDING = 50_000
+
+
+def _word_index(record: np.dtype[Any], field: str) -> int:
+    """The offset of a field in its record, in 64-bit words."""
+    assert record.fields is not None
+    return record.fields[field][1] // 8
+
+
+_NUMBER = _word_index(ROUND, "number")
+_LAST_DONE = _word_index(SHARD, "last_done")
+_LAST_CLAIMED = _word_index(SHARD, "last_claimed")
 
 if sys.platform == "win32":
-    _yield = ctypes.windll.kernel32.SwitchToThread
+    _os_yield = ctypes.windll.kernel32.SwitchToThread
 else:
-    _yield = ctypes.CDLL(None).sched_yield
-binding.add_symbol("foldwise_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
+    _os_yield = ctypes.CDLL(None).sched_yield
+binding.add_symbol("foldwise_yield", ctypes.cast(_os_yield, ctypes.c_void_p).value)
 
 
-def dismiss(rounds: Array) -> None:
-    rounds["number"][POSTED] = DISMISSED
-
-
-@intrinsic
-def _read(typing: Any, pointer: Any) -> Any:
-    return types.int64(pointer), lambda context, builder, _, values: builder.load_atomic(values[0], "acquire", 8)
+def shut_down_workers(rounds: Array) -> None:
+    """Tell the workers to return, without waiting for them. Python calls this."""
+    rounds["number"][PUBLISHED] = SHUTDOWN
 
 
 @intrinsic
-def _publish(typing: Any, pointer: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store_atomic(values[1], values[0], "release", 8)
+def _load_acquire(typing: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(arguments[0], "acquire", 8)
+
+    return types.int64(pointer), emit
+
+
+@intrinsic
+def _store_release(typing: Any, pointer: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store_atomic(arguments[1], arguments[0], "release", 8)
 
     return types.void(pointer, types.int64), emit
 
 
 @intrinsic
-def _replace(typing: Any, pointer: Any, expected: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_value(builder.cmpxchg(*values, "acq_rel", "acquire"), 1)
+def _compare_and_swap(typing: Any, pointer: Any, expected: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*arguments, "acq_rel", "acquire"), 1)
 
     return types.boolean(pointer, types.int64, types.int64), emit
 
 
 @intrinsic
-def _offer_core(typing: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def _yield_thread(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         call_llvm(builder, "foldwise_yield", ir.IntType(32), [])
 
     return types.void(), emit
 
 
 @inlined
-def _word(records: Array, index: int, word: int) -> Pointer:
-    return pointer_as(address(records) + index, np.int64) + word
+def _field_pointer(records: Array, index: int, word_index: int) -> Pointer:
+    return pointer_cast(address(records) + index, np.int64) + word_index
 
 
 @inlined
-def _next_value(pointer: Pointer, stale: int) -> int:
-    looks, value = 0, _read(pointer)
-    while value == stale:
-        looks, value = looks + 1, _read(pointer)
-        if looks > _PATIENT_LOOKS:
-            _offer_core()
+def _wait_for_change(pointer: Pointer, old_value: int) -> int:
+    """Spin until the int64 at `pointer` is not `old_value`, and return it."""
+    spins = 0
+    value = _load_acquire(pointer)
+    while value == old_value:
+        spins += 1
+        value = _load_acquire(pointer)
+        if spins > _SPINS_BEFORE_YIELDING:
+            _yield_thread()
     return value  # type: ignore[no-any-return]
 
 
 @inlined
-def post(rounds: Array) -> None:
-    """Show the other threads the round that the leader has planned."""
-    rounds[POSTED] = rounds[0]
-    rounds[0].number += 1
-    _publish(_word(rounds, POSTED, 0), rounds[0].number)
+def publish_round(rounds: Array) -> None:
+    """Hand the leader's current round to the workers, under the next round number."""
+    rounds[PUBLISHED] = rounds[CURRENT]
+    rounds[CURRENT].number += 1
+    _store_release(_field_pointer(rounds, PUBLISHED, _NUMBER), rounds[CURRENT].number)
 
 
 @inlined
-def await_round(rounds: Array, last: int) -> int:
-    """The number of a round after `last`, or `DISMISSED`."""
-    return _next_value(_word(rounds, POSTED, 0), last)
+def wait_for_round(rounds: Array, last_number: int) -> int:
+    """The number of a round published after `last_number`, or `SHUTDOWN`."""
+    return _wait_for_change(_field_pointer(rounds, PUBLISHED, _NUMBER), last_number)
 
 
 @inlined
-def claim(shards: Array, shard: int, number: int) -> bool:
-    flag = _word(shards, shard, _CLAIMED)
-    return _read(flag) == number - 1 and _replace(flag, number - 1, number)  # type: ignore[no-any-return]
+def try_claim(shards: Array, shard: int, number: int) -> bool:
+    """True for exactly one thread, which must then run this shard of round `number`."""
+    claimed = _field_pointer(shards, shard, _LAST_CLAIMED)
+    return _load_acquire(claimed) == number - 1 and _compare_and_swap(claimed, number - 1, number)  # type: ignore[no-any-return]
 
 
 @inlined
-def report_done(shards: Array, shard: int, number: int) -> None:
-    _publish(_word(shards, shard, _DONE), number)
+def mark_done(shards: Array, shard: int, number: int) -> None:
+    _store_release(_field_pointer(shards, shard, _LAST_DONE), number)
 
 
 @inlined
-def is_soon_done(shards: Array, shard: int, number: int) -> bool:
-    looks = 0
-    while looks < _HOPEFUL_LOOKS and _read(_word(shards, shard, _DONE)) != number:
-        looks += 1
-    return looks < _HOPEFUL_LOOKS
+def wait_briefly_for_shard(shards: Array, shard: int, number: int) -> bool:
+    """Spin for a few microseconds at most, and return whether this shard of round `number` is done."""
+    spins = 0
+    while spins < _SPINS_BEFORE_STEALING and _load_acquire(_field_pointer(shards, shard, _LAST_DONE)) != number:
+        spins += 1
+    return spins < _SPINS_BEFORE_STEALING
 
 
 @inlined
-def await_shard(shards: Array, shard: int, number: int) -> None:
-    _next_value(_word(shards, shard, _DONE), number - 1)
+def wait_for_shard(shards: Array, shard: int, number: int) -> None:
+    _wait_for_change(_field_pointer(shards, shard, _LAST_DONE), number - 1)

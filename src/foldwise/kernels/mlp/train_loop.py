@@ -1,7 +1,7 @@
-"""The training loop: forward, loss, backward and update, in one call and without leaving the cache.
+"""The training loop: forward pass, loss, backward pass and update, in one call and without leaving the cache.
 
-An epoch visits every training row and then every validation row. Progress is one count of visits, so
-Python can ask for any amount of work, even part of a batch, and carry on later with the same bits.
+An epoch passes every training row and then every validation row. Progress is one count of the rows seen, so Python can
+ask for any amount of work, even part of a batch, and the next call carries on with bit-identical results.
 """
 
 import math
@@ -9,165 +9,206 @@ from typing import Any
 
 from foldwise.arrays import Array
 from foldwise.kernels.jit.decorators import inlined, kernel
-from foldwise.kernels.jit.reference import reference
+from foldwise.kernels.jit.reference import by_reference
 from foldwise.kernels.mlp import thread_sync
-from foldwise.kernels.mlp.optimizer_step import rate_and_decay
+from foldwise.kernels.mlp.optimizer_step import learning_rate_and_decay
 from foldwise.kernels.mlp.randomness import shuffle
-from foldwise.kernels.mlp.replicas import catch_up, copy, replicate
-from foldwise.kernels.mlp.shards import do_shard
-from foldwise.kernels.mlp.state import ASIDE, LEARN, POSTED, STEP, WATCH, Fit
+from foldwise.kernels.mlp.shards import copy_floats, refresh_if_stale, replicate, run_shard
+from foldwise.kernels.mlp.state import (
+    CURRENT,
+    PUBLISHED,
+    TRAIN,
+    TRAIN_LOSS,
+    UPDATE,
+    VALIDATE,
+    VALIDATION_LOSS,
+    VALIDATION_SHARD,
+    TrainContext,
+)
 from foldwise.kernels.simd.memory import Pointer, address
 from foldwise.kernels.simd.processor import FLUSH_DENORMALS, swap_float_mode
 
-RUNNING, OUT_OF_PATIENCE, DIVERGED = range(3)
-LOSS, VALIDATION_LOSS = 0, 2
-"""Columns of the history. Each is followed by its right answers."""
+# The statuses that `train` returns.
+RUNNING = 0
+STOPPED_EARLY = 1
+DIVERGED = 2
 
-# Shuffling draws on counters this far from dropout's.
+# Shuffling draws on random counters this far from dropout's.
 _SHUFFLE_STREAM = 2**62
 
 
 @kernel
-def descend(fit: Fit, thread: int, threads: int, until: int) -> int:
-    """On thread 0, train until a round reaches `until` visits, and return a status. Others help until dismissed."""
-    callers_mode, shared = swap_float_mode(FLUSH_DENORMALS), reference(fit)
-    status = _lead(shared, threads, until) if thread == 0 else _help(shared, thread, threads)
-    swap_float_mode(callers_mode)
+def train(ctx: TrainContext, thread: int, n_threads: int, until_rows_seen: int) -> int:
+    """Thread 0 leads: it trains until a round reaches `until_rows_seen`, and returns a status.
+
+    The other threads are workers, which run shards until `thread_sync.shut_down_workers` is called.
+    """
+    previous_float_mode = swap_float_mode(FLUSH_DENORMALS)
+    shared = by_reference(ctx)
+    status = _run_leader(shared, n_threads, until_rows_seen) if thread == 0 else _run_worker(shared, thread, n_threads)
+    swap_float_mode(previous_float_mode)
     return status
 
 
 @inlined
-def _help(fit: Fit, thread: int, threads: int) -> int:
-    number = thread_sync.await_round(fit.rounds, 0)
-    while number != thread_sync.DISMISSED:
-        for shard in range(thread, len(fit.shards), threads):
-            _do_unless_claimed(fit, shard, number)
-        number = thread_sync.await_round(fit.rounds, number)
+def _run_worker(ctx: TrainContext, thread: int, n_threads: int) -> int:
+    number = thread_sync.wait_for_round(ctx.rounds, 0)
+    while number != thread_sync.SHUTDOWN:
+        for shard in range(thread, len(ctx.shards), n_threads):
+            _run_shard_if_unclaimed(ctx, shard, number)
+        number = thread_sync.wait_for_round(ctx.rounds, number)
     return RUNNING
 
 
 @inlined
-def _do_unless_claimed(fit: Fit, shard: int, number: int) -> None:
-    if thread_sync.claim(fit.shards, shard, number):
-        do_shard(fit, shard)
-        thread_sync.report_done(fit.shards, shard, number)
+def _run_shard_if_unclaimed(ctx: TrainContext, shard: int, number: int) -> None:
+    if thread_sync.try_claim(ctx.shards, shard, number):
+        run_shard(ctx, shard)
+        thread_sync.mark_done(ctx.shards, shard, number)
 
 
 @inlined
-def _lead(fit: Fit, threads: int, until: int) -> int:
-    task, shards, status = fit.rounds[0], len(fit.state.gradients), RUNNING
-    has_aside = len(fit.replicas) == shards
-    for shard in range(1 + len(fit.replicas)):
-        replicate(fit, shard)
-    while status == RUNNING and _plan_round(fit, until):
-        if task.kind == WATCH and has_aside:
-            selection = _collect_aside(fit)
-            if selection != RUNNING:
-                return selection
-            replicate(fit, ASIDE)
-            thread_sync.post(fit.rounds)
-            fit.state.progress[0].visits += task.size
+def _run_leader(ctx: TrainContext, n_threads: int, until_rows_seen: int) -> int:
+    round_ = ctx.rounds[CURRENT]
+    n_shards = len(ctx.state.gradients)
+    status = RUNNING
+    # The training shards need one replica fewer than their number, so an extra one is the validation shard's.
+    validates_async = len(ctx.replicas) == n_shards
+    for shard in range(1 + len(ctx.replicas)):
+        replicate(ctx, shard)
+    while status == RUNNING and _plan_next_round(ctx, until_rows_seen):
+        if round_.kind == VALIDATE and validates_async:
+            validation_status = _join_async_validation(ctx)
+            if validation_status != RUNNING:
+                return validation_status
+            replicate(ctx, VALIDATION_SHARD)
+            thread_sync.publish_round(ctx.rounds)
+            ctx.state.progress[0].rows_seen += round_.n_rows
         else:
-            _do_round(fit, shards, threads)
-            status = _close_round(fit)
-    for shard in range(shards):
-        catch_up(fit, shard)
-    # An earlier epoch's verdict comes before anything that has happened since.
-    selection = _collect_aside(fit) if has_aside else RUNNING
-    return status if selection == RUNNING else selection
+            _run_round(ctx, n_shards, n_threads)
+            status = _end_round(ctx)
+    for shard in range(n_shards):
+        refresh_if_stale(ctx, shard)
+    # The pending validation is of an earlier epoch, so its status overrides anything that has happened since.
+    validation_status = _join_async_validation(ctx) if validates_async else RUNNING
+    return status if validation_status == RUNNING else validation_status
 
 
 @inlined
-def _do_round(fit: Fit, shards: int, threads: int) -> None:
-    if shards > 1:
-        thread_sync.post(fit.rounds)
-    for shard in range(0, shards, threads):
-        do_shard(fit, shard)
-    for shard in range(1, shards):
-        if shard % threads:
-            _see_done(fit, shard)
+def _run_round(ctx: TrainContext, n_shards: int, n_threads: int) -> None:
+    """Run the leader's own shards, and then wait at a barrier for the workers'."""
+    if n_shards > 1:
+        thread_sync.publish_round(ctx.rounds)
+    for shard in range(0, n_shards, n_threads):
+        run_shard(ctx, shard)
+    for shard in range(1, n_shards):
+        if shard % n_threads:
+            _wait_or_steal(ctx, shard)
 
 
 @inlined
-def _see_done(fit: Fit, shard: int) -> None:
-    """Wait for another thread's shard, or do it if that thread has not begun."""
-    number = fit.rounds[0].number
-    if not thread_sync.is_soon_done(fit.shards, shard, number):
-        _do_unless_claimed(fit, shard, number)
-        thread_sync.await_shard(fit.shards, shard, number)
+def _wait_or_steal(ctx: TrainContext, shard: int) -> None:
+    """Wait for a worker's shard, or run it here if the worker has not begun."""
+    number = ctx.rounds[CURRENT].number
+    if not thread_sync.wait_briefly_for_shard(ctx.shards, shard, number):
+        _run_shard_if_unclaimed(ctx, shard, number)
+        thread_sync.wait_for_shard(ctx.shards, shard, number)
 
 
 @inlined
-def _collect_aside(fit: Fit) -> int:
-    """Judge the epoch that was set aside, if there is one. If it ends the fit, all that followed it is taken back."""
-    task, state = fit.rounds[POSTED], fit.state
-    if task.number == 0:
+def _join_async_validation(ctx: TrainContext) -> int:
+    """Wait for the pending validation, if there is one, and record it. If it ends the fit, roll back to its epoch."""
+    round_ = ctx.rounds[PUBLISHED]
+    state = ctx.state
+    if round_.number == 0:
         return RUNNING
-    _see_done(fit, ASIDE)
-    status = _record(fit, task, fit.shards[ASIDE:], address(fit.replicas))
+    _wait_or_steal(ctx, VALIDATION_SHARD)
+    status = _record_round(ctx, round_, ctx.shards[VALIDATION_SHARD:], address(ctx.replicas))
     if status != RUNNING:
-        epochs_done = task.epoch + (status != DIVERGED)
-        state.progress[0].visits = epochs_done * (len(state.order) + task.size)
-        copy(address(state.parameters), address(fit.replicas), len(state.parameters))
+        epochs_done = round_.epoch + (status != DIVERGED)
+        state.progress[0].rows_seen = epochs_done * (len(state.row_order) + round_.n_rows)
+        copy_floats(address(state.parameters), address(ctx.replicas), len(state.parameters))
     return status
 
 
 @inlined
-def _plan_round(fit: Fit, until: int) -> bool:
-    """Say what the next round is, unless it is time to return."""
-    plan, task, visits, rows = fit.plan, fit.rounds[0], fit.state.progress[0].visits, len(fit.state.order)
-    if task.kind == LEARN and task.ends_batch:
-        task.kind = STEP
+def _plan_next_round(ctx: TrainContext, until_rows_seen: int) -> bool:
+    """Describe the next round in `rounds[CURRENT]`. False if the work is done, or its rows are not in the window."""
+    config = ctx.config
+    round_ = ctx.rounds[CURRENT]
+    rows_seen = ctx.state.progress[0].rows_seen
+    n_train = len(ctx.state.row_order)
+    if round_.kind == TRAIN and round_.ends_batch:
+        round_.kind = UPDATE
         return True
-    if visits >= until:
+    if rows_seen >= until_rows_seen:
         return False
-    epoch, position = divmod(visits, rows + plan.validation_rows)
-    task.epoch, task.position = epoch, position
-    if position < rows:
-        task.kind, examples, batch = LEARN, fit.train, position // plan.batch
-        start, stop = batch * plan.batch, min((batch + 1) * plan.batch, rows)
-        task.rate, task.decay = rate_and_decay(plan.rule, epoch * -(-rows // plan.batch) + batch)
-        task.counter = plan.seed + epoch * rows + position
+    epoch, position = divmod(rows_seen, n_train + config.n_validation_rows)
+    round_.epoch = epoch
+    round_.position = position
+    if position < n_train:
+        round_.kind = TRAIN
+        examples = ctx.train
+        batch = position // config.batch_size
+        batch_start = batch * config.batch_size
+        batch_stop = min((batch + 1) * config.batch_size, n_train)
+        steps_per_epoch = -(-n_train // config.batch_size)
+        round_.learning_rate, round_.decay = learning_rate_and_decay(config.optimizer, epoch * steps_per_epoch + batch)
+        round_.random_counter = config.seed + epoch * n_train + position
     else:
-        task.kind, examples, position = WATCH, fit.validation, position - rows
-        start, stop = 0, plan.validation_rows
-    task.offset, task.batch = position - examples.first, stop - start
-    task.size = min(plan.round_rows, stop - position, len(examples.rows) - task.offset)
-    task.ends_batch = position + task.size == stop
-    return bool(task.size > 0 and task.offset >= 0)
+        round_.kind = VALIDATE
+        examples = ctx.validation
+        position -= n_train
+        batch_start = 0
+        batch_stop = config.n_validation_rows
+    round_.offset = position - examples.start
+    round_.batch_size = batch_stop - batch_start
+    round_.n_rows = min(config.max_round_rows, batch_stop - position, len(examples.rows) - round_.offset)
+    round_.ends_batch = position + round_.n_rows == batch_stop
+    return bool(round_.n_rows > 0 and round_.offset >= 0)
 
 
 @inlined
-def _close_round(fit: Fit) -> int:
-    plan, state, task, progress = fit.plan, fit.state, fit.rounds[0], fit.state.progress[0]
-    if task.kind == STEP:
-        if len(fit.replicas) == 0:
-            catch_up(fit, 0)
+def _end_round(ctx: TrainContext) -> int:
+    """Record the current round, reshuffle after an epoch's last mini-batch, and return a status."""
+    config = ctx.config
+    state = ctx.state
+    round_ = ctx.rounds[CURRENT]
+    progress = ctx.state.progress[0]
+    if round_.kind == UPDATE:
+        if len(ctx.replicas) == 0:
+            refresh_if_stale(ctx, 0)
         return RUNNING
-    status = _record(fit, task, fit.shards[: len(state.gradients)], address(state.parameters))
+    status = _record_round(ctx, round_, ctx.shards[: len(state.gradients)], address(state.parameters))
     if status == DIVERGED:
         return status
-    if progress.visits == 0:
-        progress.first_loss = state.history[0, LOSS] / task.size
-    progress.visits += task.size
-    if task.kind == LEARN and task.position + task.size == len(state.order) > plan.batch:
-        shuffle(state.order, _SHUFFLE_STREAM + plan.seed + task.epoch * len(state.order))
+    if progress.rows_seen == 0:
+        progress.initial_loss = state.history[0, TRAIN_LOSS] / round_.n_rows
+    progress.rows_seen += round_.n_rows
+    n_train = len(state.row_order)
+    if round_.kind == TRAIN and round_.position + round_.n_rows == n_train and n_train > config.batch_size:
+        shuffle(state.row_order, _SHUFFLE_STREAM + config.seed + round_.epoch * n_train)
     return status
 
 
 @inlined
-def _record(fit: Fit, task: Any, shards: Array, parameters: Pointer) -> int:
-    """Add a round to the history. After an epoch, keep its parameters if best, and say whether to go on."""
-    history, progress, epoch = fit.state.history, fit.state.progress[0], task.epoch
-    column = LOSS if task.kind == LEARN else VALIDATION_LOSS
+def _record_round(ctx: TrainContext, round_: Any, shards: Array, parameters: Pointer) -> int:
+    """Add the shards' sums to the history, and return a status.
+
+    At the end of an epoch's validation, keep `parameters` if they are the best so far, and check for early stopping.
+    """
+    history = ctx.state.history
+    progress = ctx.state.progress[0]
+    epoch = round_.epoch
+    column = TRAIN_LOSS if round_.kind == TRAIN else VALIDATION_LOSS
     for shard in shards:
         history[epoch, column] += shard.loss
-        history[epoch, column + 1] += shard.hits
+        history[epoch, column + 1] += shard.correct
     if not math.isfinite(history[epoch, column]):
         return DIVERGED
-    if task.kind == LEARN or not task.ends_batch:
+    if round_.kind == TRAIN or not round_.ends_batch:
         return RUNNING
     if epoch == 0 or history[epoch, column] < history[progress.best_epoch, column]:
         progress.best_epoch = epoch
-        copy(address(fit.state.best), parameters, len(fit.state.best))
-    return OUT_OF_PATIENCE if 0 < fit.plan.patience <= epoch - progress.best_epoch else RUNNING
+        copy_floats(address(ctx.state.best_parameters), parameters, len(ctx.state.best_parameters))
+    return STOPPED_EARLY if 0 < ctx.config.patience <= epoch - progress.best_epoch else RUNNING

@@ -1,104 +1,130 @@
-"""Moving numbers across the lanes of vectors: transposes, and products with a transposed matrix."""
+"""In-register transposes, and products with a transposed matrix.
 
-from typing import Any
+A square of n vectors is transposed in log₂ n rounds, each of which de-interleaves pairs of vectors.
+"""
+
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.core import cgutils
 
-from foldwise.kernels.jit.decorators import intrinsic, keep_loops_rolled, subroutine
+from foldwise.kernels.jit.decorators import disable_loop_unrolling, intrinsic, subroutine
+from foldwise.kernels.simd.matmul import Matrix, store_with_epilogue
 from foldwise.kernels.simd.memory import emit_load, emit_store, lanes
-from foldwise.kernels.simd.tiles import Matrix, finish_vector
 from foldwise.kernels.simd.vector import VectorType, emit_fma, emit_shuffle
 
 
-def _element(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
+class _ShuffleRound(NamedTuple):
+    chunk: int
+    """The number of adjacent lanes that move together."""
+    group: int
+    """The number of lanes within which they move."""
+
+
+def _shuffle_rounds(vector_type: VectorType) -> list[_ShuffleRound]:
+    """The rounds of a transpose: first single lanes within each 128-bit block, and then whole blocks.
+
+    Processors have one fast instruction for each of these shuffles, and only slower ones for general permutations.
+    """
+    block_lanes = 128 // vector_type.dtype.bitwidth
+    n_blocks = vector_type.lanes // block_lanes
+    within_blocks = [_ShuffleRound(chunk=1, group=block_lanes)] * (block_lanes.bit_length() - 1)
+    across_blocks = [_ShuffleRound(chunk=block_lanes, group=vector_type.lanes)] * (n_blocks.bit_length() - 1)
+    return within_blocks + across_blocks
+
+
+def _emit_deinterleave(builder: Any, vectors: list[Any], shuffle: _ShuffleRound) -> tuple[list[Any], list[Any]]:
+    """Split each consecutive pair of vectors into its even chunks and its odd chunks. Returns (evens, odds).
+
+    Within each group of a result's lanes, the chunks of the pair's first vector come before those of its second.
+    """
+    n_lanes = vectors[0].type.count
+    order: list[int] = []
+    for start in range(0, n_lanes, shuffle.group):
+        order += range(start, start + shuffle.group)
+        order += range(n_lanes + start, n_lanes + start + shuffle.group)
+    even_lanes = [lane for lane in order if lane // shuffle.chunk % 2 == 0]
+    odd_lanes = [lane for lane in order if lane // shuffle.chunk % 2 == 1]
+    evens = []
+    odds = []
+    for first, second in zip(vectors[::2], vectors[1::2], strict=True):
+        evens.append(emit_shuffle(builder, first, second, even_lanes))
+        odds.append(emit_shuffle(builder, first, second, odd_lanes))
+    return evens, odds
+
+
+def _emit_address(builder: Any, matrix: Any, first_row: Any, row_offset: int, column: Any) -> Any:
+    """The address of `matrix[first_row + row_offset, column]`."""
     start, stride = cgutils.unpack_tuple(builder, matrix)
+    row = builder.add(first_row, first_row.type(row_offset))
     return builder.gep(builder.gep(start, [builder.mul(row, stride)]), [column])
 
 
-def _deals(vector: VectorType) -> list[tuple[int, int]]:
-    """The `hand` and `group` of each round of a transpose: within stretches of 128 bits, and then among them.
-
-    Processors have one quick instruction for each of these, and only slower ones for other shuffles.
-    """
-    stretch = 128 // vector.dtype.bitwidth
-    levels = ((1, stretch), (stretch, vector.lanes))
-    return [(hand, group) for hand, group in levels for _ in range((group // hand).bit_length() - 1)]
-
-
-def _deal(builder: Any, first: Any, second: Any, hand: int, group: int) -> tuple[Any, Any]:
-    """Within each group of lanes, deal the first vector and then the second into two piles, `hand` lanes at a time."""
-    size = first.type.count
-    lanes_dealt = [side + start + n for start in range(0, size, group) for side in (0, size) for n in range(group)]
-    even, odd = ([lane for lane in lanes_dealt if lane // hand % 2 == pile] for pile in (0, 1))
-    return emit_shuffle(builder, first, second, even), emit_shuffle(builder, first, second, odd)
-
-
 @intrinsic
-def dot_rows(typing: Any, matrix: Any, top: Any, factors: Any, columns: Any) -> Any:
-    """A lane for each row from `top` on: its dot product with `factors`. Both must be padded with zeros."""
-    result = VectorType(factors.dtype)
+def dot_rows(typing: Any, matrix: Any, first_row: Any, operand: Any, length: Any) -> Any:
+    """A vector whose lane i is the dot product of row `first_row + i` with the 1-D `operand`.
+
+    The rows and the operand must be zero-padded from `length` up to whole vectors.
+    """
+    vector_type = VectorType(operand.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows, first, others, count = arguments
-        vector = context.get_value_type(result)
-        slots = [cgutils.alloca_once(builder, vector) for _ in range(vector.count)]
+        matrix, first_row, operand, length = arguments
+        llvm_type = context.get_value_type(vector_type)
+        slots = [cgutils.alloca_once(builder, llvm_type) for _ in range(vector_type.lanes)]
         for slot in slots:
-            builder.store(vector(None), slot)
-        with cgutils.for_range_slice(builder, count.type(0), count, count.type(vector.count)) as (column, _):
-            factor = emit_load(builder, builder.gep(others, [column]), vector)
-            for row, slot in enumerate(slots):
-                values = emit_load(
-                    builder, _element(builder, rows, builder.add(first, first.type(row)), column), vector
-                )
-                builder.store(emit_fma(builder, values, factor, builder.load(slot)), slot)
-        # A transpose that adds the two halves of each deal leaves every row's total in that row's lane.
+            builder.store(llvm_type(None), slot)
+        with cgutils.for_range_slice(builder, length.type(0), length, length.type(vector_type.lanes)) as (column, _):
+            operand_vector = emit_load(builder, builder.gep(operand, [column]), llvm_type)
+            for offset, slot in enumerate(slots):
+                row_vector = emit_load(builder, _emit_address(builder, matrix, first_row, offset, column), llvm_type)
+                builder.store(emit_fma(builder, row_vector, operand_vector, builder.load(slot)), slot)
+        # A transpose that adds the evens to the odds after each round leaves each row's total in that row's lane.
         sums = [builder.load(slot) for slot in slots]
-        for hand, group in _deals(result):
-            sums = [
-                builder.fadd(*_deal(builder, *pair, hand, group)) for pair in zip(sums[::2], sums[1::2], strict=True)
-            ]
+        for shuffle in _shuffle_rounds(vector_type):
+            evens, odds = _emit_deinterleave(builder, sums, shuffle)
+            sums = [builder.fadd(even, odd) for even, odd in zip(evens, odds, strict=True)]
         return sums[0]
 
-    return result(matrix, types.intp, factors, types.intp), emit
+    return vector_type(matrix, types.intp, operand, types.intp), emit
 
 
 @intrinsic
 def _transpose_square(typing: Any, out: Any, source: Any, row: Any, column: Any) -> Any:
-    """Transpose the square of vectors at (row, column), by dealing out pairs of them until each holds one column."""
+    """Transpose the lanes × lanes square of `source` at (row, column) into `out` at (column, row)."""
+    vector_type = VectorType(out[0].dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, origin, top, edge = arguments
-        numbers = VectorType(out[0].dtype)
-        vector = context.get_value_type(numbers)
-        size = vector.count
-        square = [
-            emit_load(builder, _element(builder, origin, builder.add(top, top.type(i)), edge), vector)
-            for i in range(size)
+        out, source, row, column = arguments
+        llvm_type = context.get_value_type(vector_type)
+        vectors = [
+            emit_load(builder, _emit_address(builder, source, row, offset, column), llvm_type)
+            for offset in range(vector_type.lanes)
         ]
-        for hand, group in _deals(numbers):
-            dealt = [_deal(builder, *pair, hand, group) for pair in zip(square[::2], square[1::2], strict=True)]
-            square = [halves[odd] for odd in (0, 1) for halves in dealt]
-        for i, values in enumerate(square):
-            emit_store(builder, _element(builder, target, builder.add(edge, edge.type(i)), top), values)
+        for shuffle in _shuffle_rounds(vector_type):
+            evens, odds = _emit_deinterleave(builder, vectors, shuffle)
+            vectors = evens + odds
+        for offset, vector in enumerate(vectors):
+            emit_store(builder, _emit_address(builder, out, column, offset, row), vector)
 
     return types.void(out, source, types.intp, types.intp), emit
 
 
 @subroutine
-def transpose(out: Matrix, source: Matrix, rows: int, columns: int) -> None:
-    """out = sourceᵀ for a source of `rows` × `columns`. Both must have room for whole squares of vectors."""
-    step = lanes(out.start)
-    for row in range(0, rows, step):
-        for column in range(0, columns, step):
+def transpose(out: Matrix, source: Matrix, n_rows: int, n_columns: int) -> None:
+    """out = sourceᵀ, for a source of `n_rows` × `n_columns`. Both must be padded to whole vectors on both axes."""
+    n_lanes = lanes(out.start)
+    for row in range(0, n_rows, n_lanes):
+        for column in range(0, n_columns, n_lanes):
             _transpose_square(out, source, row, column)
 
 
 @subroutine
-def multiply_by_transposed(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], finish: Any) -> None:
-    """out = finish(left · rightᵀ) by dot products, which for a few rows is quicker than transposing `right`."""
-    keep_loops_rolled()
-    rows, columns, depth = shape
-    for column in range(0, columns, lanes(out.start)):
-        for row in range(rows):
-            finish_vector(out, (row, column), dot_rows(right, column, left.start + row * left.stride, depth), finish)
+def gemm_transposed(out: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int], epilogue: Any) -> None:
+    """out = epilogue(left · rightᵀ), by dot products. For a few rows this is faster than transposing `right`."""
+    disable_loop_unrolling()
+    n_rows, n_columns, depth = shape
+    for column in range(0, n_columns, lanes(out.start)):
+        for row in range(n_rows):
+            products = dot_rows(right, column, left.start + row * left.stride, depth)
+            store_with_epilogue(out, (row, column), products, epilogue)

@@ -1,7 +1,7 @@
-"""A vector register as a Numba type, with lane-by-lane arithmetic.
+"""A SIMD register as a Numba type, with element-wise arithmetic and horizontal reductions.
 
-A vector holds as many float32, float64 or integer values as the processor's registers do, so code that is
-written on vectors serves every precision and processor. A number beside a vector is copied to every lane.
+A vector has as many float32, float64 or integer lanes as fit in one of the processor's registers, so the same source
+serves every precision and processor. A scalar operand is broadcast to every lane.
 """
 
 import operator
@@ -18,7 +18,9 @@ from foldwise.kernels.simd.processor import VECTOR_BYTES
 
 Vector: TypeAlias = Any
 Mask: TypeAlias = Any
-"""What comparing vectors gives: a truth value for each lane."""
+"""The result of comparing vectors: a boolean for each lane."""
+
+INT32 = ir.IntType(32)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -28,94 +30,110 @@ class VectorType(types.Type):  # type: ignore[misc]
         super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: VectorType) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+    def __init__(self, manager: Any, vector_type: VectorType) -> None:
+        element_type = manager.lookup(vector_type.dtype).get_value_type()
+        super().__init__(manager, vector_type, ir.VectorType(element_type, vector_type.lanes))
 
 
-register_model(VectorType)(_VectorModel)
+def llvm_suffix(llvm_type: Any) -> str:
+    """The suffix that selects an LLVM intrinsic's overload for this vector type, such as "v16f32"."""
+    return f"v{llvm_type.count}{llvm_type.element.intrinsic_name}"
 
 
-def llvm_suffix(vector: Any) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"
+def call_llvm(builder: Any, name: str, return_type: Any, operands: Sequence[Any]) -> Any:
+    function_type = ir.FunctionType(return_type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), operands)
 
 
-def call_llvm(builder: Any, name: str, returns: Any, operands: Sequence[Any]) -> Any:
-    function = ir.FunctionType(returns, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function, name), operands)
+def emit_shuffle(builder: Any, first: Any, second: Any, indices: Sequence[int]) -> Any:
+    """The lanes at `indices` in the concatenation of `first` and `second`."""
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(indices))(list(indices)))
 
 
-def emit_shuffle(builder: Any, first: Any, second: Any, picks: Sequence[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(list(picks)))
+def emit_splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    in_first_lane = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, INT32(0))
+    return emit_shuffle(builder, in_first_lane, in_first_lane, [0] * lanes)
 
 
-def emit_splat(builder: Any, number: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, ir.IntType(32)(0))
-    return emit_shuffle(builder, single, single, [0] * lanes)
-
-
-def broadcast(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
-    """`value`, whose Numba type is `given`, as a vector of the type `vector`."""
-    if given == vector:
+def emit_broadcast(context: Any, builder: Any, value: Any, value_type: Any, vector_type: VectorType) -> Any:
+    """`value` as a `vector_type`. A scalar is cast and copied to every lane."""
+    if value_type == vector_type:
         return value
-    return emit_splat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
+    scalar = context.cast(builder, value, value_type, vector_type.dtype)
+    return emit_splat(builder, scalar, vector_type.lanes)
 
 
-def _first_vector(operands: Sequence[Any]) -> Any:
-    return next((operand for operand in operands if isinstance(operand, VectorType)), None)
+def _first_vector_type(operand_types: Sequence[Any]) -> Any:
+    return next((operand for operand in operand_types if isinstance(operand, VectorType)), None)
 
 
-def _on_vectors(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn `emit(builder, *vectors)` into a Numba lowering that also takes numbers."""
+def _with_broadcasting(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn `emit(builder, *vectors)` into a Numba lowering that also accepts scalars."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _first_vector(signature.args)
-        typed = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(broadcast(context, builder, value, given, vector) for value, given in typed))
+        vector_type = _first_vector_type(signature.args)
+        vectors = [
+            emit_broadcast(context, builder, value, value_type, vector_type)
+            for value, value_type in zip(arguments, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
 
     return lower
 
 
 def _llvm_function(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *operands: Any) -> Any:
-        return call_llvm(builder, f"llvm.{name}.{llvm_suffix(operands[0].type)}", operands[0].type, operands)
+        llvm_type = operands[0].type
+        return call_llvm(builder, f"llvm.{name}.{llvm_suffix(llvm_type)}", llvm_type, operands)
 
     return emit
 
 
-def _define_binary(operation: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
-    def result(left: Any, right: Any) -> Any:
-        vector = _first_vector((left, right))
-        return VectorType(types.boolean, vector.lanes) if vector and compares else vector
+def _define_binary(operation: Any, emit: Callable[..., Any], *, returns_mask: bool = False) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        vector_type = _first_vector_type((left, right))
+        return VectorType(types.boolean, vector_type.lanes) if vector_type and returns_mask else vector_type
 
-    type_callable(operation)(lambda context: result)
-    for operands in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
-        lower_builtin(operation, *operands)(_on_vectors(emit))
+    type_callable(operation)(lambda context: result_type)
+    for operand_types in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(operation, *operand_types)(_with_broadcasting(emit))
 
 
 def _define_unary(operation: Any, emit: Callable[..., Any]) -> None:
-    type_callable(operation)(lambda context: lambda operand: _first_vector((operand,)))
-    lower_builtin(operation, VectorType)(_on_vectors(emit))
+    def result_type(operand: Any) -> Any:
+        return _first_vector_type((operand,))
+
+    type_callable(operation)(lambda context: result_type)
+    lower_builtin(operation, VectorType)(_with_broadcasting(emit))
 
 
-def _is_integer(value: Any) -> bool:
-    return isinstance(value.type.element, ir.IntType)
+def _is_integer(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name if _is_integer(a) else f"f{name}")(a, b)
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        instruction = name if _is_integer(left) else f"f{name}"
+        return getattr(builder, instruction)(left, right)
+
+    return emit
 
 
-def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: (builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered)(sign, a, b)
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        compare = builder.icmp_signed if _is_integer(left) else builder.fcmp_ordered
+        return compare(symbol, left, right)
+
+    return emit
 
 
 for _name in ("add", "sub", "mul"):
     _define_binary(getattr(operator, _name), _arithmetic(_name))
     _define_binary(getattr(operator, f"i{_name}"), _arithmetic(_name))
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-    _define_binary(getattr(operator, _name), _comparison(_sign), compares=True)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define_binary(getattr(operator, _name), _comparison(_symbol), returns_mask=True)
 _define_binary(operator.truediv, ir.IRBuilder.fdiv)
 _define_binary(operator.and_, ir.IRBuilder.and_)
 _define_binary(operator.or_, ir.IRBuilder.or_)
@@ -123,72 +141,114 @@ _define_binary(operator.xor, ir.IRBuilder.xor)
 _define_unary(operator.neg, ir.IRBuilder.fneg)
 _define_unary(abs, _llvm_function("fabs"))
 
-# `llvm.fma` would call a slow exact routine on a processor without the instruction.
+# Not `llvm.fma`, which calls a slow software routine on a processor without the instruction.
 emit_fma = _llvm_function("fmuladd")
 emit_sqrt = _llvm_function("sqrt")
 
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, in one instruction where the processor has it."""
-    return _first_vector((a, b, c))(a, b, c), _on_vectors(emit_fma)
+    """Fused multiply-add: a·b + c, in one instruction where the processor has it."""
+    return _first_vector_type((a, b, c))(a, b, c), _with_broadcasting(emit_fma)
 
 
-def emit_at_least(builder: Any, value: Any, lowest: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", value, lowest), lowest, value)
-
-
-@intrinsic
-def at_least(typing: Any, vector: Any, floor: Any) -> Any:
-    """The larger of the two. A NaN in `vector` stays NaN, so a diverging fit cannot hide."""
-    return vector(vector, floor), _on_vectors(emit_at_least)
+def emit_clamp_min(builder: Any, value: Any, minimum: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", value, minimum), minimum, value)
 
 
 @intrinsic
-def splat(typing: Any, number: Any, like: Any) -> Any:
-    """`number` in every lane of a vector with the element type of `like`, a vector or a pointer."""
-    vector = VectorType(like.dtype)
+def clamp_min(typing: Any, vector: Any, minimum: Any) -> Any:
+    """The element-wise maximum of the two. A NaN in `vector` stays NaN, so that a diverged fit is still detected."""
+    return vector(vector, minimum), _with_broadcasting(emit_clamp_min)
+
+
+@intrinsic
+def splat(typing: Any, scalar: Any, like: Any) -> Any:
+    """A vector with `scalar` in every lane."""
+    vector_type = VectorType(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return broadcast(context, builder, arguments[0], number, vector)
+        return emit_broadcast(context, builder, arguments[0], scalar, vector_type)
 
-    return vector(number, like), emit
+    return vector_type(scalar, like), emit
 
 
 @intrinsic
-def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """Choose lane by lane. Between two numbers, the result is a float vector as wide as the mask."""
-    floats = types.float32 if mask.lanes * 4 == VECTOR_BYTES else types.float64
-    vector = _first_vector((chosen, otherwise)) or VectorType(floats)
+def where(typing: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
+    """Like `np.where`. If both choices are scalars, the result is a float vector with as many lanes as the mask."""
+    float_type = types.float32 if mask.lanes * 4 == VECTOR_BYTES else types.float64
+    vector_type = _first_vector_type((if_true, if_false)) or VectorType(float_type)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = broadcast(context, builder, arguments[1], chosen, vector)
-        return builder.select(arguments[0], first, broadcast(context, builder, arguments[2], otherwise, vector))
+        true_values = emit_broadcast(context, builder, arguments[1], if_true, vector_type)
+        false_values = emit_broadcast(context, builder, arguments[2], if_false, vector_type)
+        return builder.select(arguments[0], true_values, false_values)
 
-    return vector(mask, chosen, otherwise), emit
+    return vector_type(mask, if_true, if_false), emit
 
 
 @intrinsic
-def first_lanes(typing: Any, count: Any, like: Any) -> Any:
-    """The mask of the first `count` lanes of a vector like `like`. `count` may exceed their number."""
+def prefix_mask(typing: Any, count: Any, like: Any) -> Any:
+    """The mask that selects the first `count` lanes. `count` may exceed the number of lanes."""
     lanes = VectorType(like.dtype).lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        positions = ir.VectorType(ir.IntType(32), lanes)(list(range(lanes)))
-        return builder.icmp_signed("<", positions, emit_splat(builder, arguments[0], lanes))
+        indices = ir.VectorType(INT32, lanes)(list(range(lanes)))
+        return builder.icmp_signed("<", indices, emit_splat(builder, arguments[0], lanes))
 
     return VectorType(types.boolean, lanes)(types.int32, like), emit
 
 
 @intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, added in pairs."""
+def lane_indices(typing: Any, like: Any) -> Any:
+    """The float vector 0, 1, 2, …"""
+    vector_type = VectorType(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        while (half := value.type.count // 2) > 0:
-            low = emit_shuffle(builder, value, value, range(half))
-            value = builder.fadd(low, emit_shuffle(builder, value, value, range(half, 2 * half)))
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return context.get_value_type(vector_type)([float(lane) for lane in range(vector_type.lanes)])
 
-    return vector.dtype(vector), emit
+    return vector_type(like), emit
+
+
+def _emit_halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    return [emit_shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half)]
+
+
+def _pairwise_reduction(emit_combine: Callable[..., Any]) -> Callable[..., Any]:
+    """A lowering that combines a vector's two halves until one lane is left."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        while vector.type.count > 1:
+            vector = emit_combine(builder, *_emit_halves(builder, vector))
+        return builder.extract_element(vector, INT32(0))
+
+    return lower
+
+
+@intrinsic
+def reduce_sum(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, added pairwise."""
+    return vector.dtype(vector), _pairwise_reduction(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def reduce_max(typing: Any, vector: Any) -> Any:
+    """The maximum of the lanes."""
+    return vector.dtype(vector), _pairwise_reduction(emit_clamp_min)
+
+
+@intrinsic
+def fold_to_float64(typing: Any, vector: Any) -> Any:
+    """A float64 vector whose lanes have the same sum, for accumulating a long sum without losing precision."""
+    result_type = VectorType(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if vector == result_type:
+            return arguments[0]
+        llvm_type = context.get_value_type(result_type)
+        low, high = _emit_halves(builder, arguments[0])
+        return builder.fadd(builder.fpext(low, llvm_type), builder.fpext(high, llvm_type))
+
+    return result_type(vector), emit

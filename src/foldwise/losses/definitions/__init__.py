@@ -1,4 +1,7 @@
-"""The losses that models are trained on, and which one a target gets."""
+"""The losses that models are trained on, and the default loss for each task.
+
+To add one, write a `Loss` in a module here, list it in `LOSSES`, and add its formula to `kernels/loss/fused.py`.
+"""
 
 from foldwise.losses.definitions.base import Loss
 from foldwise.losses.definitions.crossentropy import (

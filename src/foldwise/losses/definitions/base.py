@@ -1,4 +1,4 @@
-"""What the rest of foldwise may ask of a loss."""
+"""The interface through which the rest of foldwise uses a loss."""
 
 from abc import ABC, abstractmethod
 from math import inf
@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from foldwise.arrays import Floats
+from foldwise.kernels.loss.fused import FusedLoss
 
 
 class Loss(ABC):
@@ -18,8 +19,14 @@ class Loss(ABC):
     """
 
     name: ClassVar[str]
-    kernel_code: ClassVar[int]
-    """Selects its formula in the compiled training loops."""
+    label: ClassVar[str]
+    """Its name in a sentence."""
+    lowest_when: ClassVar[str]
+    """Completes "It is lowest when", for the report."""
+    link_name: ClassVar[str]
+    """The link function, by which a linear model's formula is written out."""
+    kernel_code: FusedLoss
+    """Selects its formula in the compiled training loops. A loss with a parameter sets this on each instance."""
     default_metric: ClassVar[str]
     support: ClassVar[str]
     """The targets that `supports` accepts, in words."""
@@ -42,19 +49,22 @@ class Loss(ABC):
 
     @abstractmethod
     def row_losses(self, targets: Floats, outputs: Floats, cap: float = inf) -> Floats:
-        """Each row's loss: the mean of its outputs' losses, if they are independent. None counts for over `cap`."""
+        """Each row's loss. Independent outputs' losses are averaged, after each has been clipped at `cap`."""
 
     @abstractmethod
     def gradient_and_hessian(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
-        """The gradient and the Hessian's diagonal in the outputs. Independent outputs' losses are summed here."""
+        """The gradient and the Hessian's diagonal with respect to the outputs.
+
+        Unlike in `row_losses`, independent outputs' losses are summed.
+        """
 
     @abstractmethod
     def best_constant(self, targets: Floats, weights: Floats, n_outputs: int) -> Floats:
-        """The outputs with the least loss, if every row must get the same."""
+        """The constant outputs that minimise the weighted loss, as in an intercept-only model."""
 
     @abstractmethod
     def output_bounds(self, targets: Floats, n_outputs: int) -> Floats:
-        """The least and the greatest plausible outputs, as two rows, for clipping a model that extrapolates."""
+        """The lowest and the highest plausible outputs, as two rows, for clipping a model that extrapolates."""
 
     def dense_targets(self, targets: Floats, n_outputs: int) -> Floats:
         """The targets with a column for each output, so that they can be compared with means."""
@@ -69,7 +79,9 @@ class Loss(ABC):
         """
         gradient, hessian = self.gradient_and_hessian(targets, outputs)
         flat = directions.reshape(len(directions), -1)
-        return flat @ (gradient.T * weights).ravel(), (flat * (hessian.T * weights).ravel()) @ flat.T
+        weighted_gradient = (gradient.T * weights).ravel()
+        weighted_hessian = (hessian.T * weights).ravel()
+        return flat @ weighted_gradient, (flat * weighted_hessian) @ flat.T
 
 
 def mean_over_outputs(losses: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The cross-entropies of classes, in nats, from logits."""
+"""The cross-entropy losses for classification, in nats, with logits as outputs."""
 
 from math import exp, inf
 
@@ -14,18 +14,21 @@ from foldwise.losses.transforms import softmax
 _TINY = float(np.finfo(np.float64).tiny)
 # A class that training never saw counts as this fraction of a row, which keeps its logit finite.
 _PSEUDOCOUNT = 0.5
-_WIDEST_LOGIT = 15.0
+_MAX_PLAUSIBLE_LOGIT = 15.0
 # Probabilities that were saved with two decimals can miss a sum of 1 by this much.
 _SUM_TOLERANCE = 0.011
 # Products of smaller float32 probabilities would be denormal, and so very slow.
-_LEAST_FLOAT32_PROBABILITY = 1e-26
+_MIN_FLOAT32_PROBABILITY = 1e-26
 
 
 class BinaryCrossEntropy(Loss):
     """An independent sigmoid for each output: one for two classes, or one for each of several labels."""
 
     name = "binary_crossentropy"
-    kernel_code = fused.BINARY
+    label = "binary cross-entropy"
+    lowest_when = "the probability of each outcome is honest"
+    link_name = "logit"
+    kernel_code = fused.BINARY_CROSSENTROPY
     default_metric = "log_loss"
     support = "only 0 and 1"
     has_temperature = True
@@ -61,7 +64,10 @@ class CategoricalCrossEntropy(Loss):
     """A softmax over the outputs, against a row of probabilities."""
 
     name = "categorical_crossentropy"
-    kernel_code = fused.CATEGORICAL
+    label = "cross-entropy"
+    lowest_when = "the probabilities of the classes are honest"
+    link_name = "multinomial_logit"
+    kernel_code = fused.CATEGORICAL_CROSSENTROPY
     default_metric = "log_loss"
     support = "probabilities that sum to 1 in each row"
     has_temperature = True
@@ -84,18 +90,22 @@ class CategoricalCrossEntropy(Loss):
 
     def gradient_and_hessian(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         probabilities = self.inverse_link(outputs)
-        return probabilities - self.dense_targets(targets, outputs.shape[-1]), probabilities * (1 - probabilities)
+        gradient = probabilities - self.dense_targets(targets, outputs.shape[-1])
+        return gradient, probabilities * (1 - probabilities)
 
     def derivatives_along(
         self, directions: Floats, targets: Floats, outputs: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
         """A row's Hessian is diag(p) − ppᵀ, which gives the covariance of the directions under p."""
         probabilities = self.inverse_link(np.array(outputs, np.float64, order="C")).T
-        probabilities = np.maximum(probabilities, _LEAST_FLOAT32_PROBABILITY, dtype=directions.dtype, order="C")
+        probabilities = np.maximum(probabilities, _MIN_FLOAT32_PROBABILITY, dtype=directions.dtype, order="C")
         errors = probabilities - self.dense_targets(targets, outputs.shape[-1]).T
         flat = directions.reshape(len(directions), -1)
-        centred = (directions - np.einsum("dor,or->dr", directions, probabilities)[:, np.newaxis]).reshape(flat.shape)
-        return flat @ (errors * weights).ravel(), (centred * (probabilities * weights).ravel()) @ centred.T
+        mean_directions = np.einsum("dor,or->dr", directions, probabilities)
+        centred = (directions - mean_directions[:, np.newaxis]).reshape(flat.shape)
+        gradient = flat @ (errors * weights).ravel()
+        hessian = (centred * (probabilities * weights).ravel()) @ centred.T
+        return gradient, hessian
 
     def best_constant(self, targets: Floats, weights: Floats, n_outputs: int) -> Floats:
         return _log(np.average(targets, axis=0, weights=weights), _PSEUDOCOUNT / len(targets))
@@ -105,17 +115,18 @@ class CategoricalCrossEntropy(Loss):
 
 
 class SparseCategoricalCrossEntropy(CategoricalCrossEntropy):
-    """The same against one column of class indices, which need never be expanded."""
+    """Categorical cross-entropy against one column of class indices, which saves one-hot encoding them."""
 
     name = "sparse_categorical_crossentropy"
-    kernel_code = fused.SPARSE
+    kernel_code = fused.SPARSE_CATEGORICAL_CROSSENTROPY
     support = "class indices"
 
     def supports(self, targets: Floats) -> bool:
         return bool(((targets >= 0) & (targets % 1 == 0)).all())
 
     def row_losses(self, targets: Floats, outputs: Floats, cap: float = inf) -> Floats:
-        return negative_log(np.take_along_axis(self.inverse_link(outputs), targets.astype(np.intp), -1)[..., 0], cap)
+        label_probabilities = np.take_along_axis(self.inverse_link(outputs), targets.astype(np.intp), axis=-1)
+        return negative_log(label_probabilities[..., 0], cap)
 
     def best_constant(self, targets: Floats, weights: Floats, n_outputs: int) -> Floats:
         frequencies = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs) / weights.sum()
@@ -127,7 +138,7 @@ class SparseCategoricalCrossEntropy(CategoricalCrossEntropy):
 
 
 def negative_log(probabilities: Floats, cap: float = inf) -> Floats:
-    """−ln p, up to `cap`. A probability that has underflowed to 0 counts as the least positive float."""
+    """−ln p, up to `cap`. A probability that has underflowed to 0 counts as the smallest normal float."""
     return np.asarray(-np.log(np.maximum(probabilities, max(_TINY, exp(-cap)))))
 
 
@@ -136,4 +147,4 @@ def _log(probabilities: Floats, in_place_of_zero: float = _TINY) -> Floats:
 
 
 def _logit_bounds(n_outputs: int) -> Floats:
-    return np.outer([-_WIDEST_LOGIT, _WIDEST_LOGIT], np.ones(n_outputs))
+    return np.outer([-_MAX_PLAUSIBLE_LOGIT, _MAX_PLAUSIBLE_LOGIT], np.ones(n_outputs))

@@ -9,12 +9,15 @@ from foldwise.kernels.loss import fused
 from foldwise.losses.definitions.base import Loss, mean_over_outputs
 
 # How far past the training targets a plausible prediction may lie, as a fraction of their range.
-_MARGIN = 0.25
+_BOUNDS_MARGIN = 0.25
 
 
 class SquaredError(Loss):
     name = "mean_squared_error"
-    kernel_code = fused.SQUARED  # type: ignore[has-type]
+    label = "squared error"
+    lowest_when = "the prediction is the true mean"
+    link_name = "identity"
+    kernel_code = fused.SQUARED_ERROR
     default_metric = "mse"
     support = "finite numbers"
     is_affine_equivariant = True
@@ -39,5 +42,5 @@ class SquaredError(Loss):
         return np.asarray(np.average(targets, axis=0, weights=weights))
 
     def output_bounds(self, targets: Floats, n_outputs: int) -> Floats:
-        margin = _MARGIN * np.ptp(targets, axis=0)
+        margin = _BOUNDS_MARGIN * np.ptp(targets, axis=0)
         return np.stack([targets.min(axis=0) - margin, targets.max(axis=0) + margin])

@@ -1,1 +1,1 @@
-"""Linear models solved exactly: polynomial, ridge and softmax regression."""
+"""Linear models solved to their optimum: polynomial, ridge and softmax regression."""

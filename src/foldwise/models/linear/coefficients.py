@@ -1,4 +1,4 @@
-"""A linear model's weights as named coefficients in the user's units, with their errors."""
+"""A linear model's weights as named coefficients in the user's units, with standard errors and intervals."""
 
 from collections.abc import Callable
 from decimal import Decimal, localcontext
@@ -8,107 +8,126 @@ import polars as pl
 from scipy.special import ndtri, stdtrit
 
 from foldwise.arrays import Array, Floats
+from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.preprocessing.encoder import Encoder
-from foldwise.data.table.features import FIRST_LEVEL
 from foldwise.data.table.schema import Schema
 from foldwise.models.linear.basis import Basis
 from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
 from foldwise.models.model import Model
 
-_as_decimals: Callable[[Floats], Array] = np.frompyfunc(Decimal, 1, 1)
+_to_decimals: Callable[[Floats], Array] = np.frompyfunc(Decimal, 1, 1)
 
 
 def coefficients(predictor: LinearPredictor) -> Floats:
-    """A row for the intercept, each term and then each indicator, and a column for each output."""
+    """Coefficients × outputs. The rows are the intercept, the polynomial terms and then the indicators."""
     if predictor.remainders is None and predictor.basis.degree == 1:
-        return _in_user_units(predictor.basis, predictor.weights.copy())
-    # The terms of a coefficient can be many orders of magnitude larger than their sum.
+        return _to_monomial_basis(predictor.basis, predictor.weights)
+    # A coefficient can be many orders of magnitude smaller than the terms that it is summed from.
     with localcontext(prec=60):
-        weights = _as_decimals(predictor.weights)
+        weights = _to_decimals(predictor.weights)
         if predictor.remainders is not None:
-            weights += _as_decimals(predictor.remainders)
-        return _in_user_units(predictor.basis, weights).astype(np.float64)
+            weights += _to_decimals(predictor.remainders)
+        return _to_monomial_basis(predictor.basis, weights).astype(np.float64)
 
 
-def _in_user_units(basis: Basis, weights: Array) -> Array:
-    """Multiply out weights, which are floats or decimals and are overwritten, into plain powers of the inputs."""
-    nodes, scales = basis.nodes, basis.scales
+def _to_monomial_basis(basis: Basis, weights: Array) -> Array:
+    """Convert weights on the Newton basis, as floats or decimals, to coefficients of powers of the raw inputs."""
+    nodes = basis.nodes
+    scales = basis.scales
     if weights.dtype == object:
-        nodes, scales = _as_decimals(nodes), _as_decimals(scales)
-    indicators, terms = weights[1 : 1 + basis.indicators], np.delete(weights, np.s_[1 : 1 + basis.indicators], axis=0)
+        nodes = _to_decimals(nodes)
+        scales = _to_decimals(scales)
+    indicator_rows = slice(1, 1 + basis.indicators)
+    terms = np.delete(weights, indicator_rows, axis=0)
     terms[1:] *= basis.terms.products(scales)[:, None]
-    for higher, lower, column, node in zip(*(steps.tolist() for steps in basis.terms.shears), strict=True):
+    for higher, lower, column, node in zip(*(steps.tolist() for steps in basis.terms.horner_steps), strict=True):
         terms[lower] -= terms[higher] * nodes[node, column]
-    return np.concatenate([terms, indicators])
+    return np.concatenate([terms, weights[indicator_rows]])
 
 
 def term_names(schema: Schema, encoder: Encoder, basis: Basis) -> list[str]:
     """The name of each row of `coefficients` after the intercept."""
-    numbers = [column.name for column in schema.numbers]
-    names = [f"{name} is missing" for name, slot in zip(numbers, encoder.missing_slots, strict=True) if slot >= 0]
-    for column, slots in zip(schema.categories, _slots_by_category(encoder), strict=True):
-        labels = [f"{column.name} is missing", f"{column.name} is another level"]
-        labels[FIRST_LEVEL:] = [f"{column.name}={level}" for level in column.levels]
-        _, codes, counts = np.unique(slots, return_index=True, return_counts=True)
-        names += [
-            labels[code if count == 1 else 1] for code, count in zip(codes, counts, strict=True) if slots[code] >= 0
-        ]
-    return basis.terms.names(numbers) + names + [f"x{index}" for index in range(schema.sparse_width)]
-
-
-def _slots_by_category(encoder: Encoder) -> list[Array]:
-    return np.split(encoder.level_slots, np.cumsum(encoder.code_counts))[:-1]
+    return basis.terms.names(encoder.dense_names(schema)) + [str(name) for name in encoder.sparse_names(schema)]
 
 
 def summary(model: Model, predictor: LinearPredictor, level: float) -> pl.DataFrame:
-    encoder, coding, errors = model.members[0].encoder, model.coding, predictor.uncertainty
+    """The coefficient table. Where there are standard errors, it has Wald intervals and uses treatment coding."""
+    encoder = model.members[0].encoder
     names = np.array(["intercept", *term_names(model.schema, encoder, predictor.basis)], object)
     values = coefficients(predictor)
-    labels = (coding.names or range(coding.outputs)) if not coding.is_classification else coding.classes.tolist()
-    outputs = np.arange(coding.outputs)
-    spreads, reach = np.full(values.shape, np.nan), np.nan
-    if errors is not None:
-        values, kept = _against_baselines(encoder, values)
-        if coding.is_multiclass:
-            values, outputs = values - values[:, :1], outputs[1:]
-        spreads = _standard_errors(encoder, predictor.basis, errors)
-        names, values, spreads = names[kept], values[kept], spreads[kept]
-        tail = (1 + level) / 2
-        reach = ndtri(tail) if errors.degrees_of_freedom is None else stdtrit(errors.degrees_of_freedom, tail)
+    outputs = np.arange(model.coding.outputs)
+    uncertainty = predictor.uncertainty
+    if uncertainty is None:
+        return _summary_frame(model.coding, names, outputs, values, np.full(values.shape, np.nan), np.nan)
 
-    value, spread = values[:, outputs].T.ravel(), spreads[:, outputs].T.ravel()
-    numbers = {"coefficient": value, "se": spread, "low": value - reach * spread, "high": value + reach * spread}
-    frame = pl.DataFrame({"term": names.tolist() * len(outputs), **numbers}, nan_to_null=True)
+    groups = _one_hot_rows(encoder, len(values))
+    values = _treatment_coded(values, groups)
+    standard_errors = _standard_errors(predictor.basis, uncertainty, groups)
+    if model.coding.is_multiclass:
+        # The first class is the reference.
+        values = values - values[:, :1]
+        outputs = outputs[1:]
+    kept = np.delete(np.arange(len(values)), [group[0] for group in groups])
+    critical_value = _critical_value(level, uncertainty.degrees_of_freedom)
+    return _summary_frame(model.coding, names[kept], outputs, values[kept], standard_errors[kept], critical_value)
+
+
+def _summary_frame(
+    coding: TargetCoding, names: Array, outputs: Array, values: Floats, standard_errors: Floats, critical_value: float
+) -> pl.DataFrame:
+    """A row for each term of each of `outputs`."""
+    estimates = values[:, outputs].T.ravel()
+    errors = standard_errors[:, outputs].T.ravel()
+    columns = {
+        "term": names.tolist() * len(outputs),
+        "coefficient": estimates,
+        "se": errors,
+        "low": estimates - critical_value * errors,
+        "high": estimates + critical_value * errors,
+    }
+    frame = pl.DataFrame(columns, nan_to_null=True)
     if coding.outputs > 1:
-        owners = [labels[output] for output in outputs for _ in names]
-        frame.insert_column(0, pl.Series("target" if not coding.is_classification else "class", owners))
+        heading = "class" if coding.is_classification else "target"
+        labels = coding.classes.tolist() if coding.is_classification else coding.names or range(coding.outputs)
+        frame.insert_column(0, pl.Series(heading, [labels[output] for output in outputs for _ in names]))
     return frame
 
 
-def _against_baselines(encoder: Encoder, values: Floats) -> tuple[Floats, Array]:
-    """Coefficients with each category's first level moved into the intercept, and which rows are not such levels."""
-    values, kept, offset = values.copy(), np.ones(len(values), bool), len(values) - encoder.sparse_width
-    for slots in _slots_by_category(encoder):
-        in_order = np.roll(slots, -FIRST_LEVEL)
-        rows = offset + in_order[in_order >= 0]
-        baseline, kept[rows[0]] = values[rows[0]].copy(), False
-        values[0] += baseline
-        values[np.unique(rows)] -= baseline
-    return values, kept
+def _critical_value(level: float, degrees_of_freedom: float | None) -> float:
+    """The two-sided quantile of Student's t, or of the normal distribution if there are no degrees of freedom."""
+    probability = (1 + level) / 2
+    return float(ndtri(probability) if degrees_of_freedom is None else stdtrit(degrees_of_freedom, probability))
 
 
-def _standard_errors(encoder: Encoder, basis: Basis, errors: Uncertainty) -> Floats:
-    """Coefficients × outputs, with NaN for a coefficient that the training rows do not determine."""
+def _one_hot_rows(encoder: Encoder, n_coefficients: int) -> list[Array]:
+    """The rows of `coefficients` for each categorical column, with its reference level first."""
+    return [group + (n_coefficients - encoder.width) for group in encoder.one_hot_groups()]
 
-    def shown(weights: Floats) -> Floats:
-        return _against_baselines(encoder, _in_user_units(basis, weights.copy()))[0]
 
-    spreads = np.array([np.hypot.reduce(shown(root), axis=1) for root in errors.roots]).T
-    if errors.null_directions.size:
-        # Measured in standard errors, a null direction moves a coefficient by about its length or by rounding.
-        own = np.linalg.norm(errors.roots, axis=2).max(axis=0)[:, None]
-        lengths = abs(errors.null_directions / np.where(own > 0, own, np.inf)).max(axis=0)
-        moved = abs(shown(errors.null_directions)) > 1e-7 * spreads.max(axis=1, keepdims=True) * lengths
-        spreads[moved.any(axis=1)] = np.nan
-    scaled: Floats = np.where(spreads > 0, spreads, np.nan) * errors.spreads
-    return scaled
+def _treatment_coded(values: Floats, one_hot_rows: list[Array]) -> Floats:
+    """Move each reference level's coefficient into the intercept, so that other levels are differences from it."""
+    values = values.copy()
+    for rows in one_hot_rows:
+        reference = values[rows[0]].copy()
+        values[0] += reference
+        values[rows] -= reference
+    return values
+
+
+def _standard_errors(basis: Basis, uncertainty: Uncertainty, one_hot_rows: list[Array]) -> Floats:
+    """Coefficients × outputs, with NaN for a coefficient that is not identifiable from the training rows."""
+
+    def to_reported(weights: Floats) -> Floats:
+        return _treatment_coded(_to_monomial_basis(basis, weights), one_hot_rows)
+
+    covariance_roots = uncertainty.roots
+    null_space = uncertainty.null_directions
+    unit_errors = np.array([np.hypot.reduce(to_reported(root), axis=1) for root in covariance_roots]).T
+    if null_space.size:
+        # In units of standard errors, a null vector moves a coefficient either by about its length or by rounding.
+        weight_errors = np.linalg.norm(covariance_roots, axis=2).max(axis=0)[:, None]
+        lengths = abs(null_space / np.where(weight_errors > 0, weight_errors, np.inf)).max(axis=0)
+        is_moved = abs(to_reported(null_space)) > 1e-7 * unit_errors.max(axis=1, keepdims=True) * lengths
+        unit_errors[is_moved.any(axis=1)] = np.nan
+    standard_errors: Floats = np.where(unit_errors > 0, unit_errors, np.nan) * uncertainty.spreads
+    return standard_errors

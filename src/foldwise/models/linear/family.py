@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import comb
 
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import MAX_LEVELS
+from foldwise.data.preprocessing.config import MAX_LEVELS
 from foldwise.models.family import Candidate, Family
 from foldwise.models.fitted import Response
 from foldwise.models.jobs import Params
@@ -20,6 +20,9 @@ _MAX_DEGREE = 8
 class LinearFamily(Family):
     name = "linear"
     description = "ridge or logistic regression"
+
+    def phrase(self, candidate_name: str) -> str:
+        return "the linear model"
 
     def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
         if not dataset.coding.is_classification:

@@ -1,7 +1,5 @@
-"""A linear model written out, as text that can be evaluated and as LaTeX."""
+"""A linear model written out as equations, in text that can be evaluated and in LaTeX."""
 
-import json
-import keyword
 from dataclasses import dataclass, replace
 from math import floor, log10
 from typing import NamedTuple
@@ -9,32 +7,30 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.data.table.column import Column
-from foldwise.data.table.features import FIRST_LEVEL, MISSING
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.models.linear import notation
+from foldwise.models.linear.basis import term_powers
 from foldwise.models.linear.coefficients import coefficients
+from foldwise.models.linear.notation import Expression
 from foldwise.models.linear.predictor import LinearPredictor
-from foldwise.models.linear.terms import powers
 from foldwise.models.model import Model
-from foldwise.models.novelty.profile import shown
+from foldwise.models.novelty.profile import format_value
 
-# Where the terms are this many times larger than their sum, plain powers lose too many digits to cancellation.
-_MOST_CANCELLATION = 1e3
-_LATEX_ESCAPES = str.maketrans(
-    {sign: f"\\{sign}" for sign in "#$%&_{}"} | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
-)
+# Plain powers lose too many digits to cancellation if their terms are this many times larger than centred ones.
+_MAX_CANCELLATION = 1e3
 
 
 @dataclass(frozen=True, repr=False)
 class Formula:
     text: str
-    """An equation a line, in Python's notation. A name that Python would not take stands in backticks."""
+    """One equation a line, in Python's notation. A name that is not an identifier is in backticks."""
     latex: str
     spread: dict[str, float]
     """Each target's residual standard deviation, where it is known."""
     ranges: dict[str, list[float]]
-    """The least and the greatest of each number in training. A date is in days since 1970."""
+    """Each numeric column's minimum and maximum in training. A date is in days since 1970."""
     remarks: tuple[str, ...]
-    """The spread, the ranges and how to treat dates and gaps, as sentences."""
+    """The spread, the ranges and how to treat dates and missing values, as sentences."""
 
     def __repr__(self) -> str:
         return "\n".join((self.text, *self.remarks))
@@ -43,161 +39,147 @@ class Formula:
         return f"$${self.latex}$$"
 
 
-class _Written(NamedTuple):
-    text: str
-    latex: str
+class _Equation(NamedTuple):
+    left: Expression
+    right: Expression
 
 
 def write_formula(model: Model, predictor: LinearPredictor, digits: int) -> Formula:
-    numbers, coding = model.schema.numbers, model.coding
-    seen = np.full((2, len(numbers)), np.nan) if model.profile is None else model.profile.ranges.seen
-    centres = _centres(predictor, np.nan_to_num(seen))
-    inputs = [_shifted(_name(column.name), centre) for column, centre in zip(numbers, centres, strict=True)]
-    terms = [*(_product(inputs, term) for term in predictor.basis.terms.positions), *_indicators(model)]
-    sums = [_sum(values, terms, digits) for values in _coefficients_about(predictor, centres).T]
-    targets = list(coding.names) or (["y"] if coding.outputs == 1 else [f"y{n}" for n in range(coding.outputs)])
-    equations = (
-        list(zip(map(_name, targets), sums, strict=True)) if not coding.is_classification else _odds(model, sums)
-    )
+    write_equations = _EQUATIONS_BY_LINK[model.coding.loss.link_name]
+    equations = write_equations(model, _linear_predictors(model, predictor, digits))
     latex = r" \\ ".join(f"{left.latex} &= {right.latex}" for left, right in equations)
-    spreads, source = _spreads(model, predictor)
-    spread = dict(zip(targets, spreads, strict=False))
-    known = [(column, ends) for column, ends in zip(numbers, seen.T.tolist(), strict=True) if not np.isnan(ends[0])]
+    stds, source = _residual_stds(model, predictor)
+    spread = dict(zip(_target_names(model.coding), stds, strict=False))
+    ranges = _training_ranges(model)
     return Formula(
         text="\n".join(f"{left.text} = {right.text}" for left, right in equations),
         latex=rf"\begin{{aligned}} {latex} \end{{aligned}}",
         spread=spread,
-        ranges={column.name: ends for column, ends in known},
-        remarks=(*_threshold_remarks(model), *_spread_remarks(model, spread, source), *_input_remarks(model, known)),
+        ranges=ranges,
+        remarks=(*_threshold_remarks(model), *_spread_remarks(model, spread, source), *_input_remarks(model, ranges)),
     )
 
 
-def _coefficients_about(predictor: LinearPredictor, centres: Floats) -> Floats:
+def _training_ranges(model: Model) -> dict[str, list[float]]:
+    if model.profile is None:
+        return {}
+    columns = zip(model.schema.numbers, model.profile.ranges.seen.T.tolist(), strict=True)
+    return {column.name: bounds for column, bounds in columns if not np.isnan(bounds[0])}
+
+
+def _linear_predictors(model: Model, predictor: LinearPredictor, digits: int) -> list[Expression]:
+    """Each output as a sum of terms, before the inverse link."""
+    encoder = model.members[0].encoder
+    names = encoder.dense_names(model.schema)
+    known_ranges = _training_ranges(model)
+    ranges = np.array([known_ranges.get(name, [0.0, 0.0]) for name in names]).reshape(-1, 2).T
+    centres = _choose_centres(predictor, ranges)
+    inputs = [notation.centred(notation.variable(name), centre) for name, centre in zip(names, centres, strict=True)]
+    terms = [
+        [notation.power(inputs[column], exponent) for column, exponent in term_powers(term)]
+        for term in predictor.basis.terms.positions
+    ]
+    terms += [[notation.encoder_output(name)] for name in encoder.sparse_names(model.schema)]
+    by_output = _centred_coefficients(predictor, centres).T.tolist()
+    return [notation.linear_combination(weights, terms, digits) for weights in by_output]
+
+
+def _centred_coefficients(predictor: LinearPredictor, centres: Floats) -> Floats:
     """The coefficients of the powers of (x − centre)."""
-    return coefficients(replace(predictor, basis=replace(predictor.basis, nodes=predictor.basis.nodes - centres)))
+    basis = replace(predictor.basis, nodes=predictor.basis.nodes - centres)
+    return coefficients(replace(predictor, basis=basis))
 
 
-def _centres(predictor: LinearPredictor, seen: Floats) -> Floats:
-    """Zeros if plain powers will do. Otherwise a round number near the middle of each range."""
-    widths = zip(seen.mean(axis=0).tolist(), (seen[1] - seen[0]).tolist(), strict=True)
-    middles = np.array([round(middle, 1 - floor(log10(width))) if width else middle for middle, width in widths])
+def _choose_centres(predictor: LinearPredictor, ranges: Floats) -> Floats:
+    """Zeros if plain powers are accurate enough. Otherwise a round number near the middle of each input's range."""
 
-    def size(centres: Floats) -> Floats:
-        reach = np.concatenate([[1], predictor.basis.terms.products(abs(seen - centres).max(axis=0))])
-        sizes: Floats = reach @ abs(_coefficients_about(predictor, centres)[: len(reach)])
-        return sizes
+    def summed_magnitudes(centres: Floats) -> Floats:
+        max_terms = np.concatenate([[1], predictor.basis.terms.products(abs(ranges - centres).max(axis=0))])
+        magnitudes: Floats = max_terms @ abs(_centred_coefficients(predictor, centres)[: len(max_terms)])
+        return magnitudes
 
-    zeros = np.zeros(len(middles))
+    zeros = np.zeros(ranges.shape[1])
+    if not zeros.size:
+        return zeros
+    midpoints = np.array([_round_midpoint(minimum, maximum) for minimum, maximum in ranges.T.tolist()])
     with np.errstate(over="ignore", invalid="ignore"):
-        return zeros if not len(zeros) or (size(zeros) <= _MOST_CANCELLATION * size(middles)).all() else middles
+        is_accurate = (summed_magnitudes(zeros) <= _MAX_CANCELLATION * summed_magnitudes(midpoints)).all()
+    return zeros if is_accurate else midpoints
 
 
-def _words(text: object) -> str:
-    return rf"\text{{{' '.join(str(text).split()).translate(_LATEX_ESCAPES)}}}"
+def _round_midpoint(minimum: float, maximum: float) -> float:
+    """The midpoint, to the second significant digit of the range's width."""
+    midpoint = (minimum + maximum) / 2
+    width = maximum - minimum
+    return round(midpoint, 1 - floor(log10(width))) if width else midpoint
 
 
-def _name(name: str) -> _Written:
-    is_plain = name.isidentifier() and not keyword.iskeyword(name)
-    text = name if is_plain else f"`{' '.join(name.splitlines()).replace('`', '``')}`"
-    return _Written(text, name if is_plain and name.isascii() and name.isalpha() and len(name) == 1 else _words(name))
+def _target_names(coding: TargetCoding) -> list[str]:
+    if coding.names:
+        return list(coding.names)
+    return ["y"] if coding.outputs == 1 else [f"y{output}" for output in range(coding.outputs)]
 
 
-def _number(value: float, digits: int) -> _Written:
-    text = f"{value:.{digits}g}"
-    mantissa, _, exponent = text.partition("e")
-    return _Written(text, rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else text)
+def _identity_equations(model: Model, outputs: list[Expression]) -> list[_Equation]:
+    targets = zip(_target_names(model.coding), outputs, strict=True)
+    return [_Equation(notation.variable(name), output) for name, output in targets]
 
 
-def _shifted(name: _Written, centre: float) -> _Written:
-    if centre == 0:
-        return name
-    digits = next(count for count in (15, 16, 17) if float(f"{centre:.{count}g}") == centre)
-    parts = zip(name, _number(abs(centre), digits), strict=True)
-    return _Written(*(f"({written} {'-' if centre > 0 else '+'} {number})" for written, number in parts))
+def _logit_equations(outputs: list[Expression]) -> list[_Equation]:
+    if len(outputs) == 1:
+        return [_Equation(Expression("logit", "z"), outputs[0])]
+    return [_Equation(Expression(f"logit_{n}", f"z_{{{n}}}"), output) for n, output in enumerate(outputs, 1)]
 
 
-def _product(inputs: list[_Written], term: tuple[int, ...]) -> _Written:
-    factors = [(inputs[column], power) for column, power in powers(term)]
-    return _Written(
-        "".join(f"*{name.text}" + f"**{power}" * (power > 1) for name, power in factors),
-        "".join(rf" \cdot {name.latex}" + f"^{{{power}}}" * (power > 1) for name, power in factors),
-    )
+def _sigmoid_equations(model: Model, outputs: list[Expression]) -> list[_Equation]:
+    """Two classes have one output, for the second. The first's probability is added if it is the positive class."""
+    labels = model.coding.classes.tolist()
+    logits = _logit_equations(outputs)
+    probabilities = []
+    for label, (logit, _) in zip(labels[-len(outputs) :], logits, strict=True):
+        sigmoid = Expression(f"1/(1 + exp(-{logit.text}))", f"1 / (1 + e^{{-{logit.latex}}})")
+        probabilities.append(_Equation(notation.probability_of(label), sigmoid))
+    if model.coding.is_binary and model.decision is not None and model.decision.positive == 0:
+        complement = Expression("1/(1 + exp(logit))", f"1 - {probabilities[0].left.latex}")
+        probabilities.append(_Equation(notation.probability_of(labels[0]), complement))
+    return logits + probabilities
 
 
-def _indicators(model: Model) -> list[_Written]:
-    """A condition for each of the encoder's indicators, which counts as 1 where it holds; or the sparse columns."""
-    encoder, schema = model.members[0].encoder, model.schema
-    conditions = [_missing(c) for c, slot in zip(schema.numbers, encoder.missing_slots, strict=True) if slot >= 0]
-    for column, slots in zip(
-        schema.categories, np.split(encoder.level_slots, np.cumsum(encoder.code_counts)), strict=False
-    ):
-        used, codes, counts = np.unique(slots, return_index=True, return_counts=True)
-        own = [code for slot, code, count in zip(used, codes, counts, strict=True) if slot >= 0 and count == 1]
-        conditions += [_missing(column) if code == MISSING else _has_level(column, code) for code in own]
-        if len(own) < np.count_nonzero(used >= 0):
-            listed = [None if code == MISSING else column.levels[code - FIRST_LEVEL] for code in own]
-            name = _name(column.name)
-            conditions.append(_Written(f"({name.text} not in {listed})", rf"[{name.latex} \text{{ is another level}}]"))
-    conditions += [_name(f"x{index}") for index in range(schema.sparse_width)]
-    return [_Written(f"*{text}", rf" \cdot {latex}") for text, latex in conditions]
+def _softmax_equations(model: Model, outputs: list[Expression]) -> list[_Equation]:
+    logits = _logit_equations(outputs)
+    total = Expression("total", "Z")
+    sum_of_exponentials = Expression(" + ".join(f"exp({logit.text})" for logit, _ in logits), r"\sum_k e^{z_k}")
+    probabilities = []
+    for label, (logit, _) in zip(model.coding.classes.tolist(), logits, strict=True):
+        softmax = Expression(f"exp({logit.text})/{total.text}", f"e^{{{logit.latex}}} / {total.latex}")
+        probabilities.append(_Equation(notation.probability_of(label), softmax))
+    return [*logits, _Equation(total, sum_of_exponentials), *probabilities]
 
 
-def _missing(column: Column) -> _Written:
-    name = _name(column.name)
-    return _Written(f"missing({name.text})", rf"[{name.latex} \text{{ is missing}}]")
+_EQUATIONS_BY_LINK = {
+    "identity": _identity_equations,
+    "logit": _sigmoid_equations,
+    "multinomial_logit": _softmax_equations,
+}
 
 
-def _has_level(column: Column, code: int) -> _Written:
-    name, level = _name(column.name), column.levels[code - FIRST_LEVEL]
-    return _Written(f"({name.text} == {json.dumps(level, ensure_ascii=False)})", f"[{name.latex} = {_words(level)}]")
-
-
-def _sum(values: Floats, terms: list[_Written], digits: int) -> _Written:
-    parts = [(value, term) for value, term in zip(values.tolist(), terms, strict=True) if value] or [(0.0, terms[0])]
-    signed = [(" - " if value < 0 else " + ", _number(abs(value), digits), term) for value, term in parts]
-    text, latex = ("".join(sign + number[form] + term[form] for sign, number, term in signed) for form in (0, 1))
-    return _Written(*("-" * (parts[0][0] < 0) + whole[3:] for whole in (text, latex)))
-
-
-def _odds(model: Model, sums: list[_Written]) -> list[tuple[_Written, _Written]]:
-    """Each output's logit, and then the probabilities that follow."""
-    coding = model.coding
-    labels = coding.classes.tolist()[-len(sums) :]
-    logits = [_Written(f"logit_{n}", f"z_{{{n}}}") for n in range(1, len(sums) + 1)]
-    logits = logits if len(sums) > 1 else [_Written("logit", "z")]
-    equations = list(zip(logits, sums, strict=True))
-    total = _Written("total", "Z")
-    if coding.is_multiclass:
-        equations.append((total, _Written(" + ".join(f"exp({z.text})" for z in logits), r"\sum_k e^{z_k}")))
-    for label, z in zip(labels, logits, strict=True):
-        chance = _chance(label)
-        if coding.is_multiclass:
-            equations.append((chance, _Written(f"exp({z.text})/{total.text}", f"e^{{{z.latex}}} / {total.latex}")))
-        else:
-            equations.append((chance, _Written(f"1/(1 + exp(-{z.text}))", f"1 / (1 + e^{{-{z.latex}}})")))
-    if coding.is_binary and model.decision is not None and model.decision.positive == 0:
-        second, first = equations[-1][0], _chance(coding.classes.tolist()[0])
-        equations.append((first, _Written("1/(1 + exp(logit))", f"1 - {second.latex}")))
-    return equations
-
-
-def _chance(label: object) -> _Written:
-    return _Written(f"P({json.dumps(label, ensure_ascii=False, default=str)})", f"P({_words(label)})")
-
-
-def _threshold_remarks(model: Model) -> list[str]:
-    if (decision := model.decision) is None or decision.threshold is None:
-        return []
-    label = model.coding.classes.tolist()[decision.positive]
-    return [f'The prediction is "{label}" where {_chance(label).text} is at least {decision.threshold:.15g}.']
-
-
-def _spreads(model: Model, predictor: LinearPredictor) -> tuple[list[float], str]:
-    if not model.coding.is_classification and (errors := predictor.uncertainty) is not None:
-        return errors.spreads.tolist(), f"on {errors.degrees_of_freedom:,g} degrees of freedom"
+def _residual_stds(model: Model, predictor: LinearPredictor) -> tuple[list[float], str]:
+    """Each target's residual standard deviation, and a phrase for what they were measured on."""
+    uncertainty = predictor.uncertainty
+    if not model.coding.is_classification and uncertainty is not None:
+        return uncertainty.spreads.tolist(), f"on {uncertainty.degrees_of_freedom:,g} degrees of freedom"
     if model.residuals is not None:
         return model.residuals.spreads.tolist(), f"on {model.residuals.rows:,} held-out rows"
     return [], ""
+
+
+def _threshold_remarks(model: Model) -> list[str]:
+    decision = model.decision
+    if decision is None or decision.threshold is None:
+        return []
+    label = model.coding.classes.tolist()[decision.positive]
+    probability = notation.probability_of(label).text
+    return [f'The prediction is "{label}" where {probability} is at least {decision.threshold:.15g}.']
 
 
 def _spread_remarks(model: Model, spread: dict[str, float], source: str) -> list[str]:
@@ -206,10 +188,17 @@ def _spread_remarks(model: Model, spread: dict[str, float], source: str) -> list
     return [f"The residual spread of {name} is {value:.4g}, {source}." for name, value in spread.items()]
 
 
-def _input_remarks(model: Model, known: list[tuple[Column, list[float]]]) -> list[str]:
-    encoder, numbers = model.members[0].encoder, model.schema.numbers
-    spans = [f"{column.name} from {shown(column, low)} to {shown(column, high)}" for column, (low, high) in known]
+def _input_remarks(model: Model, ranges: dict[str, list[float]]) -> list[str]:
+    encoder = model.members[0].encoder
+    columns = model.schema.numbers
+    spans = []
+    for column in columns:
+        if column.name in ranges:
+            minimum, maximum = ranges[column.name]
+            spans.append(f"{column.name} from {format_value(column, minimum)} to {format_value(column, maximum)}")
     remarks = [f"It holds for {', '.join(spans)}."] if spans else []
-    remarks += [f"Give {column.name} in days since 1970-01-01." for column in numbers if column.kind == "date"]
-    fills = zip(numbers, encoder.centres.tolist(), encoder.missing_slots, strict=True)
-    return remarks + [f"Where {c.name} is missing, use {fill!r} for its value." for c, fill, slot in fills if slot >= 0]
+    remarks += [f"Give {column.name} in days since 1970-01-01." for column in columns if column.kind == "date"]
+    for position in np.flatnonzero(encoder.missing_indices >= 0):
+        fill_value = float(encoder.centres[position])
+        remarks.append(f"Where {columns[position].name} is missing, use {fill_value!r} for its value.")
+    return remarks

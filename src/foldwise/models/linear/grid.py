@@ -1,83 +1,139 @@
-"""A search's candidates as cells of a table of degrees by penalties."""
+"""A search's candidates as a grid of degrees × alphas, and the events that report their fits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats
+from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.models.jobs import Event, Failed
+from foldwise.data.dataset.holdout import Fold
+from foldwise.data.preprocessing.encoder import Encoder
+from foldwise.models.jobs import Event, Failed, Predicted, TrainingLoss
+from foldwise.models.linear.basis import Basis
+from foldwise.models.linear.chunking import cache_blocks
+from foldwise.models.linear.design_matrix import encode_rows
+
+
+class GridPoint(NamedTuple):
+    degree: int
+    alpha: float
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Its candidates are sorted by degree and then by penalty. Make one with `Grid.of`."""
+    """Candidates sorted by degree and then by alpha. They may repeat, and need not fill the grid."""
 
     candidates: tuple[int, ...]
-    settings: tuple[tuple[int, float], ...]
+    points: tuple[GridPoint, ...]
 
     @classmethod
-    def of(cls, settings: dict[int, tuple[int, float]]) -> "Grid":
-        """`settings` has each candidate's degree and penalty."""
-        candidates = tuple(sorted(settings, key=settings.__getitem__))
-        return cls(candidates, tuple(settings[candidate] for candidate in candidates))
+    def of(cls, points: dict[int, GridPoint]) -> "Grid":
+        """`points` is keyed by candidate."""
+        candidates = tuple(sorted(points, key=points.__getitem__))
+        return cls(candidates, tuple(points[candidate] for candidate in candidates))
 
     def __bool__(self) -> bool:
         return bool(self.candidates)
 
     @cached_property
-    def least_alphas(self) -> dict[int, float]:
-        """For each degree, from the lowest."""
-        return dict(reversed(dict(reversed(self.settings)).items()))
+    def min_alphas(self) -> dict[int, float]:
+        """The smallest alpha of each degree, in order of degree."""
+        min_alphas: dict[int, float] = {}
+        for degree, alpha in self.points:
+            min_alphas.setdefault(degree, alpha)
+        return min_alphas
 
     @property
     def degrees(self) -> list[int]:
-        return list(self.least_alphas)
+        return list(self.min_alphas)
 
     @property
     def unpenalised_degrees(self) -> list[int]:
-        return [degree for degree, alpha in self.least_alphas.items() if alpha == 0]
+        return [degree for degree, alpha in self.min_alphas.items() if alpha == 0]
 
     @cached_property
     def alphas(self) -> Floats:
-        return np.array(sorted({alpha for _, alpha in self.settings}))
+        """The distinct alphas, ascending."""
+        return np.array(sorted({point.alpha for point in self.points}))
 
     @cached_property
-    def cells(self) -> Array | slice:
-        """Where each candidate lies in the flattened table."""
-        degrees, alphas = np.array(self.settings).T
-        rows, columns = np.searchsorted(self.degrees, degrees), np.searchsorted(self.alphas, alphas)
-        cells = np.asarray(rows * len(self.alphas) + columns)
-        return slice(None) if np.array_equal(cells, range(len(self.degrees) * len(self.alphas))) else cells
+    def _flat_indices(self) -> Array | slice:
+        """Each candidate's index in the flattened grid. A full grid gets a slice, which avoids a copy."""
+        degrees, alphas = np.array(self.points).T
+        rows = np.searchsorted(self.degrees, degrees)
+        columns = np.searchsorted(self.alphas, alphas)
+        indices = np.asarray(rows * len(self.alphas) + columns)
+        is_full = np.array_equal(indices, range(len(self.degrees) * len(self.alphas)))
+        return slice(None) if is_full else indices
 
-    def pick(self, table: Floats) -> Floats:
-        """Anything × candidates × outputs, from anything × degrees × penalties × outputs."""
-        return table.reshape(*table.shape[:-3], -1, table.shape[-1])[..., self.cells, :]
+    def by_candidate(self, values: Floats) -> Floats:
+        """From … × degrees × alphas × outputs to … × candidates × outputs."""
+        flattened = values.reshape(*values.shape[:-3], -1, values.shape[-1])
+        return flattened[..., self._flat_indices, :]
 
-    def split(self, test: Callable[[int, float], bool]) -> tuple["Grid", "Grid"]:
-        """The candidates whose degree and penalty pass the test, and the others."""
-        parts: tuple[dict[int, tuple[int, float]], ...] = {}, {}
-        for candidate, setting in zip(self.candidates, self.settings, strict=True):
-            parts[not test(*setting)][candidate] = setting
-        return Grid.of(parts[0]), Grid.of(parts[1])
+    def partition(self, predicate: Callable[[GridPoint], bool]) -> tuple["Grid", "Grid"]:
+        """The candidates that satisfy `predicate`, and the others."""
+        matching = {}
+        others = {}
+        for candidate, point in zip(self.candidates, self.points, strict=True):
+            if predicate(point):
+                matching[candidate] = point
+            else:
+                others[candidate] = point
+        return Grid.of(matching), Grid.of(others)
 
-    def without(self, degree: int, alpha: float | None = None) -> tuple["Grid", "Grid"]:
-        """The candidates of this degree, and of this penalty if one is given, and the others."""
-        return self.split(lambda own_degree, own_alpha: own_degree == degree and alpha in (own_alpha, None))
+    def split_off(self, degree: int, alpha: float | None = None) -> tuple["Grid", "Grid"]:
+        """The candidates of this degree, and of this alpha if one is given, and the others."""
+        return self.partition(lambda point: point.degree == degree and alpha in (point.alpha, None))
 
     def at(self, degree: int, alpha: float | None = None) -> "Grid":
-        return self.without(degree, alpha)[0]
+        return self.split_off(degree, alpha)[0]
 
     def with_alphas(self, alphas: Floats) -> "Grid":
         wanted = set(alphas.tolist())
-        return self.split(lambda _, alpha: alpha in wanted)[0]
+        return self.partition(lambda point: point.alpha in wanted)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class GridFit:
+    """Several candidates fitted to one fold."""
+
+    encoder: Encoder
+    basis: Basis
+    candidates: Sequence[int]
+    weights: Floats
+    """Columns × candidates × outputs."""
+    training_losses: Floats | None = None
+    """Each candidate's mean loss on the training rows, if the solver gives it for free."""
+
+    def events(self, dataset: Dataset, fold_index: int, fold: Fold, training: str) -> Iterator[Event]:
+        """The held-out predictions, and what `FitRequest.training` asks for."""
+        yield from self.prediction_events(dataset, fold_index, fold.test, held_out=True)
+        yield from self.training_events(dataset, fold_index, fold.train, training)
+
+    def training_events(self, dataset: Dataset, fold_index: int, rows: Rows, training: str) -> Iterator[Event]:
+        if training == "loss" and self.training_losses is not None:
+            yield TrainingLoss(self.candidates, fold_index, self.training_losses)
+        elif training != "none":
+            yield from self.prediction_events(dataset, fold_index, rows, held_out=False)
+
+    def prediction_events(self, dataset: Dataset, fold_index: int, rows: Rows, held_out: bool) -> Iterator[Predicted]:
+        for block in cache_blocks(len(rows), max(self.weights[0].size, self.encoder.dense_width)):
+            yield Predicted(self.candidates, fold_index, rows[block], self.outputs(dataset, rows[block]), held_out)
+
+    def outputs(self, dataset: Dataset, rows: Rows) -> Floats:
+        """Rows × candidates × outputs."""
+        weights = np.ascontiguousarray(self.weights).reshape(len(self.weights), -1)
+        outputs = self.basis.outputs(encode_rows(self.encoder, dataset, rows), weights)
+        return outputs.reshape(len(rows), *self.weights.shape[1:])
 
 
 @dataclass(frozen=True)
-class Refusal:
-    """The job of candidates that are known to fail."""
+class FailingJob:
+    """Reports candidates that are known to fail before any work is done."""
 
     candidates: tuple[int, ...]
     error: Exception

@@ -1,35 +1,50 @@
-"""A fitted linear model: weights on a basis, and what is known about their errors."""
+"""A fitted linear model: weights on a basis, their covariance, and the t intervals that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import stdtrit
 
+from foldwise.arguments import check_fraction
 from foldwise.arrays import Floats
+from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.preprocessing.encoder import Encoder
+from foldwise.data.table.features import Features
 from foldwise.errors import InputError
-from foldwise.kernels.encoding.design import Design
+from foldwise.kernels.encoding.design import DesignMatrix
 from foldwise.models.linear.basis import Basis
+from foldwise.models.linear.chunking import cache_blocks
+from foldwise.models.member import Member
 from foldwise.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The covariance of an output's weights is its spread squared times root · rootᵀ.
+    """The sampling covariance of each output's weights, in factored form: σ² · L · Lᵀ.
 
-    For several classes, it is that of the difference between a class's weights and the first class's.
+    For a softmax, it is the covariance of the difference between a class's weights and the first class's.
     """
 
     roots: Floats
-    """One matrix for every output, or one for each, with a row for each column of the basis."""
+    """The matrix square roots L, with a row for each column of the basis: one for all outputs, or one for each."""
     spreads: Floats
-    """Each target's residual standard deviation, or 1 for classes."""
+    """σ for each output: the residual standard deviation, or 1 for classes."""
     degrees_of_freedom: float | None
     """Those of the t distribution, or `None` for the normal."""
     null_directions: Floats
-    """Columns × directions: the changes of the weights about which the training rows say nothing."""
+    """Columns × directions: the null space of the training rows, along which the weights are not identified."""
     row_weight: float = 1.0
-    """The weight of a new row, on the scale of the training weights."""
+    """The sample weight assumed for a new row, on the scale of the training weights."""
+
+    def is_valid_for(self, width: int, n_outputs: int) -> bool:
+        return (
+            self.roots.shape[:-1] in ((1, width), (n_outputs, width))
+            and self.row_weight > 0
+            and self.spreads.shape == (n_outputs,)
+            and self.null_directions.shape[:-1] == (width,)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +55,74 @@ class LinearPredictor:
     weights: Floats
     """Columns × outputs."""
     remainders: Floats | None = None
-    """What rounding the weights to float64 left over, where the fit found more digits."""
+    """The weights' low parts in double-double precision, where iterative refinement found them."""
     uncertainty: Uncertainty | None = None
-    """Only an unpenalised fit with rows to spare has one."""
+    """Only an unpenalised fit with residual degrees of freedom has one."""
 
     @property
     def is_cheap(self) -> bool:
         return self.basis.degree == 1
 
-    def outputs(self, design: Design) -> Floats:
+    def outputs(self, design: DesignMatrix) -> Floats:
         with one_blas_thread:
-            return self.basis.outputs(design, np.require(self.weights, requirements=["C", "A", "W"]))
+            return self.basis.outputs(design, _for_kernels(self.weights))
 
     def check(self, encoder: Encoder, outputs: int) -> None:
-        basis, errors = self.basis, self.uncertainty
-        arrays = [basis.nodes, basis.scales, self.weights]
-        if not (
-            all(array.dtype == np.float64 for array in arrays)
+        basis = self.basis
+        is_valid = (
+            all(array.dtype == np.float64 for array in (basis.nodes, basis.scales, self.weights))
             and basis.degree >= 1
             and basis.nodes.shape[1:] == basis.scales.shape == (encoder.dense_width,)
             and basis.indicators == encoder.sparse_width
             and self.weights.shape == (basis.width, outputs)
             and (self.remainders is None or self.remainders.shape == self.weights.shape)
-            and (errors is None or _fits(errors, basis.width, outputs))
-        ):
+            and (self.uncertainty is None or self.uncertainty.is_valid_for(basis.width, outputs))
+        )
+        if not is_valid:
             raise InputError("The linear model's weights do not fit its inputs or its target.")
 
 
-def _fits(errors: Uncertainty, width: int, outputs: int) -> bool:
-    return (
-        errors.roots.shape[:-1] in ((1, width), (outputs, width))
-        and errors.row_weight > 0
-        and errors.spreads.shape == (outputs,)
-        and errors.null_directions.shape[:-1] == (width,)
-    )
+def least_squares_predictor(members: Sequence[Member], coding: TargetCoding) -> LinearPredictor | None:
+    """The model's predictor, if the model is a single, unclipped least-squares fit that has a covariance."""
+    # A t interval assumes errors that add to the output and have one scale, which no other link gives.
+    if not coding.loss.is_affine_equivariant or len(members) != 1 or members[0].bounds is not None:
+        return None
+    predictor = members[0].predictor
+    return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None
+
+
+def t_interval_offsets(
+    members: Sequence[Member], coding: TargetCoding, features: Features, level: float, is_of_mean: bool
+) -> Floats:
+    """What to add to each prediction to get its interval's low and high ends, as rows × targets × 2.
+
+    With leverage h, the half-width is t · σ · √(1 + h) for a new observation, and t · σ · √h for the mean.
+    """
+    predictor = least_squares_predictor(members, coding)
+    if predictor is None or predictor.uncertainty is None:
+        raise InputError("Only a polynomial with alpha=0 and more rows than coefficients has exact t intervals.")
+    level = check_fraction("level", level)
+    uncertainty = predictor.uncertainty
+    variances = _leverages(members[0].encoder, predictor.basis, uncertainty.roots[0], features)
+    if not is_of_mean:
+        variances += 1 / uncertainty.row_weight
+    t_quantile = stdtrit(uncertainty.degrees_of_freedom, (1 + level) / 2)
+    half_widths = np.multiply.outer(t_quantile * np.sqrt(variances), uncertainty.spreads)
+    offsets: Floats = np.multiply.outer(half_widths, [-1, 1])
+    return offsets
+
+
+def _leverages(encoder: Encoder, basis: Basis, inverse_factor: Floats, features: Features) -> Floats:
+    """xᵀ(XᵀWX)⁻¹x for each row, where `inverse_factor` is R⁻¹ from the QR factorisation of √W · X."""
+    inverse_factor = _for_kernels(inverse_factor)
+    leverages = np.empty(len(features))
+    with one_blas_thread, np.errstate(over="ignore"):
+        for rows in cache_blocks(len(features), len(inverse_factor), min_rows=256):
+            design = encoder.transform(features, rows, np.float64)
+            leverages[rows] = np.square(basis.outputs(design, inverse_factor)).sum(axis=1)
+    return leverages
+
+
+def _for_kernels(array: Floats) -> Floats:
+    """A loaded array may be read-only or unaligned, and the kernels are compiled for neither."""
+    return np.require(array, np.float64, ["C", "A", "W"])

@@ -1,1 +1,1 @@
-"""Dense networks, trained by the compiled engine."""
+"""Multilayer perceptrons: the estimators, and the Python side of their compiled training loop."""

@@ -1,45 +1,40 @@
-"""A network's settings, and the parameters that follow from them."""
+"""The resolved hyperparameters of one fit."""
 
 from dataclasses import dataclass
-from math import sqrt
 
-from foldwise.data.preprocessing.encoder import EncoderConfig
-from foldwise.kernels.mlp.layout import Layout
-from foldwise.kernels.simd.processor import whole_vectors
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.kernels.mlp.layout import MLPLayout
+from foldwise.kernels.simd.processor import round_up_to_lanes
 from foldwise.models.mlp.optimizers import Optimizer
-
-SCALE_GAIN = 30.0
-"""The input scales learn this many times faster than the weights."""
-# The first layer learns as fast as a layer with this many inputs would, however many it has.
-_REFERENCE_FAN_IN = 16
 
 
 @dataclass(frozen=True)
 class MLPConfig:
-    """A network's settings, checked, and with every "auto" settled for the table at hand."""
+    """An MLP's hyperparameters, validated, and with every "auto" resolved for the training table."""
 
-    recipe: EncoderConfig
+    encoder_config: EncoderConfig
     hidden: tuple[int, ...]
     activation: str
     init: str
     dropout: float
     optimizer: Optimizer
     epochs: int
-    batch: int
+    batch_size: int
     patience: int
-    keeps_best: bool
+    """0 turns early stopping off."""
+    keep_best: bool
     seed: int
-    is_shared: bool = True
-    """Whether its work is cut up so that several threads could share it."""
+    allow_sharding: bool = True
+    """Whether the work may be cut into shards, so that several threads can run it."""
 
     @property
-    def learns_scale(self) -> bool:
-        return self.recipe.scaling == "robust"
+    def has_input_scales(self) -> bool:
+        """Whether the network learns a scale for each input."""
+        return self.encoder_config.scaling == "robust"
 
-    def parameter_count(self, layout: Layout, inputs: int) -> int:
-        """The input scales, if there are any, follow the layout's parameters."""
-        return layout.size + (whole_vectors(inputs) if self.learns_scale else 0)
+    def parameter_count(self, layout: MLPLayout) -> int:
+        """The length of the parameter vector: the layers, followed by the input scales if there are any."""
+        return layout.size + (round_up_to_lanes(layout.n_inputs) if self.has_input_scales else 0)
 
-
-def first_scale(inputs: int) -> float:
-    return sqrt(_REFERENCE_FAN_IN / max(1, inputs))
+    def steps_per_epoch(self, n_rows: int) -> int:
+        return -(-n_rows // self.batch_size)

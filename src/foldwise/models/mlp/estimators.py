@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import clone
 
-from foldwise.arguments import check_number
+from foldwise.arguments import check_fraction
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import hold_out
@@ -14,44 +13,47 @@ from foldwise.errors import InputError
 from foldwise.models.estimator import Classifier, Estimator, Regressor
 from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.member import Member
-from foldwise.models.mlp.defaults import default_optimizer, settle
-from foldwise.models.mlp.feed import Sample
-from foldwise.models.mlp.job import CHECKPOINTS, NetworkJob
+from foldwise.models.mlp.batch_loader import WeightedRows
+from foldwise.models.mlp.config import MLPConfig
+from foldwise.models.mlp.defaults import auto_adam, resolve_config, resolve_partial_fit_config
+from foldwise.models.mlp.job import CHECKPOINT_FRACTIONS, NetworkJob
 from foldwise.models.mlp.optimizers import Optimizer
-from foldwise.models.mlp.partial_fit import Reach, chunk_setup, coding_of, made_ready, with_history
+from foldwise.models.mlp.partial_fit import RangeMonitor, append_history, chunk_coding, grow_warm_start
 from foldwise.models.mlp.predictor import NetworkPredictor
-from foldwise.models.mlp.training import Training
+from foldwise.models.mlp.trainer import MLPTrainer
 from foldwise.models.mlp.warm_start import WarmStart
 from foldwise.models.model import Model
 from foldwise.models.novelty.profile import quick_profile
+from foldwise.models.params import clone_with_params
 from foldwise.models.running_stats import RunningStats
 from foldwise.progress import progress_bar
 
 
 class MLP(Estimator):
-    """A dense network whose loss follows from its target.
+    """A multilayer perceptron. Its loss is chosen from the kind of target.
 
     Args:
         hidden: The units in each hidden layer. `()` is a linear model fitted by gradient descent.
         activation: "relu", "tanh" or "silu".
         init: "auto", "he_uniform", "he_normal", "glorot_uniform", "glorot_normal", "normal" or "zeros".
-        dropout: The share of each hidden layer's units that is dropped in training.
+        dropout: The fraction of each hidden layer's units that is dropped in training.
         optimizer: An `SGD` or an `Adam`. `None` is Adam with warm-up, a cosine schedule and weight decay.
+            Setting one of its parameters, such as `optimizer__learning_rate`, leaves the others at their defaults.
         epochs: Passes over the training rows.
-        batch_size: Rows in a step. `None` is all of them.
-        preprocess: "auto" is "binned": robust scaling, piecewise-linear features and a learnt input scale.
-            "robust" leaves out the features, "standard" only standardises, and `None` does nothing.
+        batch_size: Rows in a mini-batch. `None` is the full batch.
+        preprocess: "auto" is "binned": robust scaling, piecewise-linear embeddings and a learnt input scale.
+            "robust" leaves out the embeddings, "standard" only standardises, and `None` does nothing.
             A sparse matrix is never centred, and "auto" divides each column by its largest magnitude.
-        bins: How many quantile bins "binned" gives each number.
+        bins: How many quantile bins "binned" gives each numeric column.
         keep: "best" keeps the epoch with the lowest validation loss, if there are validation rows, or "last".
         patience: Stop after this many epochs without a lower validation loss.
-        validation_size: The share of rows that `patience` holds out when `fit` gets no `validation_data`.
+        validation_size: The fraction of rows that `patience` holds out when `fit` gets no `validation_data`.
         n_jobs: Threads. Results do not depend on it.
         random_state: Seeds the weights, the order of the rows and dropout.
     """
 
-    _footing: WarmStart | None = None
-    _reach: Reach | None = None
+    _warm_start: WarmStart | None = None
+    _range_monitor: RangeMonitor | None = None
 
     def __init__(
         self,
@@ -86,11 +88,11 @@ class MLP(Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def set_params(self, **parameters: Any) -> Self:
-        reaches_in = any(name.startswith("optimizer__") for name in parameters)
-        if reaches_in and parameters.get("optimizer", self.optimizer) is None:
-            parameters["optimizer"] = default_optimizer()
-        super().set_params(**parameters)
+    def set_params(self, **params: Any) -> Self:
+        has_nested_param = any(name.startswith("optimizer__") for name in params)
+        if has_nested_param and params.get("optimizer", self.optimizer) is None:
+            params["optimizer"] = auto_adam()
+        super().set_params(**params)
         return self
 
     def fit(
@@ -103,95 +105,116 @@ class MLP(Estimator):
         groups: Any = None,
         order_by: Any = None,
     ) -> Self:
-        """Train. `validation_data` is `(X, y)` or `(X, y, sample_weight)`, scored after every epoch.
+        """Train the network. `validation_data` is `(X, y)` or `(X, y, sample_weight)`, scored after every epoch.
 
         Without it, `patience` holds out whole `groups`, or the rows that come last by `order_by`.
         """
         dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight, groups=groups, order_by=order_by)
         if validation_data is None:
             return self.fit_dataset(dataset, dataset.rows)
-        if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-            raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
-        inputs, targets, weights = (*validation_data, None)[:3]
-        watched = Dataset.of(inputs, targets, dataset.coding, sample_weight=weights, schema=dataset.schema)
-        train, profile = self._sample(dataset, dataset.rows), quick_profile(dataset, dataset.rows)
-        member = self._train_to_keep(train, Sample(watched, watched.rows, watched.weights))
-        self.model_ = Model.of_one(member, dataset, profile).calibrated(watched)
-        self._seen = RunningStats.of(dataset, dataset.rows, profile)
-        return self
-
-    def _partial_fit(self, dataset: Dataset) -> Self:
-        train, footing, before = self._sample(dataset, dataset.rows), self._footing, self._seen
-        chunk = RunningStats.of(dataset, train.rows)
-        seen = chunk if before is None else before.then(chunk)
-        setup = chunk_setup(self, settle(self, train), footing, seen.rows)
-        if before is None:
-            reach = Reach.of(train)
-        else:
-            assert footing is not None
-            assert self._reach is not None
-            footing = made_ready(footing, train, before)
-            reach = self._reach if setup.recipe.scaling == "none" else self._reach.after(train, before, chunk, seen)
-        training = self._trained(Training(setup, train, None, footing), train, None)
-        member = training.member() if before is None else with_history(training.member(), self._predictor)
-        self.model_ = seen.model(member, getattr(self, "model_", None))
-        self._footing, self._reach, self._seen = training.footing(with_moments=True), reach, seen
+        validation_set = _validation_dataset(validation_data, dataset)
+        validation = WeightedRows(validation_set, validation_set.rows, validation_set.weights)
+        train = self._weighted_rows(dataset, dataset.rows)
+        profile = quick_profile(dataset, dataset.rows)
+        member = self._fit_and_store_warm_start(train, validation)
+        self.model_ = Model.of_one(member, dataset, profile).calibrated(validation_set)
+        self._running_stats = RunningStats.of(dataset, dataset.rows, profile)
         return self
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        train, validation = self.samples(dataset, rows)
-        return self._trained(Training(settle(self, train), train, validation), train, validation).member()
+        train, validation = self.split_validation(dataset, rows)
+        return self._train(resolve_config(self, train), train, validation).to_member()
 
-    def _fit_to_keep(self, dataset: Dataset, rows: Rows) -> Member:
-        return self._train_to_keep(*self.samples(dataset, rows))
+    def _fit_own_member(self, dataset: Dataset, rows: Rows) -> Member:
+        train, validation = self.split_validation(dataset, rows)
+        return self._fit_and_store_warm_start(train, validation)
 
-    def _train_to_keep(self, train: Sample, validation: Sample | None) -> Member:
-        training = self._trained(Training(settle(self, train), train, validation), train, validation)
-        member = training.member()
-        self._footing, self._reach = training.footing(with_moments=False), Reach.of(train)
+    def _fit_and_store_warm_start(self, train: WeightedRows, validation: WeightedRows | None) -> Member:
+        trainer = self._train(resolve_config(self, train), train, validation)
+        member = trainer.to_member()
+        self._warm_start = trainer.to_warm_start(keep_moments=False)
+        self._range_monitor = RangeMonitor.of(train)
         return member
 
-    def _trained(self, training: Training, train: Sample, validation: Sample | None) -> Training:
-        training.attach(train, validation)
+    def _partial_fit(self, dataset: Dataset) -> Self:
+        chunk = self._weighted_rows(dataset, dataset.rows)
+        previous_stats = self._running_stats
+        chunk_stats = RunningStats.of(dataset, chunk.rows)
+        stats = chunk_stats if previous_stats is None else previous_stats.merge(chunk_stats)
+        config = resolve_partial_fit_config(self, chunk, self._warm_start, stats.rows)
+
+        if previous_stats is None:
+            range_monitor = RangeMonitor.of(chunk)
+            trainer = self._train(config, chunk)
+            member = trainer.to_member()
+        else:
+            assert self._warm_start is not None
+            assert self._range_monitor is not None
+            warm_start = grow_warm_start(self._warm_start, chunk, previous_stats)
+            range_monitor = self._range_monitor
+            if config.encoder_config.scaling != "none":
+                range_monitor = range_monitor.after(chunk, previous_stats, chunk_stats, stats)
+            trainer = self._train(config, chunk, warm_start=warm_start)
+            member = append_history(trainer.to_member(), self._predictor)
+
+        # Nothing is stored before this point, so a chunk that raises an error leaves the estimator unchanged.
+        self.model_ = stats.model(member, getattr(self, "model_", None))
+        self._warm_start = trainer.to_warm_start(keep_moments=True)
+        self._range_monitor = range_monitor
+        self._running_stats = stats
+        return self
+
+    def _train(
+        self,
+        config: MLPConfig,
+        train: WeightedRows,
+        validation: WeightedRows | None = None,
+        warm_start: WarmStart | None = None,
+    ) -> MLPTrainer:
+        trainer = MLPTrainer(config, train, validation, warm_start)
         with progress_bar("Training") as report:
-            for share in training.advance(training.setup.epochs, self.n_jobs):
-                report(share)
-        return training
+            for fraction_done in trainer.train_until(config.epochs, self.n_jobs):
+                report(fraction_done)
+        return trainer
 
-    def samples(self, dataset: Dataset, rows: Rows) -> tuple[Sample, Sample | None]:
-        """The rows to train on, and those that `patience` holds out of them."""
-        train = self._sample(dataset, rows)
+    def split_validation(self, dataset: Dataset, rows: Rows) -> tuple[WeightedRows, WeightedRows | None]:
+        """Split `rows` into training rows and, if `patience` is set, validation rows for early stopping."""
+        usable = self._weighted_rows(dataset, rows)
         if self.patience is None:
-            return train, None
-        count = round(
-            check_number("validation_size", self.validation_size, below=1, may_be_zero=False) * len(train.rows)
-        )
-        fold = hold_out(train.rows, max(1, count), dataset.constraints, settle(self, train).seed)
-        return self._sample(dataset, fold.train), Sample(dataset, fold.test, dataset.weights)
+            return usable, None
+        fraction = check_fraction("validation_size", self.validation_size)
+        n_validation_rows = max(1, round(fraction * len(usable.rows)))
+        fold = hold_out(usable.rows, n_validation_rows, dataset.constraints, resolve_config(self, usable).seed)
+        return self._weighted_rows(dataset, fold.train), WeightedRows(dataset, fold.test, dataset.weights)
 
-    def _sample(self, dataset: Dataset, rows: Rows) -> Sample:
+    def _weighted_rows(self, dataset: Dataset, rows: Rows) -> WeightedRows:
+        """Attach the training weights, class weights included, and drop the rows whose weight is 0."""
         weights = self.training_weights(dataset, rows)
-        return Sample(dataset, rows[weights[rows] > 0], weights)
+        return WeightedRows(dataset, rows[weights[rows] > 0], weights)
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        networks = [clone(self).set_params(**settings) for settings in request.candidates]
-        count = self.checkpoint_count() if request.checkpoints else 1
+        estimators = [clone_with_params(self, params) for params in request.candidates]
+        n_checkpoints = self.checkpoint_count() if request.checkpoints else 1
         return [
-            NetworkJob(network, candidate, request, fold, count)
-            for candidate, network in enumerate(networks)
+            NetworkJob(estimator, request, candidate, fold, n_checkpoints)
+            for candidate, estimator in enumerate(estimators)
             for fold in range(len(request.folds))
         ]
 
     def planned_epochs(self, dataset: Dataset, rows: Rows) -> int:
-        return settle(self, self._sample(dataset, rows)).epochs
+        """The epochs of a fit to `rows`, with "auto" resolved."""
+        return resolve_config(self, self._weighted_rows(dataset, rows)).epochs
 
     def checkpoint_count(self) -> int:
-        return CHECKPOINTS if self.keep == "best" and self.patience is None else 1
+        return len(CHECKPOINT_FRACTIONS) if self.keep == "best" and self.patience is None else 1
 
     def complexity(self, settings: Params) -> tuple[float, ...]:
+        """Fewer hidden parameters are simpler. Among equals, so is stronger weight decay."""
         hidden = settings.get("hidden", self.hidden)
         widths = np.atleast_1d(0 if isinstance(hidden, str) else hidden)
-        return (float(widths.sum() + widths[1:] @ widths[:-1]), -settings.get("optimizer__weight_decay", 0))
+        n_hidden_parameters = widths.sum() + widths[1:] @ widths[:-1]
+        weight_decay = settings.get("optimizer__weight_decay", 0)
+        return float(n_hidden_parameters), 0 if isinstance(weight_decay, str) else -weight_decay
 
     @property
     def _predictor(self) -> NetworkPredictor:
@@ -201,7 +224,7 @@ class MLP(Estimator):
 
     @property
     def history_(self) -> dict[str, list[float]]:
-        """Each epoch's `loss` and, for classes, `accuracy`; with validation rows, also their `val_` twins."""
+        """Each epoch's `loss` and, for classes, `accuracy`; with validation rows, also `val_loss` and so on."""
         return {name: values.tolist() for name, values in self._predictor.history.items()}
 
     @property
@@ -211,7 +234,7 @@ class MLP(Estimator):
 
     @property
     def weights_(self) -> tuple[Floats, ...]:
-        """Each layer's weights, as inputs by units. The first layer's inputs are the encoded ones."""
+        """Each layer's weights, as inputs × units. The first layer's inputs are the encoded ones."""
         return self._predictor.weights
 
     @property
@@ -219,11 +242,20 @@ class MLP(Estimator):
         return self._predictor.biases
 
 
+def _validation_dataset(validation_data: Any, train: Dataset) -> Dataset:
+    """Read `validation_data` with the training set's schema and target coding."""
+    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
+        raise InputError("validation_data must be (X, y) or (X, y, sample_weight).")
+    X, y = validation_data[:2]
+    sample_weight = validation_data[2] if len(validation_data) == 3 else None
+    return Dataset.of(X, y, train.coding, sample_weight=sample_weight, schema=train.schema)
+
+
 class MLPRegressor(MLP, Regressor):
     __doc__ = MLP.__doc__
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train for one epoch on these rows, from where the network stands. The first chunk sets the scaling."""
+        """Continue training for one epoch on these rows. The first chunk sets the scaling."""
         return self._partial_fit(self._next_chunk(X, y, sample_weight))
 
 
@@ -269,9 +301,10 @@ class MLPClassifier(MLP, Classifier):
         self.class_weight = class_weight
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Train for one epoch on these rows, from where the network stands. The first chunk sets the scaling.
+        """Continue training for one epoch on these rows. The first chunk sets the scaling.
 
         The first call needs `classes`: every label that any chunk may hold.
         """
-        coding = coding_of(y, classes, self.model_.coding if self.__sklearn_is_fitted__() else None)
+        known_coding = self.model_.coding if self.__sklearn_is_fitted__() else None
+        coding = chunk_coding(y, classes, known_coding)
         return self._partial_fit(self._next_chunk(X, y, sample_weight, coding))

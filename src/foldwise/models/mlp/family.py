@@ -8,7 +8,7 @@ from foldwise.models.family import Candidate, Family
 from foldwise.models.fitted import Response
 from foldwise.models.jobs import Params
 from foldwise.models.member import Member
-from foldwise.models.mlp.defaults import batch_for, epochs_for, scheduled_adam
+from foldwise.models.mlp.defaults import auto_batch_size, cosine_adam, scaled_epochs
 from foldwise.models.mlp.estimators import MLP, MLPClassifier, MLPRegressor
 from foldwise.models.mlp.predictor import NetworkPredictor
 
@@ -85,8 +85,8 @@ def _sized(preset: _Preset, dataset: Dataset) -> dict[str, Any]:
         "hidden": (max(min_units, preset.hidden[0]), *preset.hidden[1:]),
         "activation": preset.activation,
         "dropout": preset.dropout,
-        "optimizer": scheduled_adam(preset.learning_rate, preset.weight_decay, rows),
-        "epochs": epochs_for(rows, preset.epochs),
+        "optimizer": cosine_adam(preset.learning_rate, preset.weight_decay, rows),
+        "epochs": scaled_epochs(rows, preset.epochs),
         "keep": "best" if rows < _ROWS_PAST_OVERFITTING else "last",
-        "batch_size": batch_for(rows, preset.batch_size),
+        "batch_size": auto_batch_size(rows, preset.batch_size),
     }

@@ -1,28 +1,31 @@
-"""One network on one fold, as a job that can pause at its checkpoints."""
+"""The cross-validation job of one network on one fold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.holdout import Fold
 from foldwise.models.jobs import Checkpoint, Event, FitRequest, Progress, predict_in_chunks
-from foldwise.models.mlp.defaults import settle
-from foldwise.models.mlp.training import Training
+from foldwise.models.member import Member
+from foldwise.models.mlp.batch_loader import WeightedRows
+from foldwise.models.mlp.config import MLPConfig
+from foldwise.models.mlp.defaults import resolve_config
+from foldwise.models.mlp.trainer import MLPTrainer
 
-# The shares of the epochs after which a model is offered. The early ones serve tables that overfit quickly.
-_STAGES = (0.1, 0.2, 0.33, 0.5, 0.75, 1.0)
-CHECKPOINTS = len(_STAGES)
+CHECKPOINT_FRACTIONS = (0.1, 0.2, 0.33, 0.5, 0.75, 1.0)
+"""The fractions of the epochs after which a checkpoint is taken. The early ones serve tables that overfit quickly."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class NetworkJob:
-    network: Any
-    candidate: int
+    estimator: Any
+    """An MLP estimator, with the candidate's parameters already set."""
     request: FitRequest
+    candidate: int
     fold: int
-    checkpoints: int
-    _training: Training | None = None
-    _reached: int = 0
+    n_checkpoints: int
+    """It reports the last this many of `CHECKPOINT_FRACTIONS`."""
 
     @property
     def candidates(self) -> list[int]:
@@ -30,24 +33,30 @@ class NetworkJob:
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         fold = self.request.folds[self.fold]
-        train, validation = self.network.samples(dataset, fold.train)
-        if self._training is None:
-            setup = settle(self.network, train)
-            if self.request.checkpoints:
-                # Models that will be averaged gain from starting apart. A fold is known by its rows, in any run.
-                setup = replace(
-                    setup, seed=setup.seed + (int(fold.test.sum()) if len(fold.test) else self.fold), is_shared=False
-                )
-            self._training = Training(setup, train, validation)
-        training = self._training
-        training.attach(train, validation)
-        for stage in _STAGES[-self.checkpoints :][self._reached :]:
-            yield from map(Progress, training.advance(max(1, round(stage * training.setup.epochs))))
-            member, checkpoint = training.member(), self._reached
-            place = (self.candidate, self.fold)
-            yield from predict_in_chunks(member, dataset, fold.test, *place, held_out=True, checkpoint=checkpoint)
-            if self.request.training != "none":
-                yield from predict_in_chunks(member, dataset, fold.train, *place, held_out=False, checkpoint=checkpoint)
-            self._reached += 1
-            yield Checkpoint(*place, checkpoint, member)
-        self._training = None
+        train, validation = self.estimator.split_validation(dataset, fold.train)
+        config = self._config(train, fold)
+        trainer = MLPTrainer(config, train, validation)
+        for checkpoint, fraction in enumerate(CHECKPOINT_FRACTIONS[-self.n_checkpoints :]):
+            for fraction_done in trainer.train_until(max(1, round(fraction * config.epochs))):
+                yield Progress(fraction_done)
+            member = trainer.to_member()
+            yield from self._predict(member, dataset, fold, checkpoint)
+            yield Checkpoint(self.candidate, self.fold, checkpoint, member)
+
+    def _config(self, train: WeightedRows, fold: Fold) -> MLPConfig:
+        config = resolve_config(self.estimator, train)
+        if not self.request.checkpoints:
+            return config
+        # These fold models will be averaged, which works better if their seeds differ. The seed follows from the
+        # held-out rows, so a fold gets the same one at any position in any request.
+        seed_offset = int(fold.test.sum()) if len(fold.test) else self.fold
+        return replace(config, seed=config.seed + seed_offset, allow_sharding=False)
+
+    def _predict(self, member: Member, dataset: Dataset, fold: Fold, checkpoint: int) -> Iterator[Event]:
+        yield from predict_in_chunks(
+            member, dataset, fold.test, self.candidate, self.fold, held_out=True, checkpoint=checkpoint
+        )
+        if self.request.training != "none":
+            yield from predict_in_chunks(
+                member, dataset, fold.train, self.candidate, self.fold, held_out=False, checkpoint=checkpoint
+            )

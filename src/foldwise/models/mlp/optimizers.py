@@ -1,41 +1,49 @@
-"""The optimisers, as settings. Their update rules are Keras's."""
+"""The optimisers' hyperparameters. Their update rules are Keras's, and are compiled into the training loop."""
 
 from abc import ABC, abstractmethod
+from typing import Literal
 
 from sklearn.base import BaseEstimator
 
-from foldwise.arguments import check_choice, check_number
+from foldwise.arguments import check_choice, check_number, check_positive
 from foldwise.errors import InputError
-from foldwise.kernels.mlp.optimizer_step import ADAM, MOMENTUM, NESTEROV, Rule
+from foldwise.kernels.mlp.optimizer_step import ADAM, MOMENTUM, NESTEROV, OptimizerConfig
 
 
 class Optimizer(BaseEstimator, ABC):  # type: ignore[misc]
-    """scikit-learn's base class lets a grid reach in, as with `optimizer__learning_rate`."""
+    """Derives from scikit-learn's base class, so that nested parameters such as `optimizer__learning_rate` work."""
 
-    learning_rate: float
-    weight_decay: float
+    learning_rate: float | Literal["auto"]
+    weight_decay: float | Literal["auto"]
     schedule: str
-    warmup: float
+    warmup: float | Literal["auto"]
 
     @abstractmethod
-    def _method(self) -> tuple[int, float, float]:
-        """The kernel's number for the method, and the decay of its first and second moments."""
+    def _method_and_betas(self) -> tuple[int, float, float]:
+        """The kernel's code for the method, and the decay rates of its first and second moments."""
 
-    def rule(self, steps: int) -> Rule:
-        """The checked settings for a fit of `steps` steps."""
-        method, first_decay, second_decay = self._method()
-        rate = check_number("learning_rate", self.learning_rate, may_be_zero=False)
-        warmup = int(check_number("warmup", self.warmup, below=1) * steps)
-        falls = check_choice("schedule", self.schedule, ("constant", "cosine")) == "cosine"
-        decay = check_number("weight_decay", self.weight_decay or 0.0)
-        return Rule(method, rate, first_decay, second_decay, decay, warmup, steps - warmup if falls else 0)
+    def kernel_config(self, total_steps: int) -> OptimizerConfig:
+        """The validated hyperparameters, for a fit of `total_steps` steps."""
+        method, beta1, beta2 = self._method_and_betas()
+        learning_rate = check_positive("learning_rate", self.learning_rate)
+        warmup_steps = int(check_number("warmup", self.warmup, below=1) * total_steps)
+        schedule = check_choice("schedule", self.schedule, ("constant", "cosine"))
+        return OptimizerConfig(
+            method=method,
+            learning_rate=learning_rate,
+            momentum=beta1,
+            beta2=beta2,
+            weight_decay=check_number("weight_decay", self.weight_decay or 0.0),
+            warmup_steps=warmup_steps,
+            cosine_steps=total_steps - warmup_steps if schedule == "cosine" else 0,
+        )
 
 
 class SGD(Optimizer):
-    """v ← μv − ηg, then θ += v, or with `nesterov` θ += μv − ηg.
+    """Stochastic gradient descent with momentum: v ← μv − ηg, then θ += v, or with `nesterov` θ += μv − ηg.
 
-    `weight_decay` shrinks every parameter by η times that share at each step. `schedule` is "constant" or
-    "cosine", and `warmup` is the share of the steps over which the rate first climbs from zero.
+    `weight_decay` is decoupled: each step multiplies every parameter by 1 − η·`weight_decay`. `schedule` is
+    "constant" or "cosine", and `warmup` is the fraction of the steps over which the learning rate first rises from 0.
     """
 
     def __init__(
@@ -55,24 +63,28 @@ class SGD(Optimizer):
         self.schedule = schedule
         self.warmup = warmup
 
-    def _method(self) -> tuple[int, float, float]:
+    def _method_and_betas(self) -> tuple[int, float, float]:
         if self.nesterov not in (True, False):
             raise InputError(f"nesterov must be True or False, not {self.nesterov!r}.")
-        return NESTEROV if self.nesterov else MOMENTUM, check_number("momentum", self.momentum, below=1), 0.0
+        method = NESTEROV if self.nesterov else MOMENTUM
+        return method, check_number("momentum", self.momentum, below=1), 0.0
 
 
 class Adam(Optimizer):
-    """Adam, with ε = 1e-7 added to the uncorrected √v. The other settings are as for `SGD`."""
+    """Adam, with ε = 1e-7 added to the uncorrected √v. `weight_decay`, `schedule` and `warmup` are as for `SGD`.
+
+    A parameter that is "auto" takes the value that a network with `optimizer=None` would use on the same table.
+    """
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float | Literal["auto"] = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         *,
-        weight_decay: float = 0.0,
+        weight_decay: float | Literal["auto"] = 0.0,
         schedule: str = "constant",
-        warmup: float = 0.0,
+        warmup: float | Literal["auto"] = 0.0,
     ) -> None:
         self.learning_rate = learning_rate
         self.beta1 = beta1
@@ -81,5 +93,5 @@ class Adam(Optimizer):
         self.schedule = schedule
         self.warmup = warmup
 
-    def _method(self) -> tuple[int, float, float]:
+    def _method_and_betas(self) -> tuple[int, float, float]:
         return ADAM, check_number("beta1", self.beta1, below=1), check_number("beta2", self.beta2, below=1)

@@ -1,128 +1,133 @@
-"""Training a network on one more chunk, from where it stood."""
+"""The parts of a network's `partial_fit`: each chunk's classes, a growing encoder, and a check on ranges."""
 
 from dataclasses import dataclass, replace
-from math import sqrt
 from typing import Any
 
 import numpy as np
 
-from foldwise.arguments import check_number
 from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.target import TargetCoding, classification_coding, target_array
-from foldwise.data.preprocessing.encoder import Encoder
-from foldwise.data.preprocessing.growth import grown_encoder
+from foldwise.data.preprocessing.training_data import EarlierChunks, TrainingData
 from foldwise.data.table.frames import column_names
 from foldwise.errors import InputError
 from foldwise.models.member import Member
-from foldwise.models.mlp.config import MLPConfig
-from foldwise.models.mlp.defaults import shrinkage
-from foldwise.models.mlp.feed import Sample
-from foldwise.models.mlp.optimizers import Adam
+from foldwise.models.mlp.batch_loader import WeightedRows
 from foldwise.models.mlp.predictor import NetworkPredictor
 from foldwise.models.mlp.warm_start import WarmStart
-from foldwise.models.novelty.profile import shown
+from foldwise.models.novelty.profile import format_value
 from foldwise.models.running_stats import RunningStats
 
-# With no end in sight there can be no cosine, so the default rate falls as 1/√steps once these have been taken.
-_RATE, _STEADY_STEPS, _DECAY = 0.003, 200, 0.5
-# Later values are out of reach if they lie further from the first range than half its width. A few always may.
-_MARGIN, _MOST_SHARE_OUT, _FEWEST_OUT = 0.5, 0.1, 20
+# A later value is an outlier if it lies outside the first chunk's range by more than this fraction of its width.
+_RANGE_MARGIN = 0.5
+_MAX_OUTLIER_FRACTION = 0.1
+_ALWAYS_ALLOWED_OUTLIERS = 20
 
 
-def coding_of(y: Any, classes: Any, known: TargetCoding | None) -> TargetCoding:
-    """The coding for a classifier's chunk. Labels need `classes` at first, since a chunk may lack some."""
-    if (values := target_array(y)).size != len(values):
-        return known or classification_coding(y)
+def chunk_coding(y: Any, classes: Any, earlier: TargetCoding | None) -> TargetCoding:
+    """The target coding for a classifier's chunk. Labels need `classes` at first, since a chunk may lack some."""
+    values = target_array(y)
+    has_several_columns = values.size != len(values)
+    if has_several_columns:
+        return earlier or classification_coding(y)
     if classes is None:
-        if known is None:
+        if earlier is None:
             raise InputError("classes must be passed on the first call to partial_fit: every label that y may hold.")
-        return known
+        return earlier
     given = classification_coding(np.repeat(target_array(classes), 2))
-    if known is not None and given.classes.tolist() != known.classes.tolist():
-        raise InputError(f"classes is {given.classes.tolist()}, but was {known.classes.tolist()} on the first call.")
-    return known or replace(given, names=column_names(y))
+    if earlier is not None and given.classes.tolist() != earlier.classes.tolist():
+        raise InputError(f"classes is {given.classes.tolist()}, but was {earlier.classes.tolist()} on the first call.")
+    return earlier or replace(given, names=column_names(y))
 
 
-def chunk_setup(network: Any, setup: MLPConfig, footing: WarmStart | None, rows_so_far: int) -> MLPConfig:
-    """One epoch, of the network that there already is."""
-    if network.patience is not None or getattr(network, "class_weight", None) == "balanced":
-        raise InputError('patience and class_weight="balanced" need all the rows, so partial_fit cannot use them.')
-    steps, optimizer = 0 if footing is None else footing.steps, setup.optimizer
-    if network.optimizer is None:
-        rate = _RATE * min(1, sqrt(_STEADY_STEPS / (steps + 1)))
-        optimizer = Adam(rate, 0.9, 0.97, weight_decay=_DECAY * shrinkage(rows_so_far))
-    elif optimizer.schedule != "constant" or check_number("warmup", optimizer.warmup) > 0:
-        raise InputError(
-            "A schedule and a warm-up need to know the last step, so partial_fit cannot use them. "
-            "Lower optimizer__learning_rate between calls instead."
-        )
-    setup = replace(setup, optimizer=optimizer, epochs=1, seed=setup.seed + steps)
-    if footing is None:
-        return setup
-    return replace(setup, recipe=footing.setup.recipe, hidden=footing.setup.hidden, activation=footing.setup.activation)
-
-
-def with_history(member: Member, earlier: NetworkPredictor) -> Member:
-    """Each call of `partial_fit` counts as an epoch."""
+def append_history(member: Member, earlier: NetworkPredictor) -> Member:
+    """Put the earlier epochs' history before the member's own. Each call of `partial_fit` counts as an epoch."""
     latest = member.predictor
     assert isinstance(latest, NetworkPredictor)
     history = {name: np.append(earlier.history[name][: earlier.epochs], new) for name, new in latest.history.items()}
     return replace(member, predictor=replace(latest, epochs=earlier.epochs + 1, history=history))
 
 
-@dataclass(frozen=True, eq=False)
-class Reach:
-    """The ranges that the scaling was made for, and how many later values have lain far outside them."""
+def grow_warm_start(warm_start: WarmStart, sample: WeightedRows, before: RunningStats) -> WarmStart:
+    """Add inputs for the sample's new levels and newly missing values, and scale the columns that now first vary."""
+    dataset = sample.dataset
+    chunk = TrainingData(
+        dataset.schema, dataset.features, sample.rows, dataset.weights, targets=dataset.targets, coding=dataset.coding
+    )
+    encoder, new_positions = warm_start.encoder.grow(chunk, EarlierChunks(before.schema, before.extremes))
+    return warm_start.widened(encoder, new_positions)
 
-    targets: Floats
-    numbers: Floats | None = None
-    """Until a second chunk comes, they are those of all the rows so far."""
-    misses: Array | int = 0
-    """For each number, and then each target quantity."""
+
+@dataclass(frozen=True, eq=False)
+class RangeMonitor:
+    """Counts the values that lie far outside the ranges on which the scaling was fitted.
+
+    Ranges are two rows, of minima and maxima. Where inputs and targets are side by side, the inputs come first.
+    """
+
+    target_ranges: Floats
+    input_ranges: Floats | None = None
+    """`None` until the second chunk, while they are the ranges of all the rows so far."""
+    outlier_counts: Array | int = 0
+    """For each numeric input, and then each regression target."""
 
     @classmethod
-    def of(cls, sample: Sample) -> "Reach":
-        targets = sample.dataset.targets[sample.rows, : None if not sample.dataset.coding.is_classification else 0]
-        return cls(np.stack([targets.min(axis=0), targets.max(axis=0)]))
+    def of(cls, sample: WeightedRows) -> "RangeMonitor":
+        return cls(_target_ranges(sample))
 
-    def after(self, sample: Sample, before: RunningStats, chunk: RunningStats, seen: RunningStats) -> "Reach":
-        """Refuse a chunk that leaves too many of the values so far out of reach."""
-        dataset = sample.dataset
-        numbers, inputs = before.extremes if self.numbers is None else self.numbers, len(seen.schema.numbers)
-        numbers = np.where(numbers[0] < numbers[1], numbers, seen.extremes)  # One that never varied is scaled now.
-        ranges = np.hstack([numbers, self.targets])
-        low, high = ranges + _MARGIN * (ranges - ranges[::-1])
-        extremes, misses = np.hstack([chunk.extremes, Reach.of(sample).targets]), np.zeros(len(low), int) + self.misses
-        for place in np.flatnonzero((extremes[0] < low) | (extremes[1] > high)):
-            table, column = (dataset.features.numbers, place) if place < inputs else (dataset.targets, place - inputs)
-            values = table[sample.rows, column]
-            misses[place] += np.count_nonzero((values < low[place]) | (values > high[place]))
-        for place in np.flatnonzero(misses > max(_FEWEST_OUT, _MOST_SHARE_OUT * seen.rows)):
-            name = f'Column "{seen.schema.numbers[place].name}"' if place < inputs else "The target"
-            first, last = (
-                shown(seen.schema.numbers[place], end) if place < inputs else f"{end:.7g}" for end in ranges[:, place]
-            )
-            raise InputError(
-                f"{name} was scaled to the first chunk's range, {first} to {last}, but {misses[place]:,} of the "
-                f"{seen.rows:,} rows so far lie far outside it. Shuffle the rows, or make the first chunk a random "
-                "sample of them all."
-            )
-        return Reach(self.targets, numbers, misses)
+    def after(
+        self, sample: WeightedRows, before: RunningStats, chunk: RunningStats, total: RunningStats
+    ) -> "RangeMonitor":
+        """Count a chunk's outliers, and raise `InputError` if a column now has too many.
+
+        The statistics are those of the earlier rows, of the chunk's rows (`sample`) and of both together.
+        """
+        input_ranges = before.extremes if self.input_ranges is None else self.input_ranges
+        # A column that has been constant gets its scale from this chunk.
+        input_ranges = np.where(input_ranges[0] < input_ranges[1], input_ranges, total.extremes)
+        ranges = np.hstack([input_ranges, self.target_ranges])
+        counts = self.outlier_counts + _count_outliers(sample, chunk, ranges)
+        too_many = np.flatnonzero(counts > max(_ALWAYS_ALLOWED_OUTLIERS, _MAX_OUTLIER_FRACTION * total.rows))
+        if too_many.size:
+            column = too_many[0]
+            raise _out_of_range_error(column, ranges[:, column], counts[column], total)
+        return RangeMonitor(self.target_ranges, input_ranges, counts)
 
 
-def made_ready(footing: WarmStart, sample: Sample, before: RunningStats) -> WarmStart:
-    """With an input for every level and gap of the sample, and a scale for each column that varies at last."""
-    dataset = sample.dataset
-    encoder, places = grown_encoder(footing.encoder, before.schema, dataset.schema, dataset.features, sample.rows)
-    if np.isinf(encoder.scales).any() or not encoder.sparse_factors.all():
-        encoder = _with_late_scales(encoder, dataset.encoder(encoder.recipe, sample.rows), before, sample)
-    return footing.widened(encoder, np.concatenate([np.arange(encoder.dense_width), encoder.dense_width + places]))
+def _target_ranges(sample: WeightedRows) -> Floats:
+    """Class labels are not scaled, so for them it has no columns."""
+    if sample.dataset.coding.is_classification:
+        return np.empty((2, 0))
+    targets = sample.dataset.targets[sample.rows]
+    return np.stack([targets.min(axis=0), targets.max(axis=0)])
 
 
-def _with_late_scales(encoder: Encoder, fresh: Encoder, before: RunningStats, sample: Sample) -> Encoder:
-    """A column that has been constant has been 0 to the network, and its constant stays 0."""
-    centres = np.where(np.isnan(before.extremes[0]) & np.isinf(encoder.scales), fresh.centres, encoder.centres)
-    distances = np.nan_to_num(abs(sample.dataset.features.numbers[sample.rows] - centres)).max(axis=0)
-    scales = np.where(np.isinf(encoder.scales) & (distances > 1e-13 * abs(centres)), distances / 2, encoder.scales)
-    factors = np.where(encoder.sparse_factors == 0, fresh.sparse_factors, encoder.sparse_factors)
-    return replace(encoder, centres=centres, scales=scales, sparse_factors=factors)
+def _count_outliers(sample: WeightedRows, chunk: RunningStats, ranges: Floats) -> Array:
+    margins = _RANGE_MARGIN * (ranges[1] - ranges[0])
+    lower = ranges[0] - margins
+    upper = ranges[1] + margins
+    minima, maxima = np.hstack([chunk.extremes, _target_ranges(sample)])
+    numbers = sample.dataset.features.numbers
+    n_inputs = numbers.shape[1]
+    counts = np.zeros(len(lower), int)
+    for column in np.flatnonzero((minima < lower) | (maxima > upper)):
+        if column < n_inputs:
+            values = numbers[sample.rows, column]
+        else:
+            values = sample.dataset.targets[sample.rows, column - n_inputs]
+        counts[column] = np.count_nonzero((values < lower[column]) | (values > upper[column]))
+    return counts
+
+
+def _out_of_range_error(column: int, first_range: Floats, n_outliers: int, total: RunningStats) -> InputError:
+    inputs = total.schema.numbers
+    if column < len(inputs):
+        name = f'Column "{inputs[column].name}"'
+        minimum, maximum = (format_value(inputs[column], value) for value in first_range)
+    else:
+        name = "The target"
+        minimum, maximum = (f"{value:.7g}" for value in first_range)
+    return InputError(
+        f"{name} was scaled to the first chunk's range, {minimum} to {maximum}, but {n_outliers:,} of the "
+        f"{total.rows:,} rows so far lie far outside it. Shuffle the rows, or make the first chunk a random "
+        "sample of them all."
+    )

@@ -1,1 +1,1 @@
-"""Summaries of the training rows, by which a row unlike them is recognised."""
+"""Novelty detection: summaries of the training inputs, and checks for rows that are unlike them."""

@@ -1,1 +1,1 @@
-"""Each figure as the plain dict that Plotly draws, so that a report need not wait for Plotly's validation."""
+"""Figures as plain dicts in Plotly's JSON schema, so that a report need not wait for Plotly's validation."""

@@ -1,21 +1,22 @@
-"""How good a model of quantities is."""
+"""Figures of a regression model's quality."""
 
-from foldwise.diagnostics.scored_rows import ScoredRows
-from foldwise.report.figures.theme import Spec, as_text, axis, figure, guide, points, sample_rows
-
-
-def predicted_against_actual(outcomes: ScoredRows, target: str | int = 0) -> Spec:
-    """Each row's prediction against its true value."""
-    name, actual, predicted = outcomes.take(sample_rows(len(outcomes))).quantity(target)
-    ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
-    traces = [points(actual, predicted, None, outcomes.colour), guide(ends, ends)]
-    axes = {"xaxis": axis(f"Actual {as_text(name, 30)}"), "yaxis": axis(f"Predicted {as_text(name, 30)}")}
-    return figure("Predicted against actual", traces, 420, **axes)
+from foldwise.diagnostics.scored_rows import ScoredRows, sample_rows
+from foldwise.report.figures.theme import Spec, axis, escape_label, figure, role_colour
+from foldwise.report.figures.traces import points, reference_line
 
 
-def residuals(outcomes: ScoredRows, target: str | int = 0) -> Spec:
-    """Each row's error against its prediction."""
-    name, actual, predicted = outcomes.take(sample_rows(len(outcomes))).quantity(target)
-    ends = [predicted.min(), predicted.max()]
-    traces = [points(predicted, actual - predicted, None, outcomes.colour), guide(ends, [0, 0])]
-    return figure("Residuals", traces, xaxis=axis(f"Predicted {as_text(name, 30)}"), yaxis=axis("Actual − predicted"))
+def predicted_against_actual(scored: ScoredRows, target: str | int = 0) -> Spec:
+    name, actual, predicted = scored.take(sample_rows(len(scored))).regression_target(target)
+    limits = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
+    traces = [points(actual, predicted, None, role_colour(scored.role)), reference_line(limits, limits)]
+    label = escape_label(name, 30)
+    return figure("Predicted against actual", traces, xaxis=axis(f"Actual {label}"), yaxis=axis(f"Predicted {label}"))
+
+
+def residuals(scored: ScoredRows, target: str | int = 0) -> Spec:
+    """Each row's residual against its prediction."""
+    name, actual, predicted = scored.take(sample_rows(len(scored))).regression_target(target)
+    limits = [predicted.min(), predicted.max()]
+    traces = [points(predicted, actual - predicted, None, role_colour(scored.role)), reference_line(limits, [0, 0])]
+    label = escape_label(name, 30)
+    return figure("Residuals", traces, xaxis=axis(f"Predicted {label}"), yaxis=axis("Actual − predicted"))

@@ -1,29 +1,33 @@
-"""One look for every figure, and the pieces that figures are made of."""
+"""The colours, layout, axes and subplots that all figures share."""
 
 from collections.abc import Sequence
 from html import escape
 from math import ceil
 from typing import Any
 
-import numpy as np
-
-from foldwise.arrays import Rows
 from foldwise.errors import printable
 
 Spec = dict[str, Any]
 """A figure, a trace or a part of a layout, in Plotly's JSON schema."""
 
-# Okabe and Ito's colours stand for the rows' roles, and Paul Tol's for classes. Both sets suit colour-blind eyes.
+# Okabe and Ito's colours stand for the rows' roles, and Paul Tol's for classes. Both palettes are colour-blind safe.
 ROLE_COLOURS = {"training": "#0072B2", "validation": "#E69F00", "test": "#009E73"}
 _CLASS_COLOURS = ("#332288", "#CC6677", "#999933", "#88CCEE", "#882255", "#AA4499", "#117733", "#DDCC77", "#44AA99")
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
-DISTINCT_COLOURS = len(_CLASS_COLOURS)
-ACCENT, INK, MUTED, GRID = _CLASS_COLOURS[0], "#1F2933", "#7B8794", "#EBEEF1"
+N_CLASS_COLOURS = len(_CLASS_COLOURS)
+MARKER_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
+ACCENT = _CLASS_COLOURS[0]
+INK = "#1F2933"
+MUTED = "#7B8794"
 
-MOST_POINTS = 3000
-"""A scatter plot draws a sample of this many rows."""
+DEFAULT_HEIGHT = 420
 
-_AXIS = {"gridcolor": GRID, "linecolor": "#C5CCD3", "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+_AXIS = {
+    "gridcolor": "#EBEEF1",
+    "linecolor": "#C5CCD3",
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 8},
+}
 _THEME = {
     "font": {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 13, "color": INK},
     "title": {"x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 14}, "font": {"size": 16}},
@@ -35,109 +39,102 @@ _THEME = {
     "hovermode": "closest",
     "hoverlabel": {"namelength": -1},
     "xaxis": _AXIS,
-    # If the top label could push the margin too, the ticks and the margin could change each other without end.
+    # If the top tick label could grow the margin too, the ticks and the margin could change each other without end.
     "yaxis": _AXIS | {"automargin": "left"},
 }
 
 
-def as_text(name: object, longest: int = 60) -> str:
-    """A user's name or label, in a form that Plotly will not take for markup, mathematics or a template."""
-    whole = printable(name)
-    # Long names often differ only at their ends, so the middle goes.
-    short = whole if len(whole) <= longest else f"{whole[: longest // 2]}…{whole[1 - longest // 2 :]}"
-    return escape(short, quote=False).replace("$", "&#36;").replace("%", "&#37;")
+def escape_label(label: object, max_length: int = 60) -> str:
+    """Shorten a user's name or label, and escape what Plotly would read as HTML, LaTeX or a hover template."""
+    text = printable(label)
+    if len(text) > max_length:
+        # Long names often differ only at their ends, so the middle is cut.
+        half = max_length // 2
+        text = f"{text[:half]}…{text[1 - half :]}"
+    return escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
 
 
-def class_colour(number: int) -> str:
-    return _CLASS_COLOURS[number % DISTINCT_COLOURS]
+def role_colour(role: str | None) -> str:
+    """The colour of training, validation or test rows. Rows that the user passed to a figure have no role."""
+    return ACCENT if role is None else ROLE_COLOURS[role]
 
 
-def class_marker(number: int) -> Spec:
-    """Shapes as well as colours, so that 45 classes all differ."""
-    return {"color": class_colour(number), "symbol": _SYMBOLS[number % len(_SYMBOLS)]}
+def class_colour(index: int) -> str:
+    return _CLASS_COLOURS[index % N_CLASS_COLOURS]
 
 
-def faded(colour: str, opacity: float) -> str:
-    return "rgba({},{},{},{})".format(*bytes.fromhex(colour[1:]), opacity)
+def class_marker(index: int) -> Spec:
+    """A colour and a symbol. With 9 of one and 5 of the other, 45 classes all differ."""
+    return {"color": class_colour(index), "symbol": MARKER_SYMBOLS[index % len(MARKER_SYMBOLS)]}
 
 
-def sample_rows(count: int, most: int = MOST_POINTS) -> Rows:
-    """All the rows, or the same random few every time."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+def with_opacity(hex_colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(hex_colour.removeprefix("#"))
+    return f"rgba({red},{green},{blue},{opacity})"
 
 
-def figure(title: str, traces: Sequence[Spec], height: int = 420, **layout: Any) -> Spec:
-    frame = {"template": {"layout": _THEME}, "title": {"text": title}, "height": height}
-    return {"data": list(traces), "layout": frame | layout}
+def figure(title: str, traces: Sequence[Spec], height: int = DEFAULT_HEIGHT, **layout: Any) -> Spec:
+    base_layout = {"template": {"layout": _THEME}, "title": {"text": title}, "height": height}
+    return {"data": list(traces), "layout": base_layout | layout}
 
 
 def axis(title: str, **settings: Any) -> Spec:
     return {"title": {"text": title}, **settings}
 
 
-def labelled_axis(labels: Sequence[object], longest: int = 24, **settings: Any) -> Spec:
+def column_axis(names: Sequence[str], column: int, default: str) -> Spec:
+    """An axis titled with the user's name for a column, or with `default` if the columns have no names."""
+    return axis(escape_label(names[column]) if names else default)
+
+
+def category_axis(labels: Sequence[object], max_length: int = 24, **settings: Any) -> Spec:
     """Labels at 0, 1, 2… Plotly's own category axis would merge those that look alike once shortened."""
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": [as_text(label, longest) for label in labels]}
-    return {**ticks, "showgrid": False, "range": [-0.5, len(labels) - 0.5], **settings}
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": [escape_label(label, max_length) for label in labels],
+        "showgrid": False,
+        "range": [-0.5, len(labels) - 0.5],
+        **settings,
+    }
 
 
-def listing_axis(labels: Sequence[object], longest: int = 24, **settings: Any) -> Spec:
-    """A vertical axis of labels, with the first at the top."""
-    return labelled_axis(labels, longest, range=[len(labels) - 0.5, -0.5], ticklabelstandoff=6, **settings)
+def category_y_axis(labels: Sequence[object], max_length: int = 24, **settings: Any) -> Spec:
+    """A vertical `category_axis`, with the first label at the top."""
+    return category_axis(labels, max_length, range=[len(labels) - 0.5, -0.5], ticklabelstandoff=6, **settings)
 
 
-def line(x: Any, y: Any, name: str | None, colour: str, width: float = 2, dash: str = "solid", **more: Any) -> Spec:
-    """A line without a name stays out of the legend."""
-    return _scatter(x, y, name) | {"mode": "lines", "line": {"color": colour, "width": width, "dash": dash}, **more}
-
-
-def guide(x: Any, y: Any, name: str | None = None, **more: Any) -> Spec:
-    """A line to compare with, such as the diagonal."""
-    return line(x, y, name, MUTED, 1.3, "dash", hoverinfo="skip", **more)
-
-
-def points(x: Any, y: Any, name: str | None, colour: str, marker: Spec | None = None, **more: Any) -> Spec:
-    size, opacity = (7, 0.85) if len(x) <= 200 else (5, 0.6) if len(x) <= 1000 else (4, 0.45)
-    look = {"color": colour, "size": size, "opacity": opacity, **(marker or {})}
-    return _scatter(x, y, name) | {"mode": "markers", "marker": look, **more}
-
-
-def band(x: Any, low: Any, high: Any, name: str | None, colour: str, opacity: float = 0.18, **more: Any) -> Spec:
-    outline = np.concatenate([x, x[::-1]]), np.concatenate([high, low[::-1]])
-    return line(*outline, name, colour, 0, fill="toself", fillcolor=faded(colour, opacity), hoverinfo="skip", **more)
-
-
-def _scatter(x: Any, y: Any, name: str | None) -> Spec:
-    return {"type": "scatter", "x": x, "y": y, "name": name or "", "showlegend": name is not None}
-
-
-def error_bars(below: Any, above: Any, colour: str) -> Spec:
-    return {"type": "data", "array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
-
-
-def mark(x: float, panel: int = 0) -> Spec:
-    """A vertical line through a panel, as a shape."""
-    axes = in_panel(panel)
-    place = {"x0": x, "x1": x, "xref": axes["xaxis"], "y0": 0, "y1": 1, "yref": f"{axes['yaxis']} domain"}
-    return {"type": "line", **place, "line": {"color": INK, "width": 1, "dash": "dot"}}
-
-
-def in_panel(number: int) -> Spec:
-    """What puts a trace in a panel. Panels count from 0, row by row."""
-    suffix = number + 1 if number else ""
+def subplot_axes(subplot: int) -> Spec:
+    """The keys that put a trace in a subplot. Subplots count from 0, row by row."""
+    suffix = _axis_suffix(subplot)
     return {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
 
 
-def panels(axes: Sequence[tuple[Spec, Spec]], columns: int, headings: Sequence[str] = ()) -> Spec:
-    """The layout of a grid of panels, from each one's horizontal and vertical axis."""
-    grid = {"rows": ceil(len(axes) / columns), "columns": columns, "pattern": "independent", "xgap": 0.18, "ygap": 0.36}
-    layout: Spec = {"grid": grid, "annotations": [_heading(*numbered) for numbered in enumerate(headings)]}
-    for number, pair in enumerate(axes):
-        layout |= {f"{letter}axis{number + 1 if number else ''}": one for letter, one in zip("xy", pair, strict=True)}
+def subplot_layout(axes: Sequence[tuple[Spec, Spec]], n_columns: int, titles: Sequence[str] = ()) -> Spec:
+    """The layout of a grid of subplots, from the x and the y axis of each."""
+    n_rows = ceil(len(axes) / n_columns)
+    layout: Spec = {
+        "grid": {"rows": n_rows, "columns": n_columns, "pattern": "independent", "xgap": 0.18, "ygap": 0.36},
+        "annotations": [_subplot_title(subplot, title) for subplot, title in enumerate(titles)],
+    }
+    for subplot, (x_axis, y_axis) in enumerate(axes):
+        layout[f"xaxis{_axis_suffix(subplot)}"] = x_axis
+        layout[f"yaxis{_axis_suffix(subplot)}"] = y_axis
     return layout
 
 
-def _heading(panel: int, text: str) -> Spec:
-    axes = in_panel(panel)
-    place = {"x": 0, "xref": f"{axes['xaxis']} domain", "y": 1, "yref": f"{axes['yaxis']} domain"}
-    return {"text": text, **place, "xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False}
+def vertical_line(x: float, subplot: int = 0) -> Spec:
+    """A layout shape that spans a subplot's height."""
+    suffix = _axis_suffix(subplot)
+    position = {"x0": x, "x1": x, "xref": f"x{suffix}", "y0": 0, "y1": 1, "yref": f"y{suffix} domain"}
+    return {"type": "line", **position, "line": {"color": INK, "width": 1, "dash": "dot"}}
+
+
+def _subplot_title(subplot: int, text: str) -> Spec:
+    suffix = _axis_suffix(subplot)
+    position = {"x": 0, "xref": f"x{suffix} domain", "y": 1, "yref": f"y{suffix} domain"}
+    return {"text": text, **position, "xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False}
+
+
+def _axis_suffix(subplot: int) -> str:
+    """Plotly names its axes x, x2, x3…"""
+    return str(subplot + 1) if subplot else ""

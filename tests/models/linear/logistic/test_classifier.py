@@ -11,22 +11,23 @@ import foldwise as fw
 from foldwise.data.dataset.dataset import Dataset
 
 
-def problem(rows, columns, classes):
+def make_data(rows, columns, classes):
     X, y = make_classification(
         rows, columns, n_informative=5, n_classes=classes, n_clusters_per_class=1, flip_y=0.1, random_state=0
     )
     return X * np.geomspace(1e-3, 1e3, columns) + 50, y
 
 
-def peer(alpha, **settings):
-    return make_pipeline(StandardScaler(), LogisticRegression(C=1 / alpha, solver="newton-cg", tol=1e-10, **settings))
+def sklearn_pipeline(alpha, **params):
+    return make_pipeline(StandardScaler(), LogisticRegression(C=1 / alpha, solver="newton-cg", tol=1e-10, **params))
 
 
 @pytest.mark.parametrize("alpha", [0.01, 1, 100])
 @pytest.mark.parametrize("shape", [(300, 8, 2), (300, 8, 4), (500, 12, 11), (40, 200, 2), (40, 200, 5)])
-def test_equals_the_pipeline(shape, alpha):
-    X, y = problem(*shape)
-    ours, theirs = fw.SoftmaxClassifier(alpha).fit(X[10:], y[10:]), peer(alpha).fit(X[10:], y[10:])
+def test_matches_scikit_learn(shape, alpha):
+    X, y = make_data(*shape)
+    ours = fw.SoftmaxClassifier(alpha).fit(X[10:], y[10:])
+    theirs = sklearn_pipeline(alpha).fit(X[10:], y[10:])
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-6)
     np.testing.assert_allclose((X @ ours.coef_.T + ours.intercept_).squeeze(), ours.decision_function(X), atol=1e-8)
 
@@ -36,20 +37,24 @@ def test_equals_the_pipeline(shape, alpha):
     [
         (load_iris(return_X_y=True), 1e-8),
         (load_digits(return_X_y=True), 1e-3),
-        (problem(1100, 1200, 3), 10),
-        (problem(60, 90, 3), 1e-6),
+        (make_data(1100, 1200, 3), 10),
+        (make_data(60, 90, 3), 1e-6),
     ],
 )
 def test_the_gradient_vanishes_on_separable_and_large_tables(data, alpha):
     X, y = data
-    model, scaler = fw.SoftmaxClassifier(alpha).fit(X, y), StandardScaler().fit(X)
-    misses, pull = model.predict_proba(X) - np.eye(y.max() + 1)[y], alpha * model.coef_ * scaler.scale_
-    np.testing.assert_allclose(-misses.T @ scaler.transform(X), pull, atol=1e-4 * abs(pull).max() + 1e-7)
+    model = fw.SoftmaxClassifier(alpha).fit(X, y)
+    scaler = StandardScaler().fit(X)
+    residuals = model.predict_proba(X) - np.eye(y.max() + 1)[y]
+    penalty_gradient = alpha * model.coef_ * scaler.scale_
+    np.testing.assert_allclose(
+        -residuals.T @ scaler.transform(X), penalty_gradient, atol=1e-4 * abs(penalty_gradient).max() + 1e-7
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_every_coding_gives_the_same_model(classes):
-    X, y = problem(200, 8, classes)
+    X, y = make_data(200, 8, classes)
     expected = fw.SoftmaxClassifier().fit(X, y).predict_proba(X)
     for coded in (2 * y - 1, np.array(list("abcd"))[y], np.eye(classes)[y]):
         np.testing.assert_allclose(fw.SoftmaxClassifier().fit(X, coded).predict_proba(X), expected, atol=1e-12)
@@ -58,39 +63,43 @@ def test_every_coding_gives_the_same_model(classes):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("alpha", [0, 1])
 def test_soft_labels_are_weighted_rows(classes, alpha):
-    X = problem(100, 8, classes)[0]
-    chances = softmax(StandardScaler().fit_transform(X)[:, :classes] ** 2, axis=1)
-    soft = fw.SoftmaxClassifier(alpha).fit(X, chances)
-    hard = fw.SoftmaxClassifier(alpha).fit(X.repeat(classes, 0), np.tile(range(classes), 100), chances.ravel())
+    X = make_data(100, 8, classes)[0]
+    probabilities = softmax(StandardScaler().fit_transform(X)[:, :classes] ** 2, axis=1)
+    soft = fw.SoftmaxClassifier(alpha).fit(X, probabilities)
+    hard = fw.SoftmaxClassifier(alpha).fit(X.repeat(classes, 0), np.tile(range(classes), 100), probabilities.ravel())
     np.testing.assert_allclose(soft.predict_proba(X), hard.predict_proba(X), atol=1e-6)
 
 
-def test_several_labels_are_fitted_apart():
-    X, y = problem(200, 8, 4)
-    flags = np.column_stack([y % 2, y > 0, y > 9])
-    chances = fw.SoftmaxClassifier(2).fit(X, flags).predict_proba(X)
+def test_several_labels_are_fitted_independently():
+    X, y = make_data(200, 8, 4)
+    labels = np.column_stack([y % 2, y > 0, y > 9])
+    probabilities = fw.SoftmaxClassifier(2).fit(X, labels).predict_proba(X)
     for label in range(2):
-        np.testing.assert_allclose(chances[:, label], peer(2).fit(X, flags[:, label]).predict_proba(X)[:, 1], atol=1e-6)
-    assert (chances[:, 2] < 1e-8).all()
+        np.testing.assert_allclose(
+            probabilities[:, label], sklearn_pipeline(2).fit(X, labels[:, label]).predict_proba(X)[:, 1], atol=1e-6
+        )
+    assert (probabilities[:, 2] < 1e-8).all()
 
 
-def test_weights():
-    X, y = problem(200, 8, 3)
-    counts, costs = np.arange(200) % 3, {0: 3.0, 1: 0.5, 2: 1.0}
+def test_sample_and_class_weights_match_scikit_learn():
+    X, y = make_data(200, 8, 3)
+    counts = np.arange(200) % 3
+    costs = {0: 3.0, 1: 0.5, 2: 1.0}
     ours = fw.SoftmaxClassifier(class_weight=costs).fit(X, y, counts)
-    theirs = peer(1, class_weight=costs).fit(X.repeat(counts, 0), y.repeat(counts))
+    theirs = sklearn_pipeline(1, class_weight=costs).fit(X.repeat(counts, 0), y.repeat(counts))
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("levels", [4, 150])
 def test_categories_are_unscaled_indicators(levels):
-    X, y = problem(120, 8, 3)
+    X, y = make_data(120, 8, 3)
     codes = (y + np.random.default_rng(0).integers(levels, size=120)) % levels
     frame = pl.DataFrame(X).with_columns(
         a=np.char.add("L", codes.astype(str)), b=np.char.add("L", codes[::-1].astype(str))
     )
     table = np.hstack([StandardScaler().fit_transform(X), np.eye(levels)[codes], np.eye(levels)[codes[::-1]]])
-    ours, theirs = fw.SoftmaxClassifier().fit(frame, y), peer(1)[-1].fit(table, y)
+    ours = fw.SoftmaxClassifier().fit(frame, y)
+    theirs = sklearn_pipeline(1)[-1].fit(table, y)
     np.testing.assert_allclose(ours.predict_proba(frame), theirs.predict_proba(table), atol=1e-6)
     table[:, 8 : 8 + levels] = 0
     unseen = frame.with_columns(a=pl.lit("new"))
@@ -99,23 +108,25 @@ def test_categories_are_unscaled_indicators(levels):
 
 @pytest.mark.parametrize("absent", [[0], [1, 3], [0, 1, 2]])
 def test_a_class_without_training_rows(absent):
-    X, y = problem(200, 8, 4)
-    model, rows = fw.SoftmaxClassifier(), np.flatnonzero(~np.isin(y, absent))
-    chances = model.fit_dataset(Dataset.of(X, y, model.code_target(y)), rows).predict_proba(X)
+    X, y = make_data(200, 8, 4)
+    model = fw.SoftmaxClassifier()
+    rows = np.flatnonzero(~np.isin(y, absent))
+    probabilities = model.fit_dataset(Dataset.of(X, y, model.code_target(y)), rows).predict_proba(X)
     assert np.isfinite(model.decision_function(X)).all()
-    assert chances[:, absent].max() < 1e-8
+    assert probabilities[:, absent].max() < 1e-8
     if len(absent) < 3:
-        expected = peer(1).fit(X[rows], y[rows]).predict_proba(X)
-        np.testing.assert_allclose(np.delete(chances, absent, axis=1), expected, atol=1e-6)
+        expected = sklearn_pipeline(1).fit(X[rows], y[rows]).predict_proba(X)
+        np.testing.assert_allclose(np.delete(probabilities, absent, axis=1), expected, atol=1e-6)
 
 
-def test_groups_of_classes_that_never_meet():
-    X, y = pl.DataFrame({"kind": list("ppqpqq")}), np.array([0, 1, 3, 4, 1, 2])
+def test_groups_of_classes_with_disjoint_inputs():
+    X = pl.DataFrame({"kind": list("ppqpqq")})
+    y = np.array([0, 1, 3, 4, 1, 2])
     for row in range(6):
         rows = np.delete(np.arange(6), row)
-        chances = fw.SoftmaxClassifier(1e-6).fit(X[rows], y[rows]).predict_proba(X[rows])
-        shares = 1 / X[rows].select(pl.len().over("kind")).to_numpy().ravel()
-        np.testing.assert_allclose(chances.max(axis=1), shares, atol=1e-4)
+        probabilities = fw.SoftmaxClassifier(1e-6).fit(X[rows], y[rows]).predict_proba(X[rows])
+        frequencies = 1 / X[rows].select(pl.len().over("kind")).to_numpy().ravel()
+        np.testing.assert_allclose(probabilities.max(axis=1), frequencies, atol=1e-4)
 
 
 def test_very_many_classes():
@@ -126,8 +137,8 @@ def test_very_many_classes():
     np.testing.assert_allclose((np.eye(300)[y] - model.predict_proba(X)).T @ X, model.coef_, atol=1e-4)
 
 
-def with_a_pure_level(rows):
-    X, y = problem(rows, 8, 2)
+def with_a_single_class_level(rows):
+    X, y = make_data(rows, 8, 2)
     return pl.DataFrame(X).with_columns(kind=pl.Series(["rare"] + ["usual"] * (rows - 1))), y
 
 
@@ -137,9 +148,9 @@ def with_a_pure_level(rows):
         ([[0], [1], [2], [3]], [0, 0, 1, 1]),
         ([[0], [1], [1], [3]], [0, 0, 1, 1]),
         load_iris(return_X_y=True),
-        problem(30, 100, 3),
-        with_a_pure_level(100),
-        with_a_pure_level(20_000),
+        make_data(30, 100, 3),
+        with_a_single_class_level(100),
+        with_a_single_class_level(20_000),
     ],
 )
 def test_separable_classes_need_a_penalty(data):
@@ -147,7 +158,7 @@ def test_separable_classes_need_a_penalty(data):
         fw.SoftmaxClassifier(alpha=0).fit(*data)
 
 
-def test_a_bare_overlap_or_an_outlier_is_not_separation():
+def test_a_slight_overlap_or_an_outlier_is_not_separation():
     x = np.append(np.linspace(-1, 1, 400), 1e4)[:, None]
     y = x[:, 0] > 0
     y[[199, 200]] = True, False
@@ -155,18 +166,19 @@ def test_a_bare_overlap_or_an_outlier_is_not_separation():
     assert abs((model.predict_proba(x)[:, 1] - y) @ x[:, 0]) < 1e-9
 
 
-def test_the_same_bits_on_any_threads():
-    X, y = problem(50_000, 50, 3)
+def test_results_do_not_depend_on_the_thread_count():
+    X, y = make_data(50_000, 50, 3)
     one, two = (fw.SoftmaxClassifier(n_jobs=n).fit(X, y).coef_ for n in (1, 2))
     assert one.tobytes() == two.tobytes()
 
 
-def test_a_long_fit_reaches_the_optimum_from_a_sampled_hessian():
+def test_a_subsampled_hessian_still_reaches_the_optimum():
     random = np.random.default_rng(0)
     X = random.normal(size=(60_000, 5)) @ random.normal(size=(5, 5))
     X[:, 4] = np.arange(len(X)) % 15 == 1  # Evenly spaced rows may all miss this flag.
     y = (X @ random.normal(size=(5, 3)) + random.gumbel(size=(len(X), 3))).argmax(axis=1)
     model = fw.SoftmaxClassifier().fit(X, y)
-    errors, spreads = model.predict_proba(X) - np.eye(3)[y], X.std(axis=0)
-    gradient = ((X - X.mean(axis=0)) / spreads).T @ errors + (model.coef_ * spreads).T
+    residuals = model.predict_proba(X) - np.eye(3)[y]
+    stds = X.std(axis=0)
+    gradient = ((X - X.mean(axis=0)) / stds).T @ residuals + (model.coef_ * stds).T
     assert abs(gradient).max() / len(X) < 1e-8

@@ -12,29 +12,33 @@ from foldwise.errors import FitError, InputError
 RANDOM = np.random.default_rng(0)
 ROWS = 600
 A, B, NOISE = RANDOM.normal(size=(3, ROWS))
-RISING, PLACE = np.sort(RANDOM.uniform(0, 10, ROWS)), np.arange(ROWS)
-KIND = np.array(list("mzab"))[PLACE * 4 // ROWS]
-Y = np.sin(RISING) + A * B + (KIND == "a") + 0.1 * NOISE
-WEIGHTS = RANDOM.integers(3, size=ROWS) + (PLACE % 7 == 0)
+SORTED = np.sort(RANDOM.uniform(0, 10, ROWS))
+INDEX = np.arange(ROWS)
+KIND = np.array(list("mzab"))[INDEX * 4 // ROWS]
+Y = np.sin(SORTED) + A * B + (KIND == "a") + 0.1 * NOISE
+WEIGHTS = RANDOM.integers(3, size=ROWS) + (INDEX % 7 == 0)
 
 
-def gaps(values, where):
+def with_missing(values, where):
     return pl.Series(np.where(where, np.nan, values), nan_to_null=True)
 
 
 CASES = {
     "plain": ({"a": A, "b": B}, 3),
-    "sorted, at a high degree": ({"x": RISING}, 15),
-    "sorted timestamps": ({"x": 1.7e9 + 1e4 * RISING, "a": A}, 4),
-    "a range that explodes": ({"x": 10**RISING}, 2),
-    "constant at first": ({"x": np.where(PLACE < 300, 0.3, A), "b": B}, 3),
-    "few values, one late": ({"x": np.where(PLACE < 500, 0.7 * (A > 0), 0.3), "b": B}, 4),
-    "flags that exclude each other": ({"m": 1.0 * (KIND == "m"), "z": 1.0 * (KIND == "z"), "a": A}, 2),
+    "sorted, at a high degree": ({"x": SORTED}, 15),
+    "sorted timestamps": ({"x": 1.7e9 + 1e4 * SORTED, "a": A}, 4),
+    "a range that explodes": ({"x": 10**SORTED}, 2),
+    "constant at first": ({"x": np.where(INDEX < 300, 0.3, A), "b": B}, 3),
+    "few values, one late": ({"x": np.where(INDEX < 500, 0.7 * (A > 0), 0.3), "b": B}, 4),
+    "mutually exclusive 0/1 columns": ({"m": 1.0 * (KIND == "m"), "z": 1.0 * (KIND == "z"), "a": A}, 2),
     "a repeated column": ({"a": A, "b": B, "c": 2 * A}, 1),
-    "late levels": ({"kind": KIND, "x": RISING, "sign": pl.Series(["+", "-"] * 250 + [None] * 100)}, 2),
+    "late levels": ({"kind": KIND, "x": SORTED, "sign": pl.Series(["+", "-"] * 250 + [None] * 100)}, 2),
     "only levels": ({"kind": KIND}, 2),
-    "late gaps": ({"x": gaps(RISING, (PLACE > 200) & (A > 1)), "kind": KIND, "b": gaps(B, A < -1)}, 1),
-    "empty at first": ({"x": gaps(1e6 + RISING, PLACE < 250), "kind": KIND}, 5),
+    "late missing values": (
+        {"x": with_missing(SORTED, (INDEX > 200) & (A > 1)), "kind": KIND, "b": with_missing(B, A < -1)},
+        1,
+    ),
+    "empty at first": ({"x": with_missing(1e6 + SORTED, INDEX < 250), "kind": KIND}, 5),
 }
 
 
@@ -50,12 +54,13 @@ def in_chunks(model, X, y, size, weights=None):
 @pytest.mark.parametrize("case", CASES)
 def test_it_equals_one_fit(case, size, weights, alpha):
     columns, degree = CASES[case]
-    X, targets = pl.DataFrame(columns), np.column_stack([Y, 1e5 + RISING + NOISE])
+    X = pl.DataFrame(columns)
+    targets = np.column_stack([Y, 1e5 + SORTED + NOISE])
     whole = fw.PolynomialRegressor(degree, alpha).fit(X, targets, weights)
     chunked = in_chunks(fw.PolynomialRegressor(degree, alpha), X, targets, size, weights)
     assert chunked.terms_ == whole.terms_
-    others = pl.DataFrame([column.shuffle(seed) for seed, column in enumerate(X)])
-    for rows in (X, others):
+    shuffled = pl.DataFrame([column.shuffle(seed) for seed, column in enumerate(X)])
+    for rows in (X, shuffled):
         np.testing.assert_allclose(chunked.predict(rows), whole.predict(rows), rtol=1e-8, atol=1e-7)
     if alpha == 0:
         np.testing.assert_allclose(chunked.predict_interval(X), whole.predict_interval(X), rtol=1e-8, atol=1e-7)
@@ -63,12 +68,12 @@ def test_it_equals_one_fit(case, size, weights, alpha):
 
 
 def test_one_row_at_a_time_gives_numpys_coefficients():
-    model = in_chunks(fw.PolynomialRegressor(3), RISING[:, None], Y, 1)
-    np.testing.assert_allclose([model.intercept_, *model.coef_], np.polyfit(RISING, Y, 3)[::-1], rtol=1e-10)
+    model = in_chunks(fw.PolynomialRegressor(3), SORTED[:, None], Y, 1)
+    np.testing.assert_allclose([model.intercept_, *model.coef_], np.polyfit(SORTED, Y, 3)[::-1], rtol=1e-10)
 
 
-def test_it_goes_on_from_fit_and_from_a_pickle_but_not_from_a_file(tmp_path):
-    X = pl.DataFrame(CASES["late gaps"][0])
+def test_it_continues_from_fit_and_from_a_pickle_but_not_from_a_file(tmp_path):
+    X = pl.DataFrame(CASES["late missing values"][0])
     model = pickle.loads(pickle.dumps(fw.PolynomialRegressor().fit(X[:250], Y[:250]))).partial_fit(X[250:], Y[250:])
     whole = fw.PolynomialRegressor().fit(X, Y)
     np.testing.assert_allclose(model.predict_interval(X), whole.predict_interval(X), atol=1e-9)
@@ -79,7 +84,7 @@ def test_it_goes_on_from_fit_and_from_a_pickle_but_not_from_a_file(tmp_path):
     assert np.array_equal(model.fit(X, Y).predict(X), whole.predict(X))
 
 
-def test_too_few_rows_are_kept_and_reported_when_the_model_is_wanted():
+def test_too_few_rows_are_kept_and_reported_by_predict():
     model = fw.PolynomialRegressor(5).partial_fit(A[:3, None], Y[:3])
     with pytest.raises(FitError, match="Degree 5 has 6 coefficients"):
         model.predict(A[:, None])
@@ -90,7 +95,7 @@ def test_too_few_rows_are_kept_and_reported_when_the_model_is_wanted():
 @pytest.mark.parametrize(
     ("columns", "settings", "message"),
     [
-        ({"a": gaps(A, PLACE == 400), "b": B}, {"degree": 2}, 'Column "a" has a missing value'),
+        ({"a": with_missing(A, INDEX == 400), "b": B}, {"degree": 2}, 'Column "a" has a missing value'),
         ({"kind": KIND}, {"max_levels": 3}, "more than max_levels=3 levels"),
     ],
 )
@@ -109,14 +114,15 @@ def test_numbers_in_a_column_that_began_empty_do_not_become_labels():
         model.partial_fit(pl.DataFrame({"a": A, "b": B}), Y)
 
 
-@pytest.mark.parametrize(("noise", "apart"), [(1, 1), (1e-7, 1), (1, 1e-5)])
-def test_long_chunks_keep_their_digits(noise, apart):
+@pytest.mark.parametrize(("noise", "separation"), [(1, 1), (1e-7, 1), (1, 1e-5)])
+def test_long_chunks_keep_full_precision(noise, separation):
     random = np.random.default_rng(0)
     X = random.normal(size=(9000, 3)) + 100
-    X[:, 2] = X[:, 1] + apart * random.normal(size=len(X))
+    X[:, 2] = X[:, 1] + separation * random.normal(size=len(X))
     y = X @ [1, -2, 3] + noise * random.normal(size=len(X))
-    whole, model = fw.PolynomialRegressor().fit(X, y), fw.PolynomialRegressor()
+    whole = fw.PolynomialRegressor().fit(X, y)
+    model = fw.PolynomialRegressor()
     for rows in np.split(np.arange(len(X)), 3):
         model.partial_fit(X[rows], y[rows])
-    np.testing.assert_allclose(model.coef_, whole.coef_, rtol=1e-12 / apart)
+    np.testing.assert_allclose(model.coef_, whole.coef_, rtol=1e-12 / separation)
     np.testing.assert_allclose(model.summary()["se"], whole.summary()["se"], rtol=1e-6)

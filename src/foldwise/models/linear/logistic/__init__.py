@@ -1,1 +1,1 @@
-"""Logistic and softmax regression."""
+"""Logistic and softmax regression, by preconditioned L-BFGS and Newton's method."""

@@ -6,18 +6,19 @@ from foldwise.arrays import Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.models.estimator import Classifier
 from foldwise.models.jobs import FitRequest, Job
-from foldwise.models.linear.estimator import Linear
+from foldwise.models.linear.chunking import run_to_completion
+from foldwise.models.linear.estimator import LinearEstimator
 from foldwise.models.linear.grid import Grid
-from foldwise.models.linear.logistic.fit import SoftmaxFold
-from foldwise.models.linear.logistic.jobs import softmax_jobs
-from foldwise.models.linear.steps import finish
+from foldwise.models.linear.logistic.path import path_jobs
+from foldwise.models.linear.logistic.problems import FoldProblems
+from foldwise.models.linear.logistic.solver import solve
 from foldwise.models.member import Member
 
-# The share of the objective that a softmax fit may leave ungained. Logits are then right to about 1e-7.
+# The relative suboptimality at which a fit stops. Logits are then right to about 1e-7.
 _TOLERANCE = 1e-14
 
 
-class SoftmaxClassifier(Linear, Classifier):
+class SoftmaxClassifier(LinearEstimator, Classifier):
     """Logistic or softmax regression, solved to its optimum.
 
     Args:
@@ -42,11 +43,12 @@ class SoftmaxClassifier(Linear, Classifier):
         self.n_jobs = n_jobs
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
-        alpha, weights = self._alpha({}), self.training_weights(dataset, rows)
-        fold = SoftmaxFold(dataset, rows, weights, self._recipe, self.n_jobs)
-        solutions = [finish(problem.solve(alpha, _TOLERANCE)) for problem in fold.problems]
-        # Class weights are costs and not counts of rows, so the usual errors would be wrong.
-        return Member(fold.encoder, fold.predictor(solutions, with_errors=self.class_weight is None))
+        alpha = self._grid_point({}).alpha
+        sample_weights = self.training_weights(dataset, rows)
+        problems = FoldProblems(dataset, rows, sample_weights, self._encoder_config, self.n_jobs)
+        solutions = [run_to_completion(solve(problem.loss, alpha, _TOLERANCE)) for problem in problems.subproblems]
+        # Class weights are costs and not frequencies, so the usual standard errors would be wrong.
+        return Member(problems.encoder, problems.predictor(solutions, with_uncertainty=self.class_weight is None))
 
-    def _shared_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]:
-        return softmax_jobs(grid, self._recipe, self.training_weights, request, dataset, self.n_jobs)
+    def _grid_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]:
+        return path_jobs(grid, self._encoder_config, self.training_weights, request, dataset, self.n_jobs)

@@ -1,148 +1,223 @@
-"""The cross-entropy of a linear model on a fold's rows, with its gradient and its Hessian."""
+"""A `Loss` of a linear model's outputs, summed over a fold's rows, with its gradient and Hessian in the weights.
 
+With one output, any smooth convex `Loss` will do. Several outputs are the classes of a softmax.
+"""
+
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from foldwise.arrays import Floats
-from foldwise.kernels.linear.softmax_regression import BATCH, Batches, Weights, Workspace, add_loss_gradient
-from foldwise.kernels.loss.fused import BINARY, CATEGORICAL, SPARSE
-from foldwise.models.linear.basis import aligned_matrix
-from foldwise.models.linear.logistic.inputs import Inputs
-from foldwise.models.linear.sample import share_count
-from foldwise.models.linear.steps import Steps
+from foldwise.kernels.linear.softmax_regression import (
+    BATCH,
+    BatchedTargets,
+    GradientWorkspace,
+    PaddedWeights,
+    add_loss_gradient,
+)
+from foldwise.losses.definitions import Loss
+from foldwise.models.linear.chunking import Interruptible, aligned_matrix, chunk_count, split_evenly
+from foldwise.models.linear.logistic.inputs import StandardisedInputs
+from foldwise.models.linear.logistic.preconditioners import OutputCurvature
 from foldwise.threads import map_blocks
 
-# Each share clears and adds a gradient of its own. These are the work that repays a cell of it, and the most cells.
-_WORK_A_CELL, _GRADIENT_CELLS = 400, 6 * 2**20
-# A sample for the Hessian has this many rows of the rarest class for each column, and on each indicator.
-_ROWS_A_WEIGHT, _MOST_UNEVEN = 100, 10
-_MANY_ROWS = 1000
-_SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**20
+# Each chunk clears and adds a gradient of its own. This much work repays one value of it.
+_COST_PER_GRADIENT_VALUE = 400
+_MAX_GRADIENT_VALUES = 6 * 2**20
+_MAX_CHUNKS = 16
+# A subsampled Hessian uses this many rows of the rarest class for each column, and on each sparse column.
+_HESSIAN_ROWS_PER_WEIGHT = 100
+# Rows are not subsampled if one has over this many times the mean sample weight.
+_MAX_WEIGHT_RATIO = 10
+# The size of the sample from which the mean curvature is estimated.
+_CURVATURE_SAMPLE_ROWS = 1024
+_CURVATURE_SAMPLE_VALUES = 2**20
+# With more classes, the mean curvature is taken to be diagonal.
+_MAX_CLASSES_TO_DECOMPOSE = 256
+_MIN_ROWS_FOR_RAW_COPY = 1000
 
 
-class Evaluation(NamedTuple):
+class SolverTargets(NamedTuple):
+    """What one optimisation problem predicts."""
+
+    loss: Loss
+    values: Floats
+    """A row for each row of the inputs, in the form that `loss` takes."""
+    n_outputs: int
+    null_loss: float
+    """The mean loss of the intercept-only model."""
+    class_frequencies: Floats
+    """The weighted fraction of the rows in each class."""
+    has_hard_labels: bool
+    """Whether each row has one class, so that the classes can be perfectly separated."""
+
+
+class LossAndGradient(NamedTuple):
     """Weighted sums over the rows."""
 
     loss: float
-    hits: float
+    correct_weight: float
+    """The weight of the rows that are classified correctly."""
     gradient: Floats
 
 
-class CrossEntropy:
-    """Weights are columns × units. One unit is a sigmoid, and more are a softmax."""
+class LinearModelLoss:
+    """Weights are columns × outputs."""
 
-    def __init__(self, inputs: Inputs, targets: Floats, totals: Floats) -> None:
-        """`targets` has one column of labels, or one for each unit. `totals` is each class's weight."""
-        self.inputs, self.shares = inputs, totals / totals.sum()
-        self.entropy = -float(self.shares @ np.log(self.shares))
-        """The mean loss of the best weights that ignore the inputs."""
-        self.units = 1 if len(totals) == 2 else len(totals)
-        self.has_labels = targets.shape[1] == 1 and (self.units > 1 or not (targets * (1 - targets)).any())
-        kind = BINARY if self.units == 1 else SPARSE if self.has_labels else CATEGORICAL
-        self._batches = Batches(kind, _in_batches(targets), _in_batches(inputs.weights[:, None]))
-        self._padded = self._blank_weights()
-        self.work = len(inputs.weights) * inputs.numbers * (2 * self.units + 12) + 40 * len(inputs.pairs.indices)
-        """About what a pass costs, in multiplications."""
-        self.work += len(inputs.weights) * (60 * self.units + 200) + 4 * self.units * len(inputs.pairs.indices)
-        count = len(self._batches.weights)
-        affordable = min(self.work // _WORK_A_CELL, _GRADIENT_CELLS) // sum(part.size for part in self._padded)
-        shares = min(share_count(self.work), count, 16, max(2, affordable - affordable % 2))
-        self._shares = [((count * i // shares, count * (i + 1) // shares), self._workspace()) for i in range(shares)]
+    def __init__(self, inputs: StandardisedInputs, targets: SolverTargets) -> None:
+        self.inputs = inputs
+        self.targets = targets
+        self.n_outputs = targets.n_outputs
+        self.pass_cost = self._estimate_pass_cost()
+        sample_weights = _in_batches(inputs.sample_weights[:, None])
+        self._batches = BatchedTargets(targets.loss.kernel_code, _in_batches(targets.values), sample_weights)
+        self._padded_weights = self._padded_zeros()
+        batch_ranges = split_evenly(len(sample_weights), self._chunk_count())
+        self._chunks = [(batch_range, self._new_workspace()) for batch_range in batch_ranges]
 
-    def _workspace(self) -> Workspace:
-        batches = (aligned_matrix(2 * BATCH, width) for width in (self.units, self.inputs.numbers))
-        return Workspace(self._blank_weights(), *batches)
+    def _estimate_pass_cost(self) -> int:
+        """Roughly how many multiplications `loss_and_gradient` takes."""
+        row_cost = self.inputs.n_dense * (2 * self.n_outputs + 12) + 60 * self.n_outputs + 200
+        sparse_entry_cost = 4 * self.n_outputs + 40
+        return self.inputs.n_rows * row_cost + len(self.inputs.sparse.indices) * sparse_entry_cost
 
-    def _blank_weights(self) -> Weights:
-        marks = 1 + self.inputs.indicators
-        # Padding a lone unit would push a wide model's weights out of the cache.
-        of_pairs = np.zeros((marks, 1)) if self.units == 1 else aligned_matrix(marks, self.units)
-        return Weights(of_pairs, aligned_matrix(self.units, self.inputs.numbers))
+    def _chunk_count(self) -> int:
+        gradient_size = sum(part.size for part in self._padded_weights)
+        affordable = min(self.pass_cost // _COST_PER_GRADIENT_VALUE, _MAX_GRADIENT_VALUES) // gradient_size
+        affordable_even = max(2, affordable - affordable % 2)
+        return min(chunk_count(self.pass_cost), len(self._batches.sample_weights), _MAX_CHUNKS, affordable_even)
 
-    def start(self) -> Floats:
-        """The best weights that ignore the inputs."""
-        weights, logs = np.zeros((self.inputs.width, self.units)), np.log(self.shares)
-        weights[0] = logs[1] - logs[0] if self.units == 1 else logs - logs.mean()
-        return weights
+    def _new_workspace(self) -> GradientWorkspace:
+        logits = aligned_matrix(2 * BATCH, self.n_outputs)
+        inputs = aligned_matrix(2 * BATCH, self.inputs.n_dense)
+        return GradientWorkspace(self._padded_zeros(), logits, inputs)
 
-    def evaluate(self, weights: Floats) -> Evaluation:
-        inputs, units, padded, marks = self.inputs, self.units, self._padded, 1 + self.inputs.indicators
-        _copy_columns(np.ascontiguousarray(weights[:marks]), padded.of_pairs, units)
-        padded.of_numbers[:, : inputs.numbers] = weights[marks:].T
+    def _padded_zeros(self) -> PaddedWeights:
+        n_rows = 1 + self.inputs.n_sparse
+        # Padding a single output would push a wide model's weights out of the cache.
+        sparse = np.zeros((n_rows, 1)) if self.n_outputs == 1 else aligned_matrix(n_rows, self.n_outputs)
+        return PaddedWeights(sparse, aligned_matrix(self.n_outputs, self.inputs.n_dense))
 
-        def of_share(share: tuple[tuple[int, int], Workspace]) -> tuple[float, float]:
-            span, work = share
-            for part in work.gradient:
+    def null_weights(self) -> Floats:
+        """The weights of the best intercept-only model."""
+        weights = np.zeros((self.inputs.width, self.n_outputs))
+        weights[0] = self.targets.loss.best_constant(self.targets.values, self.inputs.sample_weights, self.n_outputs)
+        return self.centred(weights)
+
+    def centred(self, weights: Floats) -> Floats:
+        """A softmax is unchanged by adding the same to every logit. Of such weights, these have the least penalty."""
+        return weights if self.n_outputs == 1 else weights - weights.mean(axis=1, keepdims=True)
+
+    def loss_and_gradient(self, weights: Floats) -> LossAndGradient:
+        inputs = self.inputs
+        first_dense = 1 + inputs.n_sparse
+        padded = self._padded_weights
+        _copy_leading_columns(np.ascontiguousarray(weights[:first_dense]), padded.sparse, self.n_outputs)
+        padded.dense[:, : inputs.n_dense] = weights[first_dense:].T
+
+        def run_chunk(chunk: tuple[tuple[int, int], GradientWorkspace]) -> tuple[float, float]:
+            batch_range, workspace = chunk
+            for part in workspace.gradient:
                 part.fill(0)
-            return add_loss_gradient(inputs.table, inputs.pairs, self._batches, span, padded, work)
+            return add_loss_gradient(inputs.dense, inputs.sparse, self._batches, batch_range, padded, workspace)
 
-        losses, hits = zip(*map_blocks(of_share, self._shares, inputs.n_jobs), strict=True)
-        (of_pairs, of_numbers), *others = (work.gradient for _, work in self._shares)
-        for other in others:
-            of_pairs += other.of_pairs
-            of_numbers += other.of_numbers
+        losses, correct_weights = zip(*map_blocks(run_chunk, self._chunks, inputs.n_jobs), strict=True)
+        sparse_total, dense_total = self._chunks[0][1].gradient
+        for _, workspace in self._chunks[1:]:
+            sparse_total += workspace.gradient.sparse
+            dense_total += workspace.gradient.dense
         gradient = np.empty(weights.shape)
-        _copy_columns(of_pairs, gradient[:marks], units)
-        gradient[marks:] = of_numbers[:, : inputs.numbers].T
-        return Evaluation(sum(losses), sum(hits), gradient)
+        _copy_leading_columns(sparse_total, gradient[:first_dense], self.n_outputs)
+        gradient[first_dense:] = dense_total[:, : inputs.n_dense].T
+        return LossAndGradient(sum(losses), sum(correct_weights), gradient)
+
+    def mean_curvature(self, weights: Floats) -> OutputCurvature:
+        """Estimated from evenly spaced rows."""
+        row_step = 1 + self.inputs.n_rows // min(_CURVATURE_SAMPLE_ROWS, _CURVATURE_SAMPLE_VALUES // self.n_outputs)
+        row_weights = self.inputs.sample_weights[::row_step]
+        row_weights = row_weights / row_weights.sum()
+        if self.n_outputs == 1:
+            return OutputCurvature(np.array([self._second_derivatives(weights, row_step) @ row_weights]))
+        probabilities = self._class_probabilities(weights, row_step)
+        diagonal = probabilities * (1 - probabilities) @ row_weights
+        if self.n_outputs > _MAX_CLASSES_TO_DECOMPOSE:
+            # The sample may have no row of most classes, so only its total curvature is trusted.
+            return OutputCurvature(self.targets.class_frequencies * diagonal.sum())
+        hessian = -(probabilities * row_weights) @ probabilities.T
+        np.fill_diagonal(hessian, diagonal)
+        eigenvalues, eigenvectors = np.linalg.eigh(hessian)
+        # The first eigenvector adds the same to every logit, which changes nothing.
+        return OutputCurvature(eigenvalues[1:], eigenvectors[:, 1:].copy())
 
     @cached_property
-    def sampling_step(self) -> int:
-        """How far apart the rows of a sample may lie that still shows every column and class well."""
+    def hessian_row_step(self) -> int:
+        """The widest spacing at which a sample of rows still represents every column and class. It is odd."""
         inputs = self.inputs
-        if len(inputs.weights) < 2 * _ROWS_A_WEIGHT * inputs.width or inputs.has_outliers:
+        if inputs.n_rows < 2 * _HESSIAN_ROWS_PER_WEIGHT * inputs.width or inputs.has_outliers:
             return 1
-        if inputs.weights.max() > _MOST_UNEVEN * inputs.total / len(inputs.weights):
+        if inputs.sample_weights.max() > _MAX_WEIGHT_RATIO * inputs.total_weight / inputs.n_rows:
             return 1
-        rarest = np.bincount(inputs.pairs.indices).min(initial=len(inputs.weights))
-        affordable = min(len(inputs.weights) * self.shares.min() / inputs.width, rarest * self.shares.min())
-        return max(1, int(affordable / _ROWS_A_WEIGHT)) | 1
+        rarest_column_rows = np.bincount(inputs.sparse.indices).min(initial=inputs.n_rows)
+        rows_per_weight = min(inputs.n_rows / inputs.width, rarest_column_rows) * self.targets.class_frequencies.min()
+        return max(1, int(rows_per_weight / _HESSIAN_ROWS_PER_WEIGHT)) | 1
 
-    def sampled_chances(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The probabilities of some evenly spaced rows, as classes × rows, and each row's share of their weight."""
-        step = 1 + len(self.inputs.weights) // min(_SAMPLE_ROWS, _SAMPLE_CELLS // self.units)
-        return self._chances(weights, step), self.inputs.weights[::step] / self.inputs.weights[::step].sum()
+    def hessian(self, weights: Floats, cutoff: float = 0.0, row_step: int = 1) -> Interruptible[Floats]:
+        """Outputs × columns × outputs × columns, from every `row_step`th row.
 
-    def _chances(self, weights: Floats, step: int = 1) -> Floats:
-        """Classes × rows."""
-        logits = np.ascontiguousarray(self.inputs.logits(weights, step).T)
-        chances: Floats = expit([logits[0], -logits[0]]) if self.units == 1 else softmax(logits, axis=0)
-        return chances
-
-    def hessian(self, weights: Floats, neglect: float = 0.0, step: int = 1) -> Steps[Floats]:
-        """Units × columns × units × columns, from every `step`th row that has over `neglect` of the mean curvature.
-
-        Each pair of classes adds a Gram matrix of its own, to which most rows matter little if classes are many.
+        Rows whose curvature is not above `cutoff` times the mean are skipped. A softmax's Hessian is a sum of one
+        Gram matrix for each pair of classes, and with many classes most rows add little to any one of them.
         """
-        inputs, units = self.inputs, self.units
-        chances, row_weights = self._chances(weights, step), inputs.weights[::step]
-        row_weights = row_weights * (inputs.total / row_weights.sum())
-        hessian = np.zeros((units, inputs.width) * 2)
-        for first, second in combinations(range(len(chances)), 2):
-            curvatures = row_weights * chances[first] * chances[second]
-            rows = np.flatnonzero(curvatures > neglect * curvatures.mean())
-            block = inputs.gram(rows * step, curvatures[rows])
-            hessian[first, :, first] += block
-            if units > 1:
-                hessian[second, :, second] += block
-                hessian[first, :, second] = hessian[second, :, first] = -block
+        inputs = self.inputs
+        hessian = np.zeros((self.n_outputs, inputs.width, self.n_outputs, inputs.width))
+        for first, second, curvatures in self._hessian_terms(weights, row_step):
+            kept = np.flatnonzero(curvatures > cutoff * curvatures.mean())
+            gram = inputs.gram(kept * row_step, curvatures[kept])
+            hessian[first, :, first] += gram
+            if second != first:
+                hessian[second, :, second] += gram
+                hessian[first, :, second] = -gram
+                hessian[second, :, first] = -gram
             yield
         return hessian
 
+    def _hessian_terms(self, weights: Floats, row_step: int) -> Iterator[tuple[int, int, Floats]]:
+        """Each pair of classes j < k with its row weights w·pⱼ·pₖ, or for a single output (0, 0) with w·ℓ''."""
+        row_weights = self.inputs.sample_weights[::row_step]
+        row_weights = row_weights * (self.inputs.total_weight / row_weights.sum())
+        if self.n_outputs == 1:
+            yield 0, 0, row_weights * self._second_derivatives(weights, row_step)
+            return
+        probabilities = self._class_probabilities(weights, row_step)
+        for first, second in combinations(range(self.n_outputs), 2):
+            yield first, second, row_weights * probabilities[first] * probabilities[second]
 
-def _copy_columns(source: Floats, out: Floats, count: int) -> None:
-    """The first columns of C-ordered matrices. NumPy is slow to start on each short row, unless it is one item."""
-    if len(source) < _MANY_ROWS:
-        out[:, :count] = source[:, :count]
+    def _second_derivatives(self, weights: Floats, row_step: int) -> Floats:
+        """Those of each row's loss in its single output."""
+        outputs = self.inputs.outputs(weights, row_step)
+        _, second_derivatives = self.targets.loss.gradient_and_hessian(self.targets.values[::row_step], outputs)
+        return second_derivatives[:, 0]
+
+    def _class_probabilities(self, weights: Floats, row_step: int) -> Floats:
+        """Classes × rows."""
+        return np.ascontiguousarray(self.targets.loss.inverse_link(self.inputs.outputs(weights, row_step)).T)
+
+
+def _copy_leading_columns(source: Floats, out: Floats, n_columns: int) -> None:
+    """Copy between C-ordered matrices. NumPy is slow on many short rows, unless each is viewed as one raw item."""
+    if len(source) < _MIN_ROWS_FOR_RAW_COPY:
+        out[:, :n_columns] = source[:, :n_columns]
     else:
-        out[:, :count].view(f"V{8 * count}")[:] = source[:, :count].view(f"V{8 * count}")
+        raw_row = f"V{8 * n_columns}"
+        out[:, :n_columns].view(raw_row)[:] = source[:, :n_columns].view(raw_row)
 
 
-def _in_batches(columns: Floats) -> Floats:
-    padded = np.zeros((-(-len(columns) // BATCH) * BATCH, columns.shape[1]))
-    padded[: len(columns)] = columns
-    return np.ascontiguousarray(padded.reshape(-1, BATCH, columns.shape[1]).mT)
+def _in_batches(matrix: Floats) -> Floats:
+    """From rows × columns to batches × columns × `BATCH`, padded with zeros."""
+    n_rows, n_columns = matrix.shape
+    padded = np.zeros((ceil(n_rows / BATCH) * BATCH, n_columns))
+    padded[:n_rows] = matrix
+    return np.ascontiguousarray(padded.reshape(-1, BATCH, n_columns).mT)

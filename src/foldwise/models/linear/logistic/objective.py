@@ -1,168 +1,166 @@
-"""Penalised cross-entropy, with an inverse Hessian that is only as exact as is worth its cost.
+"""The L2-penalised objective, with a preconditioner that is only as accurate as is worth its cost.
 
-It starts as the product of the inputs' variances and the classes' covariance, which is free. Whenever the
-steps foreseen would cost more than something better, that replaces it: first the inputs' full covariance, then
-the true Hessian, which is renewed by the same rule. Narrow tables thus get Newton's method, and the widest
-never build a matrix.
+The preconditioner starts as a Kronecker product with the inputs' variances, which is free. Whenever the iterations
+that are forecast would cost more than a better one, it is replaced: first by one with the inputs' full covariance,
+then by the true Hessian, which is renewed by the same rule. Narrow tables thus get Newton's method, and the widest
+never build a matrix. Costs are counts of multiplications, so that no choice depends on a clock.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
-
 import numpy as np
-from scipy.linalg.blas import daxpy, dtrsv
+from scipy.linalg.blas import daxpy
 
 from foldwise.arrays import Floats
 from foldwise.errors import FitError
-from foldwise.models.linear.logistic.loss import CrossEntropy
-from foldwise.models.linear.logistic.quasi_newton import Point
-from foldwise.models.linear.polynomial.axes import Axes
-from foldwise.models.linear.steps import Steps
+from foldwise.models.linear.chunking import Interruptible
+from foldwise.models.linear.logistic.lbfgs import Iterate
+from foldwise.models.linear.logistic.loss import LinearModelLoss
+from foldwise.models.linear.logistic.preconditioners import (
+    InputAxes,
+    KroneckerPreconditioner,
+    NewtonPreconditioner,
+    Preconditioner,
+)
 
-_MOST_HESSIAN_ROWS, _MOST_CLASS_AXES = 4096, 256
-# Costs are counted in multiplications, so that no choice depends on a clock. These are Python's overheads.
-_STEP_OVERHEAD = 1e6
+# No matrix with more rows than this is factorised.
+_MAX_MATRIX_SIZE = 4096
+# Python's overheads, as costs.
+_ITERATION_OVERHEAD = 1e6
 _GRAM_OVERHEAD = 6e5
-_USUAL_STEPS = 6
-_PAUSE_WORK = 1e9
+_TYPICAL_ITERATIONS = 6
+_ITERATIONS_AFTER_NEW_HESSIAN = 4
+_COST_BETWEEN_PAUSES = 1e9
+# The first Hessian skips rows with less than this fraction of the mean curvature.
+_INITIAL_HESSIAN_CUTOFF = 0.03
 
 
-class Preconditioner(Protocol):
-    def __call__(self, gradient: Floats) -> Floats: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Separable:
-    """The inverse of the Hessian that the loss would have if every row had the same probabilities.
-
-    It also takes a stack of gradients.
-    """
-
-    axes: Axes
-    class_axes: Floats | None
-    """The principal axes of the classes' covariance, or `None` for the classes themselves."""
-    gains: Floats
-
-    @classmethod
-    def of(cls, loss: CrossEntropy, axes: Axes, alpha: float, weights: Floats) -> "Separable":
-        chances, shares = loss.sampled_chances(weights)
-        curvatures, class_axes = (chances * (1 - chances) @ shares)[: loss.units], None
-        if 1 < loss.units <= _MOST_CLASS_AXES:
-            covariance = -(chances * shares) @ chances.T
-            np.fill_diagonal(covariance, curvatures)
-            # The least of the axes raises every logit alike, which changes nothing.
-            curvatures, class_axes = (part[..., 1:].copy() for part in np.linalg.eigh(covariance))
-        elif loss.units > 1:
-            # The sample may hold no row of most classes, so it says only how much curvature there is in all.
-            curvatures = loss.shares * curvatures.sum()
-        totals = axes.squares[:, None] * np.maximum(curvatures, 1e-15)
-        totals[1:] += alpha
-        return cls(axes, class_axes, 1 / np.where(totals > 0, totals, np.inf))
-
-    def __call__(self, gradient: Floats) -> Floats:
-        turn = self.class_axes
-        coordinates = self.axes.from_gradient(gradient.copy() if turn is None else gradient @ turn)
-        coordinates *= self.gains
-        weights = self.axes.to_weights(coordinates)
-        return weights if turn is None else weights @ np.ascontiguousarray(turn.T)
-
-
-@dataclass(frozen=True, eq=False)
-class Newton:
-    """The inverse of a Hessian, by its Cholesky factor."""
-
-    upper: Floats
-
-    def __call__(self, gradient: Floats) -> Floats:
-        step: Floats = dtrsv(self.upper, dtrsv(self.upper, gradient.T.ravel(), trans=1), overwrite_x=True)
-        return step.reshape(gradient.shape[::-1]).T
-
-
-class Penalised:
+class PenalisedObjective:
     """The weighted sum of the rows' losses, plus α/2 times the squares of all weights but the intercepts."""
 
-    def __init__(self, loss: CrossEntropy, alpha: float) -> None:
-        self.loss, self.alpha = loss, alpha
-        self.preconditioner: Preconditioner | None = None
-        self._shape, self._total = (loss.inputs.width, loss.units), loss.inputs.total
-        self.mean_loss = self._spent = self._unpaused = 0.0
-        self._neglect, self._sampling_step = 0.03, loss.sampling_step
+    def __init__(self, loss: LinearModelLoss, alpha: float) -> None:
         inputs = loss.inputs
-        self._step_cost = _STEP_OVERHEAD + loss.work
-        self._axes_cost = _GRAM_OVERHEAD + inputs.gram_work(len(inputs.weights)) + 10 * inputs.width**3
-        self._hessian_cost = self._cost_of_hessian()
+        self.loss = loss
+        self.alpha = alpha
+        self.preconditioner: Preconditioner | None = None
+        self.latest_mean_loss = 0.0
+        self._shape = (inputs.width, loss.n_outputs)
+        self._hessian_cutoff = _INITIAL_HESSIAN_CUTOFF
+        self._hessian_row_step = loss.hessian_row_step
+        self._iteration_cost = _ITERATION_OVERHEAD + loss.pass_cost
+        self._principal_axes_cost = _GRAM_OVERHEAD + inputs.gram_cost(inputs.n_rows) + 10 * inputs.width**3
+        self._hessian_cost = self._estimate_hessian_cost()
+        self._cost_since_hessian = 0.0
+        self._cost_since_pause = 0.0
 
-    def _cost_of_hessian(self) -> float:
-        (width, units), inputs, step = self._shape, self.loss.inputs, self._sampling_step
-        if (size := width * units) > _MOST_HESSIAN_ROWS:
+    def _estimate_hessian_cost(self) -> float:
+        width, n_outputs = self._shape
+        size = width * n_outputs
+        if size > _MAX_MATRIX_SIZE:
             return np.inf
-        of_pair = _GRAM_OVERHEAD + inputs.gram_work(len(inputs.weights) / step * min(1, 5 / units))
-        return max(1, units * (units - 1) // 2) * of_pair + 2 * self.loss.work / step + size**3 / 4 + 100 * size**2
+        inputs = self.loss.inputs
+        n_grams = max(1, n_outputs * (n_outputs - 1) // 2)
+        rows_per_gram = inputs.n_rows / self._hessian_row_step * min(1, 5 / n_outputs)
+        grams_cost = n_grams * (_GRAM_OVERHEAD + inputs.gram_cost(rows_per_gram))
+        outputs_cost = 2 * self.loss.pass_cost / self._hessian_row_step
+        return grams_cost + outputs_cost + size**3 / 4 + 100 * size**2
 
-    def at(self, position: Floats) -> Point:
-        weights = self._weights = position.reshape(self._shape)
-        value, hits, gradient = self.loss.evaluate(weights)
-        if self.alpha == 0 and self.loss.has_labels and hits > self._total - self.loss.inputs.weights.min() / 2:
-            raise separable_classes()
-        self.mean_loss = value / self._total
-        self._spent, self._unpaused = self._spent + self._step_cost, self._unpaused + self._step_cost
-        slopes = position[self.loss.units :]
-        if slopes.size:
-            daxpy(slopes, gradient.reshape(-1), a=self.alpha, offy=self.loss.units)  # In place, without a product.
-        return Point(position, value + self.alpha / 2 * float(slopes @ slopes), gradient.ravel())
+    def evaluate(self, position: Floats) -> Iterate:
+        """`position` is the flattened weights, so the intercepts come first."""
+        self._latest_weights = position.reshape(self._shape)
+        total_loss, correct_weight, gradient = self.loss.loss_and_gradient(self._latest_weights)
+        if self.alpha == 0 and self._classifies_every_row(correct_weight):
+            raise perfect_separation_error()
+        self.latest_mean_loss = total_loss / self.loss.inputs.total_weight
+        self._cost_since_hessian += self._iteration_cost
+        self._cost_since_pause += self._iteration_cost
+        n_intercepts = self.loss.n_outputs
+        coefficients = position[n_intercepts:]
+        if coefficients.size:
+            daxpy(coefficients, gradient.reshape(-1), a=self.alpha, offy=n_intercepts)  # In place, with no temporary.
+        penalty = self.alpha / 2 * float(coefficients @ coefficients)
+        return Iterate(position, total_loss + penalty, gradient.ravel())
+
+    def _classifies_every_row(self, correct_weight: float) -> bool:
+        if not self.loss.targets.has_hard_labels:
+            return False
+        inputs = self.loss.inputs
+        return bool(correct_weight > inputs.total_weight - inputs.sample_weights.min() / 2)
 
     def precondition(self, gradient: Floats) -> Floats:
         if self.preconditioner is None:
-            # Without a penalty, only the principal axes keep the weights out of the idle directions.
-            is_worth_it = self.alpha == 0 or self._axes_cost < min(_USUAL_STEPS * self._step_cost, self._hessian_cost)
-            axes = self.loss.inputs.axes if is_worth_it else self.loss.inputs.plain_axes
-            self.preconditioner = Separable.of(self.loss, axes, self.alpha, self._weights)
-        return self.preconditioner(gradient.reshape(gradient.shape[:-1] + self._shape)).reshape(gradient.shape)
+            self.preconditioner = self._kronecker(self._initial_axes())
+        matrices = gradient.reshape(gradient.shape[:-1] + self._shape)
+        return self.preconditioner(matrices).reshape(gradient.shape)
 
-    def refresh(self, position: Floats, steps_left: float) -> Steps[bool]:
-        if self._unpaused > _PAUSE_WORK:
-            self._unpaused = 0
+    def _initial_axes(self) -> InputAxes:
+        are_cheap = self._principal_axes_cost < min(_TYPICAL_ITERATIONS * self._iteration_cost, self._hessian_cost)
+        # Without a penalty, only the principal axes keep the weights out of the inputs' null space.
+        if self.alpha == 0 or are_cheap:
+            return self.loss.inputs.principal_axes
+        return self.loss.inputs.column_axes
+
+    def _kronecker(self, axes: InputAxes) -> KroneckerPreconditioner:
+        return KroneckerPreconditioner.of(axes, self.loss.mean_curvature(self._latest_weights), self.alpha)
+
+    def update_preconditioner(self, position: Floats, iterations_left: float) -> Interruptible[bool]:
+        if self._cost_since_pause > _COST_BETWEEN_PAUSES:
+            self._cost_since_pause = 0
             yield
-        # A fresh Hessian still needs a few steps, and a forecast from far away is not to be trusted.
-        saving = min((steps_left - 4) * self._step_cost, 4 * self._spent)
-        is_plain = isinstance(self.preconditioner, Separable) and self.preconditioner.axes.vectors is None
-        if is_plain and self._axes_cost < min(saving, self._hessian_cost / 2) and self._shape[0] <= _MOST_HESSIAN_ROWS:
-            self.preconditioner = Separable.of(self.loss, self.loss.inputs.axes, self.alpha, self._weights)
+        forecast_saving = (iterations_left - _ITERATIONS_AFTER_NEW_HESSIAN) * self._iteration_cost
+        # A forecast that is large beside the work done so far is unreliable.
+        saving = min(forecast_saving, 4 * self._cost_since_hessian)
+        if self._principal_axes_would_pay(saving):
+            self.preconditioner = self._kronecker(self.loss.inputs.principal_axes)
             return True
         if saving < self._hessian_cost:
             return False
-        self._spent = 0
-        hessian = yield from self.loss.hessian(position.reshape(self._shape), self._neglect, self._sampling_step)
-        # If this one has to be renewed as well, the rows that it left out may be why.
-        self._neglect, self._sampling_step = self._neglect / 10, self._sampling_step // 4 | 1
-        self._hessian_cost = self._cost_of_hessian()
+        return (yield from self._renew_hessian(position.reshape(self._shape)))
+
+    def _principal_axes_would_pay(self, saving: float) -> bool:
+        return (
+            isinstance(self.preconditioner, KroneckerPreconditioner)
+            and self.preconditioner.input_axes.eigenvectors is None
+            and self._principal_axes_cost < min(saving, self._hessian_cost / 2)
+            and self.loss.inputs.width <= _MAX_MATRIX_SIZE
+        )
+
+    def _renew_hessian(self, weights: Floats) -> Interruptible[bool]:
+        """Precondition with the Hessian at `weights`. Returns `False` if it is not positive definite."""
+        self._cost_since_hessian = 0
+        hessian = yield from self.loss.hessian(weights, self._hessian_cutoff, self._hessian_row_step)
+        # If this Hessian has to be renewed too, the rows that it skipped may be why, so the next skips fewer.
+        self._hessian_cutoff /= 10
+        self._hessian_row_step = (self._hessian_row_step // 4) | 1
+        self._hessian_cost = self._estimate_hessian_cost()
         try:
-            self.preconditioner = Newton(np.linalg.cholesky(self._made_definite(hessian)).T)
+            self.preconditioner = NewtonPreconditioner(np.linalg.cholesky(self._regularised(hessian)).T)
         except np.linalg.LinAlgError:
             return False
         return True
 
-    def fall_back(self) -> bool:
-        was_newton, self.preconditioner = isinstance(self.preconditioner, Newton), None
+    def reset_preconditioner(self) -> bool:
+        was_newton = isinstance(self.preconditioner, NewtonPreconditioner)
+        self.preconditioner = None
         return was_newton
 
-    def _made_definite(self, hessian: Floats) -> Floats:
-        """Add the penalty, and curvature along the directions that change no probability."""
-        width, units = self._shape
-        matrix = hessian.reshape(width * units, -1)
-        diagonals = np.einsum("ucuc->uc", hessian)
-        typical = diagonals.mean(axis=0)
-        if units > 1:
-            np.einsum("ucvc->uvc", hessian)[:] += typical / units
-        diagonals += 1e-12 * typical.max()
-        diagonals[:, 1:] += self.alpha
+    def _regularised(self, hessian: Floats) -> Floats:
+        """The square Hessian with the penalty, and with curvature along the directions that change no prediction.
+
+        Each `einsum` here is a writable view of a diagonal, over outputs (j, k) or columns (c, d).
+        """
+        width, n_outputs = self._shape
+        diagonal = np.einsum("jcjc->jc", hessian)
+        column_curvatures = diagonal.mean(axis=0)
+        if n_outputs > 1:
+            np.einsum("jckc->jkc", hessian)[:] += column_curvatures / n_outputs
+        diagonal += 1e-12 * column_curvatures.max()
+        diagonal[:, 1:] += self.alpha
         if self.alpha == 0:
-            idle = self.loss.inputs.axes.idle[1:]
-            np.einsum("ucud->ucd", hessian)[:, 1:, 1:] += typical.max() * idle @ idle.T
-        return matrix
+            null_space = self.loss.inputs.principal_axes.null_space[1:]
+            np.einsum("jcjd->jcd", hessian)[:, 1:, 1:] += column_curvatures.max() * null_space @ null_space.T
+        return hessian.reshape(width * n_outputs, -1)
 
 
-def separable_classes() -> FitError:
+def perfect_separation_error() -> FitError:
     return FitError(
         "The inputs separate some classes perfectly, so without a penalty the coefficients grow without limit. "
         "Give a penalty, such as alpha=1."

@@ -1,143 +1,150 @@
-"""One polynomial fit: which method suits its shape, and what is refused before any work."""
+"""Fitting one polynomial, or a grid of them, to one set of rows: size checks, and the choice of primal or dual form."""
 
-from collections.abc import Callable
+from collections.abc import Generator
 from functools import partial
-from math import comb
-from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows
+from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.data.table.limits import MAX_POLYNOMIAL_DEGREE, MAX_POLYNOMIAL_TERMS, require_memory
 from foldwise.errors import FitError, InputError
-from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.polynomial.factor import Factors, solved
-from foldwise.models.linear.polynomial.refinement import Refined, add_exactly, refine
-from foldwise.models.linear.polynomial.ridge import Ridge, too_few_rows
-from foldwise.models.linear.polynomial.wide import WideRidge
-from foldwise.models.linear.predictor import LinearPredictor, Uncertainty
-from foldwise.models.linear.sample import Columns, counted_rows
-from foldwise.models.linear.steps import finish
+from foldwise.models.jobs import Event, Failed
+from foldwise.models.linear.basis import column_count
+from foldwise.models.linear.chunking import run_to_completion, with_progress
+from foldwise.models.linear.design_matrix import DesignColumns, positive_weight_rows
+from foldwise.models.linear.grid import Grid, GridFit
+from foldwise.models.linear.polynomial.dual import DualRidge
+from foldwise.models.linear.polynomial.least_squares import (
+    FactoredProblem,
+    ResidualPass,
+    RowCounts,
+    fit_least_squares,
+    residual_sums,
+)
+from foldwise.models.linear.polynomial.ridge import RidgePath, too_few_rows_error
+from foldwise.models.linear.predictor import LinearPredictor
 from foldwise.models.member import Member
 
-# Up to this many columns, a triangular factor is cheap however few the rows are.
-_NARROW = 128
-# A straight fit is refined if a column, or the target, has less than this share of its square to itself.
-_CRAMPED_SHARE = 1e-2
+# Up to this many columns, the primal form is cheap however few the rows are.
+_ALWAYS_PRIMAL_WIDTH = 128
+# A fit holds about this many float64 matrices of columns × min(columns, rows).
+_MATRICES_HELD = 8
 
 
-def is_wide(width: int, rows: int) -> bool:
-    return width > max(rows, _NARROW)
-
-
-def check_size(inputs: int, indicators: int, degree: int, rows: int) -> None:
-    """Refuse a polynomial that has too many terms to hold."""
+def check_size(n_inputs: int, n_indicators: int, degree: int, n_rows: int) -> None:
+    """Raise if the polynomial has too many terms to hold."""
     if degree > MAX_POLYNOMIAL_DEGREE:
         raise InputError(f"degree can be at most {MAX_POLYNOMIAL_DEGREE}, not {degree:,}.")
-    terms = comb(inputs + degree, degree)
-    task = f"Degree {degree} in {inputs:,} numeric columns makes {terms:,} terms"
-    if degree > 1 and terms > MAX_POLYNOMIAL_TERMS:
+    n_terms = column_count(n_inputs, 0, degree)
+    task = f"Degree {degree} in {n_inputs:,} numeric columns makes {n_terms:,} terms"
+    if degree > 1 and n_terms > MAX_POLYNOMIAL_TERMS:
         raise FitError(f"{task}, and the limit is {MAX_POLYNOMIAL_TERMS:,}. Lower the degree, or use fewer columns.")
-    width = terms + indicators
-    if (size := 8 * 8 * width * min(width, rows)) > 2**27:
-        hint = "Lower the degree, use fewer columns, or set max_levels."
-        require_memory(size, f"{task}, beside {indicators:,} indicators. Fitting them", hint)
+    width = n_terms + n_indicators
+    n_bytes = 8 * _MATRICES_HELD * width * min(width, n_rows)
+    hint = "Lower the degree, use fewer columns, or set max_levels."
+    require_memory(n_bytes, f"{task}, beside {n_indicators:,} indicators. Fitting them", hint)
 
 
-def check_rows(encoder: Encoder, degree: int, rows: int) -> None:
-    """Refuse a wide, unpenalised degree above 1. A narrow one is quickly factored, and is judged by its rank."""
-    width = comb(encoder.dense_width + degree, degree) + encoder.sparse_width
-    if degree > 1 and encoder.dense_width and is_wide(width, rows):
-        raise too_few_rows(degree, width, f"are only {rows:,}")
+def encoded_width(encoder: Encoder, degree: int) -> int:
+    return column_count(encoder.dense_width, encoder.sparse_width, degree)
 
 
-class RowCounts(NamedTuple):
-    rows: int
-    weight: float
-    are_whole: bool
-
-    @classmethod
-    def of(cls, weights: Floats) -> "RowCounts":
-        return cls(len(weights), float(weights.sum()), bool((weights == np.rint(weights)).all()))
-
-    def then(self, later: "RowCounts") -> "RowCounts":
-        return RowCounts(self.rows + later.rows, self.weight + later.weight, self.are_whole and later.are_whole)
-
-    @property
-    def observations(self) -> float:
-        """Whole weights count repeated rows. Any others say only how precise each row is beside the rest."""
-        return self.weight if self.are_whole else float(self.rows)
+def _uses_dual(encoder: Encoder, degree: int, n_rows: int) -> bool:
+    return encoded_width(encoder, degree) > max(n_rows, _ALWAYS_PRIMAL_WIDTH)
 
 
-class Factored(NamedTuple):
-    columns: Columns
-    ridge: Ridge
-    counts: RowCounts
+def split_dual_primal(grid: Grid, encoder: Encoder, n_rows: int) -> tuple[Grid, Grid]:
+    """The candidates to solve in dual form, because they have more columns than rows, and the others."""
+    dual_degrees = {degree for degree in grid.degrees if _uses_dual(encoder, degree, n_rows)}
+    if not dual_degrees:
+        return Grid.of({}), grid
+    return grid.partition(lambda point: point.degree in dual_degrees)
+
+
+def _underdetermined_error(encoder: Encoder, degree: int, n_rows: int) -> FitError | None:
+    """In dual form, a degree above 1 needs a penalty. The primal form is judged by its rank instead."""
+    if degree > 1 and encoder.dense_width and _uses_dual(encoder, degree, n_rows):
+        return too_few_rows_error(degree, encoded_width(encoder, degree), f"are only {n_rows:,}")
+    return None
 
 
 def fit_polynomial(
-    dataset: Dataset, rows: Rows, recipe: EncoderConfig, degree: int, alpha: float, n_jobs: int | None
-) -> tuple[Member, Factored | None]:
-    """The model, and the factor that it came from unless it has more columns than rows."""
-    rows = counted_rows(rows, dataset.weights)
-    encoder = dataset.encoder(recipe, rows, n_jobs)
+    dataset: Dataset, rows: Rows, config: EncoderConfig, degree: int, alpha: float, n_jobs: int | None
+) -> tuple[Member, FactoredProblem | None]:
+    """The model, and its factorisation if it was solved in primal form."""
+    rows = positive_weight_rows(rows, dataset.weights)
+    encoder = dataset.encoder(config, rows, n_jobs)
     check_size(encoder.dense_width, encoder.sparse_width, degree, len(rows))
+    if alpha == 0 and (error := _underdetermined_error(encoder, degree, len(rows))):
+        raise error
+    columns = DesignColumns.fit(dataset, rows, encoder, degree)
+    if _uses_dual(encoder, degree, len(rows)):
+        weights = DualRidge.of_rows(columns, dataset, rows).weights(np.array([alpha]))
+        return _member(columns, weights[:, 0]), None
+    ridge = run_to_completion(RidgePath.of_rows(columns, dataset, rows, {degree: alpha}, n_jobs))
+    problem = FactoredProblem(columns, ridge, RowCounts.of(dataset.weights[rows]))
+    return solve_factored(problem, alpha, partial(residual_sums, columns, dataset, rows)), problem
+
+
+def solve_factored(problem: FactoredProblem, alpha: float, residual_pass: ResidualPass | None = None) -> Member:
+    """`residual_pass` allows iterative refinement, if the rows are still available."""
+    columns, ridge, _ = problem
     if alpha == 0:
-        check_rows(encoder, degree, len(rows))
-    columns = Columns.suited_to(dataset, rows, encoder, degree)
-    if is_wide(columns.basis.width, len(rows)):
-        return _member(columns, WideRidge.of_rows(columns, dataset, rows).weights(np.array([alpha]))[:, 0]), None
-    ridge = finish(Ridge.of_rows(columns, dataset, rows, {degree: alpha}, n_jobs))
-    factored = Factored(columns, ridge, RowCounts.of(dataset.weights[rows]))
-    return solve(factored, alpha, partial(refine, columns, dataset, rows)), factored
+        return Member(columns.encoder, fit_least_squares(problem, residual_pass))
+    weights = run_to_completion(ridge.weights([ridge.basis.degree], np.array([alpha])))
+    return _member(columns, weights[0, :, 0, 0])
 
 
-def solve(factored: Factored, alpha: float, refiner: Callable[..., Refined] | None = None) -> Member:
-    """`refiner` goes over the rows again, if they are still to hand."""
-    columns, ridge, _ = factored
-    if alpha == 0:
-        return Member(columns.encoder, _least_squares(factored, refiner))
-    return _member(columns, finish(ridge.weights([ridge.basis.degree], np.array([alpha])))[0, :, 0, 0])
-
-
-def _member(columns: Columns, weights: Floats) -> Member:
-    weights[0] += columns.origins
+def _member(columns: DesignColumns, weights: Floats) -> Member:
+    weights[0] += columns.target_offsets
     return Member(columns.encoder, LinearPredictor(columns.basis, weights))
 
 
-def are_cramped(factors: Factors, basis: Basis, inverse: Floats) -> Array:
-    """For each target, whether a factor that came from a Gram matrix may lack some of the last digits."""
-    inflations = np.square(inverse * factors.norms[0, : basis.width, None]).sum(axis=1)[1 + basis.indicators :]
-    is_close = factors.leftovers[0] < _CRAMPED_SHARE * factors.norms[0, basis.width :] ** 2
-    return np.asarray(is_close | (basis.degree > 1 or inflations.max(initial=0) * _CRAMPED_SHARE > 1))
+def fit_grid(
+    dataset: Dataset, rows: Rows, config: EncoderConfig, grid: Grid, n_jobs: int | None, fraction_done: float
+) -> Generator[Event, None, list[GridFit]]:
+    """Fit every candidate to these rows, yielding failures and progress."""
+    rows = positive_weight_rows(rows, dataset.weights)
+    encoder = dataset.encoder(config, rows, n_jobs)
+    for degree in grid.unpenalised_degrees:
+        if error := _underdetermined_error(encoder, degree, len(rows)):
+            failed, grid = grid.split_off(degree, 0)
+            yield Failed(failed.candidates, error)
+    dual, primal = split_dual_primal(grid, encoder, len(rows))
+    fits = []
+    if primal:
+        columns = DesignColumns.fit(dataset, rows, encoder, primal.degrees[-1])
+        factorising = RidgePath.of_rows(columns, dataset, rows, primal.min_alphas, n_jobs)
+        ridge = yield from with_progress(factorising, fraction_done)
+        fits += yield from solve_primal_grid(ridge, columns, primal, fraction_done)
+    for degree in dual.degrees:
+        columns = DesignColumns.fit(dataset, rows, encoder, degree)
+        fits.append(solve_dual_grid(DualRidge.of_rows(columns, dataset, rows), columns, dual.at(degree)))
+    return fits
 
 
-def _least_squares(factored: Factored, refiner: Callable[..., Refined] | None) -> LinearPredictor:
-    columns, ridge, counts = factored
-    basis, factors = ridge.basis, ridge.factors
-    if error := ridge.undetermined(0, basis.degree):
-        raise error
-    inverse = solved(factors.matrices[0], np.eye(basis.width))
-    weights, squared_errors = inverse @ factors.matrices[0, :, basis.width :], factors.leftovers[0].copy()
-    weights[0] += columns.origins
-    wide_weights: Floats = np.stack([weights, np.zeros_like(weights)], axis=-1)
-    for target in np.flatnonzero(are_cramped(factors, basis, inverse)).tolist():
-        if refiner is not None:
-            wide_weights[:, target], squared_errors[target] = refiner(target, weights[:, target], inverse)
+def solve_primal_grid(
+    ridge: RidgePath, columns: DesignColumns, grid: Grid, fraction_done: float
+) -> Generator[Event, None, list[GridFit]]:
+    """A fit for each fold in the stack, yielding failures and progress."""
+    weights = yield from with_progress(ridge.weights(grid.degrees, grid.alphas), fraction_done)
+    weights = grid.by_candidate(weights)
+    folds = range(len(weights))
+    for degree in grid.unpenalised_degrees:
+        for fold in folds:
+            if error := ridge.rank_error(fold, degree):
+                yield Failed(grid.at(degree, 0).candidates, error)
+                break
+    losses = ridge.mean_squared_errors(weights)
+    weights[:, 0] += columns.target_offsets
+    return [GridFit(columns.encoder, columns.basis, grid.candidates, weights[fold], losses[fold]) for fold in folds]
 
-    is_free = factors.is_dependent(0)
-    directions: Floats = np.empty((basis.width, 0))
-    if is_free.any():
-        wide_weights = add_exactly(wide_weights, -ridge.excess(0, basis.degree, weights))
-        # A constant term is simply left out, and so casts no doubt on the intercept.
-        directions = ridge.null_directions(0, basis.degree)
-        directions = directions[:, ridge.monomials.standardised(0, directions).any(axis=0)]
-    rank, uncertainty = np.count_nonzero(~is_free), None
-    if counts.rows > rank:
-        spare, typical = counts.observations - rank, counts.weight / counts.observations
-        uncertainty = Uncertainty(
-            inverse[None][:, :, ~is_free], np.sqrt(squared_errors / spare), spare, directions, typical
-        )
-    return LinearPredictor(basis, wide_weights[..., 0].copy(), wide_weights[..., 1].copy(), uncertainty)
+
+def solve_dual_grid(ridge: DualRidge, columns: DesignColumns, grid: Grid) -> GridFit:
+    """`grid` must have one degree."""
+    weights = grid.by_candidate(ridge.weights(grid.alphas)[:, np.newaxis])
+    weights[0] += columns.target_offsets
+    return GridFit(columns.encoder, columns.basis, grid.candidates, weights)

@@ -1,7 +1,7 @@
-"""Leave-one-out for every degree and penalty from one fit: a row's residual is divided by one minus its leverage.
+"""Leave-one-out for every degree and alpha from one fit, by the PRESS formula: eᵢ / (1 − hᵢ).
 
-Without a penalty this equals refitting. With one, it equals refitting with the columns' centres and scales held
-at those of all the rows.
+Here eᵢ is a row's residual and hᵢ its leverage, the diagonal of the hat matrix. Without a penalty this equals
+refitting. With one, it equals refitting with the columns' means and scales held at those of all the rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,55 +9,67 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.arrays import Floats, rows_of
+from foldwise.arrays import Floats, Rows, take_rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import EncoderConfig
-from foldwise.kernels.linear.polynomial import LEVERAGE_BATCH, Sweep, leave_each_out
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.kernels.linear.polynomial import LEAVE_ONE_OUT_BATCH, PackedRidgeFits, predict_leave_one_out
 from foldwise.models.jobs import EVERY_FOLD, Event, FitRequest, Job, Predicted, Progress
-from foldwise.models.linear.basis import LANES, aligned_matrix, blocks
-from foldwise.models.linear.grid import Grid, Refusal
-from foldwise.models.linear.polynomial.factor import solved
-from foldwise.models.linear.polynomial.folds import fit_grid, solve_grid, solve_wide
-from foldwise.models.linear.polynomial.ridge import Ridge
-from foldwise.models.linear.polynomial.wide import WideRidge
-from foldwise.models.linear.sample import Columns, counted_rows, read_rows, share_count
-from foldwise.models.linear.steps import finish
+from foldwise.models.linear.chunking import (
+    FLOAT64_LANES,
+    aligned_matrix,
+    cache_blocks,
+    chunk_count,
+    run_to_completion,
+    split_evenly,
+)
+from foldwise.models.linear.design_matrix import DesignColumns, encode_rows, positive_weight_rows
+from foldwise.models.linear.grid import FailingJob, Grid
+from foldwise.models.linear.polynomial.dual import DualRidge
+from foldwise.models.linear.polynomial.factor import back_solve
+from foldwise.models.linear.polynomial.fit import fit_grid, solve_dual_grid, solve_primal_grid
+from foldwise.models.linear.polynomial.ridge import RidgePath
 
-# A row with less of one minus leverage than this has lost too many digits, and is refitted instead.
-_LEAST_SLACK, _LEAST_PENALISED_SLACK = 1e-4, 1e-8
-# In multiplications: a job's share, and what reading and scoring a row cost.
-_JOB_WORK, _ROW_WORK, _MOST_JOBS = 2**29, 1000, 16
-_SWEEP_CELLS = 2**24
+# Where 1 − h is below these, the formula has lost too many digits, and the row is refitted instead.
+_MIN_DENOMINATOR = 1e-4
+_MIN_PENALISED_DENOMINATOR = 1e-8
+# In multiplications: what is worth a job, and the overhead of reading and scoring a row.
+_JOB_COST = 2**29
+_ROW_OVERHEAD = 1000
+_MAX_JOBS = 16
+# The values of the inverse factors that one job may hold.
+_MAX_PACKED_VALUES = 2**24
 
 
-def leave_one_out_jobs(
-    grid: Grid, recipe: EncoderConfig, request: FitRequest, dataset: Dataset, n_jobs: int | None
+def primal_leave_one_out_jobs(
+    grid: Grid, config: EncoderConfig, request: FitRequest, dataset: Dataset, n_jobs: int | None
 ) -> list[Job]:
-    """Fit all the rows now, and cut the rest of the work into blocks of rows."""
-    rows = counted_rows(dataset.rows, dataset.weights)
-    columns = Columns.suited_to(dataset, rows, dataset.encoder(recipe, rows, n_jobs), grid.degrees[-1])
-    ridge = finish(Ridge.of_rows(columns, dataset, rows, grid.least_alphas, n_jobs))
+    """Factorise all the rows now, and divide the remaining work by alphas and by ranges of rows."""
+    rows = positive_weight_rows(dataset.rows, dataset.weights)
+    columns = DesignColumns.fit(dataset, rows, dataset.encoder(config, rows, n_jobs), grid.degrees[-1])
+    ridge = run_to_completion(RidgePath.of_rows(columns, dataset, rows, grid.min_alphas, n_jobs))
     jobs: list[Job] = []
     for degree in grid.unpenalised_degrees:
-        if error := ridge.undetermined(0, degree):
-            refused, grid = grid.without(degree, 0)
-            jobs.append(Refusal(refused.candidates, error))
-    step = max(LANES, _SWEEP_CELLS // columns.basis.width**2)
-    for first in range(0, len(grid.alphas), step):
-        part = grid.with_alphas(grid.alphas[first : first + step])
-        of_a_row = columns.basis.width**2 * max(LANES, len(part.alphas)) + _ROW_WORK
-        count = min(share_count(len(dataset) * of_a_row, _JOB_WORK), _MOST_JOBS)
-        spans = [range(len(dataset) * i // count, len(dataset) * (i + 1) // count) for i in range(count)]
-        jobs += [Leverages(part, columns, ridge, span, request) for span in spans if span]
+        if error := ridge.rank_error(0, degree):
+            failed, grid = grid.split_off(degree, 0)
+            jobs.append(FailingJob(failed.candidates, error))
+    factor_size = columns.basis.width**2
+    alphas_per_job = max(FLOAT64_LANES, _MAX_PACKED_VALUES // factor_size)
+    for first in range(0, len(grid.alphas), alphas_per_job):
+        subgrid = grid.with_alphas(grid.alphas[first : first + alphas_per_job])
+        row_cost = factor_size * max(FLOAT64_LANES, len(subgrid.alphas)) + _ROW_OVERHEAD
+        n_chunks = min(chunk_count(len(dataset) * row_cost, _JOB_COST), _MAX_JOBS)
+        for start, stop in split_evenly(len(dataset), n_chunks):
+            if start < stop:
+                jobs.append(PrimalLeaveOneOutJob(subgrid, columns, ridge, range(start, stop), request))
     return jobs
 
 
 @dataclass(frozen=True)
-class Leverages:
+class PrimalLeaveOneOutJob:
     grid: Grid
-    columns: Columns
-    ridge: Ridge
-    span: range
+    columns: DesignColumns
+    ridge: RidgePath
+    row_range: range
     request: FitRequest
 
     @property
@@ -65,58 +77,79 @@ class Leverages:
         return self.grid.candidates
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
-        grid, basis, span = self.grid, self.columns.basis, dataset.rows[self.span.start : self.span.stop]
-        reports_training = self.span.start == 0 and self.request.training != "none"
-        if reports_training or not dataset.weights[span].all():
-            [whole] = yield from solve_grid(self.ridge, self.columns, grid, 0)
+        grid = self.grid
+        job_rows = dataset.rows[self.row_range.start : self.row_range.stop]
+        reports_training = self.row_range.start == 0 and self.request.training != "none"
+        if reports_training or not dataset.weights[job_rows].all():
+            [full_fit] = yield from solve_primal_grid(self.ridge, self.columns, grid, 0)
         if reports_training:
-            yield from whole.report_training(dataset, EVERY_FOLD, dataset.rows, self.request.training)
-        sweep = self._sweep()
-        least = np.where(grid.alphas > 0, _LEAST_PENALISED_SLACK, _LEAST_SLACK)
-        for block in blocks(len(span), max(len(grid.candidates) * len(self.columns.origins), basis.width) // 4):
-            rows = span[block]
-            design = read_rows(self.columns.encoder, dataset, rows)
-            table = basis.with_indicators(design, basis.expand(design, np.ones(len(rows))))
-            out = np.empty((len(self.columns.origins), len(rows), len(grid.degrees), len(grid.alphas)))
-            slack, weights = np.empty((len(rows), len(grid.alphas))), dataset.weights[rows]
-            leave_each_out(sweep, table, rows_of(dataset.targets, rows), weights, out, slack)
-            outputs = grid.pick(np.moveaxis(out, 0, -1))
-            if not weights.all():
-                outputs[weights == 0] = whole.outputs(dataset, rows[weights == 0])
-            if not (is_sure := slack > least).all():
-                for position in np.flatnonzero(~is_sure.all(axis=1)):
-                    yield from self._refit(dataset, rows[position], grid.alphas[~is_sure[position]], outputs[position])
+            yield from full_fit.training_events(dataset, EVERY_FOLD, dataset.rows, self.request.training)
+
+        packed_fits = self._packed_fits()
+        min_denominators = np.where(grid.alphas > 0, _MIN_PENALISED_DENOMINATOR, _MIN_DENOMINATOR)
+        values_per_row = max(len(grid.candidates) * len(self.columns.target_offsets), self.columns.basis.width)
+        for block in cache_blocks(len(job_rows), values_per_row // 4):
+            rows = job_rows[block]
+            outputs, denominators = self._press_predictions(packed_fits, dataset, rows)
+            # Leaving out a row that has no weight changes nothing.
+            has_no_weight = dataset.weights[rows] == 0
+            if has_no_weight.any():
+                outputs[has_no_weight] = full_fit.outputs(dataset, rows[has_no_weight])
+            is_accurate = denominators > min_denominators
+            if not is_accurate.all():
+                for position in np.flatnonzero(~is_accurate.all(axis=1)):
+                    alphas = grid.alphas[~is_accurate[position]]
+                    yield from self._refit_without(dataset, rows[position], alphas, outputs[position])
             yield Predicted(grid.candidates, EVERY_FOLD, rows, outputs)
-            yield Progress(block.start / len(span))
+            yield Progress(block.start / len(job_rows))
 
-    def _sweep(self) -> Sweep:
-        ridge, alphas, width = self.ridge, self.grid.alphas, self.columns.basis.width
-        unpenalised = int(alphas[0] == 0)
-        factors = np.concatenate([ridge.factors.matrices[:unpenalised], ridge.penalised(alphas[unpenalised:])[0]])
-        inverses = solved(factors, np.eye(width))
-        inverses[unpenalised:] = ridge.monomials.to_basis(inverses[None, unpenalised:].swapaxes(1, 2))[0].swapaxes(0, 1)
-        packed = aligned_matrix(width * width, len(alphas)).reshape(width, width, -1)
-        projections = np.zeros((len(self.columns.origins), *packed.shape[1:]))
-        packed[..., : len(alphas)], projections[..., : len(alphas)] = inverses.T, factors[:, :, width:].T
-        ends = np.array([self.columns.basis.width_at(degree) for degree in self.grid.degrees])
-        scratch = aligned_matrix(LEVERAGE_BATCH * width + 1, len(alphas))
-        return Sweep(packed, projections, self.columns.origins, ends, scratch)
+    def _packed_fits(self) -> PackedRidgeFits:
+        basis = self.columns.basis
+        width = basis.width
+        alphas = self.grid.alphas
+        n_unpenalised = int(alphas[0] == 0)
+        penalised = self.ridge.penalised_factors(alphas[n_unpenalised:])[0]
+        factors = np.concatenate([self.ridge.factors.matrices[:n_unpenalised], penalised])
+        inverses = back_solve(factors, np.eye(width))
+        # The penalised factors are those of the monomials, but the kernel is given rows in the basis.
+        converted = self.ridge.monomials.to_basis(inverses[None, n_unpenalised:].swapaxes(1, 2))
+        inverses[n_unpenalised:] = converted[0].swapaxes(0, 1)
 
-    def _refit(self, dataset: Dataset, row: int, alphas: Floats, outputs: Floats) -> Iterator[Event]:
-        """Overwrite one row's `outputs` at these penalties by fitting the other rows."""
+        inverse_factors = aligned_matrix(width * width, len(alphas)).reshape(width, width, -1)
+        inverse_factors[..., : len(alphas)] = inverses.T
+        projections = np.zeros((len(self.columns.target_offsets), *inverse_factors.shape[1:]))
+        projections[..., : len(alphas)] = factors[:, :, width:].T
+        degree_widths = np.array([basis.width_at(degree) for degree in self.grid.degrees])
+        scratch = aligned_matrix(LEAVE_ONE_OUT_BATCH * width + 1, len(alphas))
+        return PackedRidgeFits(inverse_factors, projections, self.columns.target_offsets, degree_widths, scratch)
+
+    def _press_predictions(self, fits: PackedRidgeFits, dataset: Dataset, rows: Rows) -> tuple[Floats, Floats]:
+        """The predictions, as rows × candidates × targets, and 1 − h at the highest degree, as rows × alphas."""
+        basis = self.columns.basis
+        design = encode_rows(self.columns.encoder, dataset, rows)
+        matrix = basis.with_indicators(design, basis.expand(design, np.ones(len(rows))))
+        out = np.empty((len(fits.target_offsets), len(rows), len(self.grid.degrees), len(self.grid.alphas)))
+        denominators = np.empty((len(rows), len(self.grid.alphas)))
+        predict_leave_one_out(fits, matrix, take_rows(dataset.targets, rows), dataset.weights[rows], out, denominators)
+        return self.grid.by_candidate(np.moveaxis(out, 0, -1)), denominators
+
+    def _refit_without(self, dataset: Dataset, row: int, alphas: Floats, outputs: Floats) -> Iterator[Event]:
+        """Overwrite one row's `outputs` at these alphas, by fitting the other rows."""
         train, test = self.request.folds[row]
-        recipe, share = self.columns.encoder.recipe, self.span.index(row) / len(self.span)
-        for fitted in (yield from fit_grid(dataset, train, recipe, self.grid.with_alphas(alphas), 1, share)):
-            places = [self.grid.candidates.index(candidate) for candidate in fitted.candidates]
-            outputs[places] = fitted.outputs(dataset, test)[0]
+        config = self.columns.encoder.config
+        fraction_done = self.row_range.index(row) / len(self.row_range)
+        fits = yield from fit_grid(dataset, train, config, self.grid.with_alphas(alphas), 1, fraction_done)
+        for fit in fits:
+            positions = [self.grid.candidates.index(candidate) for candidate in fit.candidates]
+            outputs[positions] = fit.outputs(dataset, test)[0]
 
 
 @dataclass(frozen=True)
-class WideLeverages:
-    """One degree that has more columns than rows, at positive penalties."""
+class DualLeaveOneOutJob:
+    """One degree that has more columns than rows, at positive alphas."""
 
     grid: Grid
-    recipe: EncoderConfig
+    config: EncoderConfig
     request: FitRequest
 
     @property
@@ -124,11 +157,13 @@ class WideLeverages:
         return self.grid.candidates
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
-        rows = counted_rows(dataset.rows, dataset.weights)
-        columns = Columns.suited_to(dataset, rows, dataset.encoder(self.recipe, rows), self.grid.degrees[0])
-        ridge = WideRidge.of_rows(columns, dataset, rows)
-        whole = solve_wide(ridge, columns, self.grid)
-        yield from whole.report_training(dataset, EVERY_FOLD, dataset.rows, self.request.training)
-        yield from whole.predictions(dataset, EVERY_FOLD, np.flatnonzero(dataset.weights == 0), held_out=True)
-        residuals = self.grid.pick(ridge.leave_one_out_residuals(self.grid.alphas, dataset.weights[rows])[:, None])
-        yield Predicted(self.candidates, EVERY_FOLD, rows, dataset.targets[rows, None] - residuals)
+        rows = positive_weight_rows(dataset.rows, dataset.weights)
+        columns = DesignColumns.fit(dataset, rows, dataset.encoder(self.config, rows), self.grid.degrees[0])
+        ridge = DualRidge.of_rows(columns, dataset, rows)
+        full_fit = solve_dual_grid(ridge, columns, self.grid)
+        yield from full_fit.training_events(dataset, EVERY_FOLD, dataset.rows, self.request.training)
+        zero_weight_rows = np.flatnonzero(dataset.weights == 0)
+        yield from full_fit.prediction_events(dataset, EVERY_FOLD, zero_weight_rows, held_out=True)
+        residuals = ridge.leave_one_out_residuals(self.grid.alphas, dataset.weights[rows])
+        predictions = dataset.targets[rows, None] - self.grid.by_candidate(residuals[:, None])
+        yield Predicted(self.candidates, EVERY_FOLD, rows, predictions)

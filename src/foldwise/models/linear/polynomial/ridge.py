@@ -1,4 +1,8 @@
-"""Every degree and penalty from one triangular factor."""
+"""The ridge path in primal form: every degree and alpha from one triangular factor.
+
+Each alpha appends the diagonal √α · D to R and triangularises again by QR, which does not square the condition
+number. Each lower degree is then a leading block of that factor.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,149 +13,183 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError
-from foldwise.kernels.linear.triangular import add_penalties
+from foldwise.kernels.linear.triangular import qr_append_diagonals
 from foldwise.models.linear.basis import Basis
-from foldwise.models.linear.polynomial.factor import BLOCKED_WIDTH, Factors, absorb, factor_grams, factor_rows, solved
-from foldwise.models.linear.polynomial.penalty import Monomials
-from foldwise.models.linear.sample import Columns
-from foldwise.models.linear.steps import Steps
+from foldwise.models.linear.chunking import Interruptible
+from foldwise.models.linear.design_matrix import DesignColumns
+from foldwise.models.linear.polynomial.factor import (
+    MIN_LAPACK_WIDTH,
+    TriangularFactors,
+    back_solve,
+    cholesky_factors,
+    qr_factors,
+    qr_update,
+)
+from foldwise.models.linear.polynomial.monomials import Monomials
 
-# A penalty of this share of the rows' weight swamps what a Gram matrix loses about nearly dependent columns.
-_SWAMPING_PENALTY = 1e-9
-_STACK_CELLS = 2**20
+# An alpha above this fraction of the total sample weight dominates Cholesky's errors on nearly dependent columns.
+_DOMINANT_ALPHA = 1e-9
+# The values of the penalised factors that are held at once.
+_MAX_BATCH_VALUES = 2**20
+# A null vector's component below this, relative to the dependent column, is a rounding error.
+_NULL_VECTOR_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
-    """A stack of folds' problems in one basis."""
+class RidgePath:
+    """Solves a stack of folds' problems, which share one basis."""
 
     basis: Basis
-    factors: Factors
+    factors: TriangularFactors
 
     @classmethod
     def of_rows(
-        cls, columns: Columns, dataset: Dataset, rows: Rows, least_alphas: dict[int, float], n_jobs: int | None
-    ) -> Steps["Ridge"]:
-        """One problem, accurate for each of these degrees down to its least penalty."""
+        cls, columns: DesignColumns, dataset: Dataset, rows: Rows, min_alphas: dict[int, float], n_jobs: int | None
+    ) -> Interruptible["RidgePath"]:
+        """A stack of one problem, which is accurate for each degree in `min_alphas` down to that alpha."""
         gram = yield from columns.gram(dataset, rows, n_jobs)
-        ridge = cls(columns.basis, factor_grams(gram[None], columns.basis))
-        if ridge.are_accurate(least_alphas)[0]:
-            return ridge
-        return cls(columns.basis, (yield from factor_rows(columns, dataset, rows)))
+        path = cls(columns.basis, cholesky_factors(gram[None], columns.basis))
+        if path.is_cholesky_accurate(min_alphas)[0]:
+            return path
+        factors = yield from qr_factors(columns, dataset, rows)
+        return cls(columns.basis, factors)
 
     @cached_property
     def monomials(self) -> Monomials:
         return Monomials.of(self.basis, self.factors.matrices)
 
-    def are_accurate(self, least_alphas: dict[int, float]) -> Array:
-        """For each fold, whether a factor that came from a Gram matrix will do."""
-        accurate = self.factors.are_safe(self.basis, self.basis.degree)
-        if accurate.all():
-            return accurate
-        norms = self.factors.norms
+    def is_cholesky_accurate(self, min_alphas: dict[int, float]) -> Array:
+        """For each fold, whether every degree is either well conditioned or penalised enough."""
+        factors = self.factors
+        is_accurate = factors.are_well_conditioned(self.basis, self.basis.degree)
+        if is_accurate.all():
+            return is_accurate
         with np.errstate(over="ignore"):
-            enough = _SWAMPING_PENALTY * (norms[:, 0] * self.monomials.error_growth(norms)) ** 2
-        # A column that the factor has lost altogether shows as no growth, so it is looked for apart.
-        lost = (self.monomials.spreads == 0) & (self.factors.shares == 0)
-        enough[lost.any(axis=1)] = np.inf
-        verdicts = [self.factors.are_safe(self.basis, d) | (alpha > enough) for d, alpha in least_alphas.items()]
-        return np.asarray(np.all(verdicts, axis=0))
+            safe_alphas = _DOMINANT_ALPHA * (factors.norms[:, 0] * self.monomials.error_growth(factors.norms)) ** 2
+        # A column that Cholesky has lost altogether shows no error growth, so it is checked separately.
+        is_lost = (self.monomials.penalty_scales == 0) & (factors.unexplained_fractions == 0)
+        safe_alphas[is_lost.any(axis=1)] = np.inf
+        by_degree = [
+            factors.are_well_conditioned(self.basis, degree) | (alpha > safe_alphas)
+            for degree, alpha in min_alphas.items()
+        ]
+        return np.asarray(np.all(by_degree, axis=0))
 
-    def weights(self, degrees: Sequence[int], alphas: Floats) -> Steps[Floats]:
-        """Folds × columns × degrees × penalties × targets. `alphas` ascend, and only the first may be 0."""
-        folds, width, size = self.factors.matrices.shape
-        ends = np.array([self.basis.width_at(degree) for degree in degrees])
-        is_used = (np.arange(width)[:, None] < ends)[:, :, None]
-
-        def by_degree(matrices: Floats) -> Floats:
-            sides = matrices[..., None, width:] * is_used
-            return solved(matrices, sides.reshape(*matrices.shape[:-1], -1)).reshape(sides.shape)
-
-        out = np.empty((folds, width, len(degrees), len(alphas), size - width))
-        unpenalised, step = int(alphas[0] == 0), max(1, _STACK_CELLS // self.factors.matrices.size)
-        for first in range(unpenalised, len(alphas), step):
-            chosen = slice(first, first + step)
-            out[:, :, :, chosen] = by_degree(self.penalised(alphas[chosen])).transpose(0, 2, 3, 1, 4)
+    def weights(self, degrees: Sequence[int], alphas: Floats) -> Interruptible[Floats]:
+        """Folds × columns × degrees × alphas × targets. `alphas` ascend, and only the first may be 0."""
+        n_folds, width, augmented_width = self.factors.matrices.shape
+        out = np.empty((n_folds, width, len(degrees), len(alphas), augmented_width - width))
+        n_unpenalised = int(alphas[0] == 0)
+        batch_size = max(1, _MAX_BATCH_VALUES // self.factors.matrices.size)
+        for first in range(n_unpenalised, len(alphas), batch_size):
+            batch = slice(first, first + batch_size)
+            solutions = self._solve_each_degree(self.penalised_factors(alphas[batch]), degrees)
+            out[:, :, :, batch] = solutions.transpose(0, 2, 3, 1, 4)
             yield
-        if len(alphas) > unpenalised:
-            out[:, :, :, :unpenalised] = 0
+        if len(alphas) > n_unpenalised:
+            out[:, :, :, :n_unpenalised] = 0
             self.monomials.to_basis(out)
-        if unpenalised:
-            out[:, :, :, 0] = by_degree(self.factors.matrices)
-            for fold in np.flatnonzero((self.factors.shares == 0).any(axis=1)).tolist():
-                for position, degree in enumerate(degrees):
-                    chosen_weights = out[fold, :, position, 0]
-                    chosen_weights -= self.excess(fold, degree, chosen_weights)
+        if n_unpenalised:
+            out[:, :, :, 0] = self._minimum_norm_weights(degrees)
         return out
 
-    def penalised(self, alphas: Floats) -> Floats:
-        """Folds × penalties × columns × (columns + targets): the factors of the penalised monomials."""
-        folds, width, size = self.factors.matrices.shape
+    def _solve_each_degree(self, matrices: Floats, degrees: Sequence[int]) -> Floats:
+        """… × columns × degrees × targets, from factors [R | Qᵀy]. Zeroing the end of Qᵀy drops the later columns."""
+        width = self.basis.width
+        degree_widths = np.array([self.basis.width_at(degree) for degree in degrees])
+        is_in_degree = np.arange(width)[:, None] < degree_widths
+        projections = matrices[..., None, width:] * is_in_degree[:, :, None]
+        return back_solve(matrices, projections.reshape(*matrices.shape[:-1], -1)).reshape(projections.shape)
+
+    def _minimum_norm_weights(self, degrees: Sequence[int]) -> Floats:
+        """Folds × columns × degrees × targets, without a penalty."""
+        weights = self._solve_each_degree(self.factors.matrices, degrees)
+        is_rank_deficient = (self.factors.unexplained_fractions == 0).any(axis=1)
+        for fold in np.flatnonzero(is_rank_deficient).tolist():
+            for position, degree in enumerate(degrees):
+                weights[fold, :, position] -= self.null_component(fold, degree, weights[fold, :, position])
+        return weights
+
+    def penalised_factors(self, alphas: Floats) -> Floats:
+        """Folds × alphas × columns × (columns + targets): [R | Qᵀy] of the penalised problems, in the monomials."""
+        n_folds, width, augmented_width = self.factors.matrices.shape
         matrices = np.concatenate([self.monomials.columns.mT, self.factors.matrices[:, :, width:]], axis=2)
-        spreads = np.where(self.monomials.spreads > 0, self.monomials.spreads, 1)
-        diagonals = np.sqrt(alphas)[:, None] * spreads[:, None]
-        diagonals[:, :, 0] = 0
-        out = np.empty((folds, len(alphas), width, size))
-        if width < BLOCKED_WIDTH:
-            add_penalties(np.ascontiguousarray(matrices), diagonals, out, np.empty((width + 1, size)))
+        scales = np.where(self.monomials.penalty_scales > 0, self.monomials.penalty_scales, 1)
+        diagonals = np.sqrt(alphas)[:, None] * scales[:, None]
+        diagonals[:, :, 0] = 0  # The intercept is not penalised.
+        out = np.empty((n_folds, len(alphas), width, augmented_width))
+        if width < MIN_LAPACK_WIDTH:
+            scratch = np.empty((width + 1, augmented_width))
+            qr_append_diagonals(np.ascontiguousarray(matrices), diagonals, out, scratch)
             return out
-        for fold, penalty in np.ndindex(folds, len(alphas)):
-            square, extra = np.zeros((size, size), order="F"), np.zeros((width, size), order="F")
-            square[:width] = matrices[fold]
-            np.fill_diagonal(extra, diagonals[fold, penalty])
-            out[fold, penalty] = absorb(square, extra, are_triangular=True)[:width]
+        for fold, alpha_index in np.ndindex(n_folds, len(alphas)):
+            triangle = np.zeros((augmented_width, augmented_width), order="F")
+            triangle[:width] = matrices[fold]
+            penalty_rows = np.zeros((width, augmented_width), order="F")
+            np.fill_diagonal(penalty_rows, diagonals[fold, alpha_index])
+            out[fold, alpha_index] = qr_update(triangle, penalty_rows, are_triangular=True)[:width]
         return out
 
-    def null_directions(self, fold: int, degree: int) -> Floats:
-        """Columns × directions: the changes of the weights that leave every training row's fit as it is."""
-        matrix, norms = self.factors.matrices[fold], self.factors.norms[fold]
+    def null_space(self, fold: int, degree: int) -> Floats:
+        """Columns × directions: the changes of the weights that change no training row's fitted value."""
+        matrix = self.factors.matrices[fold]
+        norms = self.factors.norms[fold]
         dependent = np.flatnonzero(self.factors.is_dependent(fold)[: self.basis.width_at(degree)])
-        directions = -solved(matrix, matrix[:, dependent])
-        # Rounding would tie a category's levels to the highest powers, whose penalised values are vast.
-        directions[abs(directions) * norms[: len(matrix), None] < 1e-9 * norms[dependent]] = 0
+        directions = -back_solve(matrix, matrix[:, dependent])
+        # Rounding errors would couple a category's levels to the highest powers, whose standardised weights are huge.
+        is_rounding = abs(directions) * norms[: len(matrix), None] < _NULL_VECTOR_TOLERANCE * norms[dependent]
+        directions[is_rounding] = 0
         directions[dependent, np.arange(len(dependent))] = 1
         return directions
 
-    def excess(self, fold: int, degree: int, weights: Floats) -> Floats:
-        """What to take from least-squares weights to get those with the least penalty, the limit of ridge."""
-        directions = self.null_directions(fold, degree)
+    def null_component(self, fold: int, degree: int, weights: Floats) -> Floats:
+        """What to subtract from least-squares weights to get the minimum-norm solution, ridge's limit as α → 0."""
+        directions = self.null_space(fold, degree)
         if not directions.size:
             return np.zeros_like(weights)
-        penalised = self.monomials.standardised(fold, np.hstack([directions, weights]))
-        freedom, current = np.hsplit(penalised, [directions.shape[1]])
-        lengths = np.linalg.norm(freedom, axis=0)
-        lengths[lengths == 0] = np.inf
-        current[~freedom.any(axis=1)] = 0
-        excess: Floats = directions / lengths @ np.linalg.lstsq(freedom / lengths, current)[0]
-        return excess
+        standardised = self.monomials.standardised_weights(fold, np.hstack([directions, weights]))
+        standardised_directions, standardised_weights = np.hsplit(standardised, [directions.shape[1]])
+        norms = np.linalg.norm(standardised_directions, axis=0)
+        norms[norms == 0] = np.inf
+        standardised_weights[~standardised_directions.any(axis=1)] = 0
+        coordinates = np.linalg.lstsq(standardised_directions / norms, standardised_weights)[0]
+        component: Floats = directions / norms @ coordinates
+        return component
 
-    def undetermined(self, fold: int, degree: int) -> FitError | None:
-        """Why the rows cannot determine this degree without a penalty, if they cannot.
+    def rank_error(self, fold: int, degree: int) -> FitError | None:
+        """The error to report if the rows cannot determine this degree without a penalty.
 
-        Terms that only repeat others are no reason: those of a constant or duplicated input, or a flag's square.
+        Terms that only repeat others are allowed: those of a constant or duplicated input, or a 0/1 input's square.
         """
-        basis, first, end = self.basis, 1 + self.basis.indicators, self.basis.width_at(degree)
-        dependent = self.factors.is_dependent(fold)[first:end]
-        inputs_count = ~dependent[: len(basis.scales)]
-        if degree == 1 or not dependent.any() or not inputs_count.any():
+        basis = self.basis
+        terms = basis.term_columns(degree)
+        is_dependent = self.factors.is_dependent(fold)[terms]
+        is_independent_input = ~is_dependent[: len(basis.scales)]
+        if degree == 1 or not is_dependent.any() or not is_independent_input.any():
             return None
-        needed = basis.terms.products(inputs_count)[: end - first] * self.factors.norms[fold, first:end] > 0
-        if (dependent & needed).any() or dependent[basis.width_at(degree - 1) - first :].all():
-            return too_few_rows(degree, len(dependent) + 1, f"determine only {1 + np.count_nonzero(~dependent):,}")
+        has_independent_inputs = basis.terms.products(is_independent_input)[: len(is_dependent)]
+        is_needed = has_independent_inputs * self.factors.norms[fold, terms] > 0
+        top_degree_adds_nothing = is_dependent[basis.width_at(degree - 1) - terms.start :].all()
+        if (is_dependent & is_needed).any() or top_degree_adds_nothing:
+            rank = 1 + np.count_nonzero(~is_dependent)
+            return too_few_rows_error(degree, 1 + len(is_dependent), f"determine only {rank:,}")
         return None
 
     def mean_squared_errors(self, weights: Floats) -> Floats:
-        """Folds × candidates: the training loss of weights that are folds × columns × candidates × targets."""
-        folds, width, _, targets = weights.shape
+        """Folds × candidates: the training loss of `weights`, which are folds × columns × candidates × targets."""
+        n_folds, width, _, n_targets = weights.shape
         triangles, projections = np.split(self.factors.matrices, [width], axis=2)
-        misses = (triangles @ weights.reshape(folds, width, -1)).reshape(weights.shape) - projections[:, :, None]
-        squares = np.einsum("fckt,fckt->fk", misses, misses) + self.factors.leftovers.sum(axis=1, keepdims=True)
-        errors: Floats = squares / (targets * triangles[:, :1, 0] ** 2)
+        fitted = (triangles @ weights.reshape(n_folds, width, -1)).reshape(weights.shape)
+        residuals = fitted - projections[:, :, None]
+        squares = np.einsum("fckt,fckt->fk", residuals, residuals)
+        squares += self.factors.residual_squares.sum(axis=1, keepdims=True)
+        total_weights = triangles[:, :1, 0] ** 2
+        errors: Floats = squares / (n_targets * total_weights)
         return errors
 
 
-def too_few_rows(degree: int, terms: int, shortfall: str) -> FitError:
+def too_few_rows_error(degree: int, n_coefficients: int, problem: str) -> FitError:
     return FitError(
-        f"Degree {degree} has {terms:,} coefficients, and the training rows {shortfall}. "
+        f"Degree {degree} has {n_coefficients:,} coefficients, and the training rows {problem}. "
         "Lower the degree, or give a penalty with alpha."
     )

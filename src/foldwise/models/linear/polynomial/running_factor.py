@@ -1,187 +1,250 @@
-"""A polynomial's triangular factor, brought up to date chunk by chunk. It holds all that the rows say of the fit.
+"""Incremental QR for a polynomial's `partial_fit`. The triangular factor R is a sufficient statistic of the rows.
 
-What one `fit` settles from all the rows keeps changing here: the basis that suits their range, the means that fill
-gaps, and the levels. Each change is linear in the factor's columns, so the earlier rows follow it without being seen.
+Three things that one `fit` computes from all the rows keep changing here: the basis that suits their range, the means
+that impute missing values, and the levels. Each change is a linear map of the design's columns, so it can be applied
+to R without the earlier rows.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats, Rows, rows_of
+from foldwise.arrays import Floats, Rows, take_rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.preprocessing.encoder import Encoder, EncoderConfig
-from foldwise.data.preprocessing.growth import grown_encoder
-from foldwise.data.preprocessing.moments import measure, unscaled
-from foldwise.data.table.features import UNSEEN
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.preprocessing.encoder import Encoder
+from foldwise.data.preprocessing.moments import select_rows, weighted_moments
+from foldwise.data.preprocessing.one_hot import OneHotEncoder
+from foldwise.data.preprocessing.training_data import EarlierChunks, TrainingData
 from foldwise.data.table.schema import Schema
 from foldwise.errors import FitError, InputError
-from foldwise.kernels.encoding.design import Design
-from foldwise.models.linear.basis import Basis, choose_basis, typical_values
-from foldwise.models.linear.polynomial.factor import absorb, absorb_rows, factor_grams, factors_of, solved
-from foldwise.models.linear.polynomial.fit import Factored, RowCounts, are_cramped, check_size, solve
-from foldwise.models.linear.polynomial.ridge import Ridge
-from foldwise.models.linear.sample import Columns
-from foldwise.models.linear.steps import finish
+from foldwise.kernels.encoding.design import DesignMatrix
+from foldwise.models.linear.basis import Basis, approximate_medians, choose_basis
+from foldwise.models.linear.chunking import run_to_completion
+from foldwise.models.linear.design_matrix import DesignColumns
+from foldwise.models.linear.polynomial.factor import (
+    back_solve,
+    cholesky_factors,
+    factors_from_triangle,
+    qr_update,
+    qr_update_from_dataset,
+)
+from foldwise.models.linear.polynomial.fit import check_size, solve_factored
+from foldwise.models.linear.polynomial.least_squares import FactoredProblem, RowCounts, needs_refinement
+from foldwise.models.linear.polynomial.ridge import RidgePath
 from foldwise.models.member import Member
 from foldwise.models.running_stats import RunningStats
 
-# A basis is chosen again when the rows have doubled, or a column's range has grown by this factor.
-_RANGE_GROWTH = 1.1
-# A column that is this small beside the parts that it was summed from is zero, but for rounding.
-_CANCELLED = 1e-13
-_PLENTY_OF_ROWS = 2**62
-_LONG_CHUNK = 2000
+# The basis is chosen again when the rows have doubled, or a column's range has grown by this factor.
+_MAX_RANGE_GROWTH = 1.1
+# A column whose norm is below this fraction of the norms that it was summed from is zero, apart from rounding.
+_CANCELLATION_TOLERANCE = 1e-13
+# The size check must not count on there being few rows, since any number may follow.
+_UNLIMITED_ROWS = 2**62
+_MIN_ROWS_FOR_CHOLESKY = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class RunningFactor:
-    columns: Columns
-    triangle: Floats
-    """Of the weighted columns and then the targets."""
+    columns: DesignColumns
+    r_factor: Floats
+    """R of the weighted matrix [intercept, indicators, polynomial terms, targets]."""
     counts: RowCounts
-    based_on: RunningStats
-    """The rows so far when the basis was chosen."""
+    stats_at_basis: RunningStats
+    """The running statistics at the time when the basis was chosen."""
 
     @classmethod
     def empty(
-        cls, dataset: Dataset, rows: Rows, recipe: EncoderConfig, degree: int, seen: RunningStats
+        cls, dataset: Dataset, rows: Rows, config: EncoderConfig, degree: int, stats: RunningStats
     ) -> "RunningFactor":
-        encoder = dataset.encoder(recipe, rows)
-        check_size(encoder.dense_width, encoder.sparse_width, degree, _PLENTY_OF_ROWS)
-        columns = Columns.suited_to(dataset, rows, encoder, degree)
-        return cls(columns, np.zeros([columns.basis.width + len(columns.origins)] * 2), RowCounts(0, 0, True), seen)
+        """A factor of no rows, with an encoder and a basis that suit the first chunk."""
+        encoder = dataset.encoder(config, rows)
+        check_size(encoder.dense_width, encoder.sparse_width, degree, _UNLIMITED_ROWS)
+        columns = DesignColumns.fit(dataset, rows, encoder, degree)
+        size = columns.basis.width + len(columns.target_offsets)
+        return cls(columns, np.zeros((size, size)), RowCounts(0, 0, True), stats)
 
     @classmethod
-    def after_fit(cls, factored: Factored, seen: RunningStats) -> "RunningFactor":
-        return cls(factored.columns, factored.ridge.factors.triangle(), factored.counts, seen)
+    def after_fit(cls, fitted: FactoredProblem, stats: RunningStats) -> "RunningFactor":
+        return cls(fitted.columns, fitted.ridge.factors.triangle(), fitted.counts, stats)
 
     def member(self, alpha: float) -> Member:
+        """Solve for the model of all the rows so far."""
         basis = self.columns.basis
-        ridge = Ridge(basis, factors_of(np.array(self.triangle, order="F"), basis))
-        return solve(Factored(self.columns, ridge, self.counts), alpha)
+        ridge = RidgePath(basis, factors_from_triangle(np.array(self.r_factor, order="F"), basis))
+        return solve_factored(FactoredProblem(self.columns, ridge, self.counts), alpha)
 
     def with_rows(
         self, dataset: Dataset, rows: Rows, before: RunningStats, after: RunningStats, n_jobs: int | None
     ) -> "RunningFactor":
-        encoder, places = grown_encoder(self.columns.encoder, before.schema, after.schema, dataset.features, rows)
-        _require_exact(encoder, after.schema, self.columns.basis.degree)
-        grown = self._with_indicators(encoder, places)
-        encoder = replace(encoder, centres=grown._means(dataset, rows, n_jobs))
-        if grown._is_outgrown(dataset.features.numbers, rows, after):
-            grown = grown._rebased(dataset, rows, encoder.centres, after)
-        columns = replace(grown.columns, encoder=encoder)
-        triangle = np.array(grown.triangle, order="F")
-        _fill_gaps(triangle, grown.columns.encoder, columns.basis, -1)
-        _fill_gaps(triangle, encoder, columns.basis, 1)
+        """Add a chunk. `before` and `after` are the running statistics without and with it."""
+        factor = self._with_new_indicators(dataset, rows, before)
+        means = factor._updated_means(dataset, rows, n_jobs)
+        if factor._needs_new_basis(dataset.features.numbers, rows, after):
+            factor = factor._with_new_basis(dataset, rows, means, after)
+        factor = factor._with_imputed_values(means)
         with np.errstate(over="ignore", invalid="ignore"):
-            triangle = _with_chunk(triangle, columns, dataset, rows, n_jobs)
-            if not np.isfinite(np.square(triangle).sum()):
+            r_factor = _update_factor(factor.r_factor, factor.columns, dataset, rows, n_jobs)
+            if not np.isfinite(np.square(r_factor).sum()):
                 raise FitError("The squares of these values overflow. Divide the largest columns by a power of ten.")
-        return RunningFactor(columns, triangle, self.counts.then(RowCounts.of(dataset.weights[rows])), grown.based_on)
+        chunk_counts = RowCounts.of(dataset.weights[rows])
+        return replace(factor, r_factor=r_factor, counts=self.counts.merge(chunk_counts))
 
-    def _with_indicators(self, encoder: Encoder, places: Array) -> "RunningFactor":
-        """A new indicator was 0 in every earlier row. The old ones keep their order, so the factor stays triangular."""
-        basis, added = self.columns.basis, encoder.sparse_width - len(places)
-        if not added:
-            return replace(self, columns=Columns(encoder, basis, self.columns.origins))
-        check_size(encoder.dense_width, encoder.sparse_width, basis.degree, _PLENTY_OF_ROWS)
-        kept = np.concatenate([[0], 1 + places, added + np.arange(1 + len(places), len(self.triangle))])
-        triangle = np.zeros([len(self.triangle) + added] * 2)
-        triangle[np.ix_(kept, kept)] = self.triangle
-        columns = Columns(encoder, replace(basis, indicators=encoder.sparse_width), self.columns.origins)
-        return replace(self, columns=columns, triangle=triangle)
+    def _with_new_indicators(self, dataset: Dataset, rows: Rows, before: RunningStats) -> "RunningFactor":
+        """A new indicator was 0 in every earlier row. The old ones keep their order, so R stays triangular."""
+        basis = self.columns.basis
+        chunk = TrainingData(dataset.schema, dataset.features, rows, dataset.weights)
+        encoder, new_positions = self.columns.encoder.grow(chunk, EarlierChunks(before.schema, before.extremes))
+        _require_exact_update(encoder, dataset.schema, basis.degree)
+        n_added = encoder.width - len(new_positions)
+        if not n_added:
+            return replace(self, columns=DesignColumns(encoder, basis, self.columns.target_offsets))
+        check_size(encoder.dense_width, encoder.sparse_width, basis.degree, _UNLIMITED_ROWS)
+        old_indicators = 1 + new_positions[encoder.dense_width :] - encoder.dense_width
+        terms_and_targets = n_added + np.arange(1 + len(old_indicators), len(self.r_factor))
+        old_columns = np.concatenate([[0], old_indicators, terms_and_targets])
+        size = len(self.r_factor) + n_added
+        r_factor = np.zeros((size, size))
+        r_factor[np.ix_(old_columns, old_columns)] = self.r_factor
+        columns = DesignColumns(encoder, replace(basis, indicators=encoder.sparse_width), self.columns.target_offsets)
+        return replace(self, columns=columns, r_factor=r_factor)
 
-    def _means(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Floats:
-        encoder, table = self.columns.encoder, unscaled(dataset.features.numbers, rows)
-        table.centres[: encoder.dense_width] = encoder.centres
-        moments, columns = measure(table, dataset.weights, n_jobs), slice(encoder.dense_width)
-        absent = np.square(self.triangle[:, 1 + encoder.missing_slots]).sum(axis=0) * (encoder.missing_slots >= 0)
-        present = np.maximum(self.counts.weight - absent, 0) + moments.present[columns]
-        return encoder.centres + moments.distances[columns] / np.where(present > 0, present, 1)
+    def _updated_means(self, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Floats:
+        """The weighted mean of each numeric column's observed values, over the earlier rows and the chunk."""
+        encoder = self.columns.encoder
+        n_inputs = encoder.dense_width
+        view = select_rows(dataset.features.numbers, rows)
+        view.centres[:n_inputs] = encoder.centres
+        moments = weighted_moments(view, dataset.weights, n_jobs)
+        # The squared norm of a missing indicator's column is the weight of the earlier rows that lacked the value.
+        indicators = encoder.missing_indices
+        missing_weight = np.square(self.r_factor[:, 1 + indicators]).sum(axis=0) * (indicators >= 0)
+        observed_weight = np.maximum(self.counts.weight - missing_weight, 0) + moments.observed_weight[:n_inputs]
+        return encoder.centres + moments.deviations[:n_inputs] / np.where(observed_weight > 0, observed_weight, 1)
 
-    def _is_outgrown(self, numbers: Floats, rows: Rows, seen: RunningStats) -> bool:
-        old, new = (np.fmax(each.extremes[1] - each.extremes[0], -1) for each in (self.based_on, seen))
-        if seen.rows >= 2 * self.based_on.rows or ((new > _RANGE_GROWTH * old) & (new >= 0)).any():
+    def _needs_new_basis(self, numbers: Floats, rows: Rows, stats: RunningStats) -> bool:
+        old_widths = _range_widths(self.stats_at_basis)
+        new_widths = _range_widths(stats)
+        has_grown = (new_widths > _MAX_RANGE_GROWTH * old_widths) & (new_widths >= 0)
+        if stats.rows >= 2 * self.stats_at_basis.rows or has_grown.any():
             return True
-        # A column that had fewer values than the degree needs repeats a node, and a new value must become one.
+        # A column with too few distinct values for the degree repeats a node, so a new value must become a node.
         nodes = self.columns.basis.nodes
-        short = np.flatnonzero((nodes[1:] == nodes[:-1]).any(axis=0))
-        return not all(np.isin(numbers[rows, column], nodes[:, column]).all() for column in short)
+        repeating = np.flatnonzero((nodes[1:] == nodes[:-1]).any(axis=0))
+        return not all(np.isin(numbers[rows, column], nodes[:, column]).all() for column in repeating)
 
-    def _rebased(self, dataset: Dataset, rows: Rows, fills: Floats, seen: RunningStats) -> "RunningFactor":
-        """The earlier rows are stood for by their nodes and extremes."""
-        encoder, old = self.columns.encoder, self.columns.basis
-        nodes = np.where(np.isnan(self.based_on.extremes[0]), np.nan, old.nodes)
-        values = np.vstack([rows_of(dataset.features.numbers, rows), nodes, seen.extremes])
-        # A flag's first node must be 0, or the product of two that exclude each other would not be seen to vanish.
-        maybe = np.flatnonzero(np.isin(seen.extremes, (0, 1)).all(axis=0))
-        values[:-1, maybe[np.isin(values[:, maybe], (0, 1)).all(axis=0)]] = 0
-        basis = choose_basis(values, np.arange(len(values)), fills, old.degree, old.indicators)
-        origins = typical_values(dataset.targets, rows)
+    def _with_new_basis(self, dataset: Dataset, rows: Rows, means: Floats, stats: RunningStats) -> "RunningFactor":
+        """Change to a basis that suits all the rows so far. It leaves missing values imputed with the first nodes."""
+        encoder = self.columns.encoder
+        old_basis = self.columns.basis
+        basis = self._choose_basis(take_rows(dataset.features.numbers, rows), means, stats)
+        target_origins = approximate_medians(dataset.targets, rows)
 
-        change, terms = np.eye(len(self.triangle)), basis.columns_of(np.arange(basis.terms.count(basis.degree)))
-        change[np.ix_(terms, terms)] = _in_terms_of(old, basis)
-        change[0, basis.width :] = self.columns.origins - origins
-        # Gaps are emptied first, so that a column that has had nothing else comes out as exactly zero.
-        _fill_gaps(change, encoder, basis, -1)
-        triangle = self.triangle @ change
-        parts = np.linalg.norm(self.triangle, axis=0) @ abs(change)
-        triangle[:, np.linalg.norm(triangle, axis=0) <= _CANCELLED * parts] = 0
-        emptied = replace(encoder, centres=basis.nodes[0])
-        return RunningFactor(Columns(emptied, basis, origins), triangle, self.counts, seen)
+        change = np.eye(len(self.r_factor))
+        term_columns = basis.columns_of(np.arange(basis.terms.count(basis.degree)))
+        change[np.ix_(term_columns, term_columns)] = _change_of_basis(old_basis, basis)
+        change[0, basis.width :] = self.columns.target_offsets - target_origins
+        # Imputed values are removed first, so that a column that has always been missing comes out as exactly zero.
+        _add_imputed_terms(change, encoder, basis, sign=-1)
+        r_factor = self.r_factor @ change
+        summed_norms = np.linalg.norm(self.r_factor, axis=0) @ abs(change)
+        r_factor[:, np.linalg.norm(r_factor, axis=0) <= _CANCELLATION_TOLERANCE * summed_norms] = 0
+        columns = DesignColumns(encoder.with_centres(basis.nodes[0]), basis, target_origins)
+        return RunningFactor(columns, r_factor, self.counts, stats)
+
+    def _choose_basis(self, chunk_numbers: Floats, means: Floats, stats: RunningStats) -> Basis:
+        """The old nodes and the extremes stand in for the earlier rows."""
+        old_basis = self.columns.basis
+        old_nodes = np.where(np.isnan(self.stats_at_basis.extremes[0]), np.nan, old_basis.nodes)
+        values = np.vstack([chunk_numbers, old_nodes, stats.extremes])
+        # A 0/1 column's first node must be 0, so that the product of two mutually exclusive ones is exactly zero.
+        candidates = np.flatnonzero(np.isin(stats.extremes, (0, 1)).all(axis=0))
+        binary_columns = candidates[np.isin(values[:, candidates], (0, 1)).all(axis=0)]
+        values[:-1, binary_columns] = 0
+        return choose_basis(values, np.arange(len(values)), means, old_basis.degree, old_basis.indicators)
+
+    def _with_imputed_values(self, means: Floats) -> "RunningFactor":
+        """Replace the values with which the earlier rows' missing numbers were imputed."""
+        columns = replace(self.columns, encoder=self.columns.encoder.with_centres(means))
+        r_factor = np.array(self.r_factor, order="F")
+        _add_imputed_terms(r_factor, self.columns.encoder, columns.basis, sign=-1)
+        _add_imputed_terms(r_factor, columns.encoder, columns.basis, sign=1)
+        return RunningFactor(columns, r_factor, self.counts, self.stats_at_basis)
 
 
-def _with_chunk(triangle: Floats, columns: Columns, dataset: Dataset, rows: Rows, n_jobs: int | None) -> Floats:
-    """A long chunk goes in as the factor of its Gram matrix, where `fit` too would find no digit lacking in that."""
+def _range_widths(stats: RunningStats) -> Floats:
+    """−1 for a column that has always been missing."""
+    widths: Floats = np.fmax(stats.extremes[1] - stats.extremes[0], -1)
+    return widths
+
+
+def _update_factor(
+    r_factor: Floats, columns: DesignColumns, dataset: Dataset, rows: Rows, n_jobs: int | None
+) -> Floats:
+    """A long chunk is first reduced to its Gram matrix's Cholesky factor, if `fit` would find that well conditioned."""
     basis = columns.basis
-    if basis.degree == 1 and len(rows) > _LONG_CHUNK + 4 * basis.width:
-        factors = factor_grams(finish(columns.gram(dataset, rows, n_jobs))[None], basis)
-        is_whole = factors.shares[0, 1 + basis.indicators :].all()
-        if is_whole and not are_cramped(factors, basis, solved(factors.matrices[0], np.eye(basis.width))).any():
-            return absorb(triangle, factors.triangle(), are_triangular=True)
-    return finish(absorb_rows(triangle, columns, dataset, rows))
+    if basis.degree == 1 and len(rows) > _MIN_ROWS_FOR_CHOLESKY + 4 * basis.width:
+        cholesky = cholesky_factors(run_to_completion(columns.gram(dataset, rows, n_jobs))[None], basis)
+        terms_are_independent = cholesky.unexplained_fractions[0, 1 + basis.indicators :].all()
+        if terms_are_independent:
+            inverse = back_solve(cholesky.matrices[0], np.eye(basis.width))
+            if not needs_refinement(cholesky, basis, inverse).any():
+                return qr_update(r_factor, cholesky.triangle(), are_triangular=True)
+    return run_to_completion(qr_update_from_dataset(r_factor, columns, dataset, rows))
 
 
-def _in_terms_of(old: Basis, new: Basis) -> Floats:
-    """Each term of the new basis, as a column of multiples of the old one's terms."""
+def _change_of_basis(old: Basis, new: Basis) -> Floats:
+    """The matrix whose column j holds the new basis's term j as a linear combination of the old basis's terms."""
     terms = old.terms
-    powers = np.array(
-        [np.bincount(np.array(term, np.intp), minlength=terms.inputs) for term in terms.positions], np.intp
-    )
-    lower = list(terms.positions)[: terms.count(terms.degree - 1)]
-    raised = [[terms.positions[tuple(sorted((*term, column)))] for term in lower] for column in range(terms.inputs)]
-    change = np.zeros([len(powers)] * 2)
+    factors = list(terms.positions)
+    exponents = np.array([np.bincount(np.array(term, np.intp), minlength=terms.n_inputs) for term in factors], np.intp)
+    n_lower = terms.count(terms.degree - 1)
+    # times_input[c][t] is the position of term t multiplied by input c, for each term below the highest degree.
+    times_input = [
+        [terms.positions[tuple(sorted((*term, column)))] for term in factors[:n_lower]]
+        for column in range(terms.n_inputs)
+    ]
+    change = np.zeros((len(factors), len(factors)))
     change[0, 0] = 1
-    for place, (parent, column, node, scale) in enumerate(zip(*new.recurrence, strict=True), 1):
-        # (x − node) is an old term's next factor, plus the distance from `node` to that factor's node.
-        multiples = scale * change[: len(lower), parent]
-        change[: len(lower), place] = multiples * (old.nodes[powers[: len(lower), column], column] - node)
-        change[raised[column], place] += multiples / old.scales[column]
+    for position, (parent, column, node, scale) in enumerate(zip(*new.recurrence, strict=True), 1):
+        # x − node = (x − old node) + (old node − node), where the old node is that of an old term's next factor.
+        old_nodes = old.nodes[exponents[:n_lower, column], column]
+        parent_weights = scale * change[:n_lower, parent]
+        change[:n_lower, position] = parent_weights * (old_nodes - node)
+        change[times_input[column], position] += parent_weights / old.scales[column]
     return change
 
 
-def _fill_gaps(matrix: Floats, encoder: Encoder, basis: Basis, sign: int) -> None:
-    """Add or take away what the filling puts into the terms of the rows with a gap. At the first node that is 0."""
-    if not (gapped := np.flatnonzero(encoder.missing_slots >= 0)).size:
+def _add_imputed_terms(matrix: Floats, encoder: Encoder, basis: Basis, sign: int) -> None:
+    """Add (or subtract) in place what imputation contributes to the term columns: indicator × term(imputed value).
+
+    Every term is 0 at the first nodes, so subtracting it is the same as imputing those.
+    """
+    incomplete = np.flatnonzero(encoder.missing_indices >= 0)
+    if not incomplete.size:
         return
-    fillings = np.tile(basis.nodes[0], (len(gapped), 1))
-    fillings[np.arange(len(gapped)), gapped] = encoder.centres[gapped]
-    no_pairs = np.zeros(len(gapped) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-    terms = basis.expand(Design(fillings, *no_pairs), np.ones(len(gapped)))[:, 1:]
-    matrix[:, 1 + basis.indicators : basis.width] += sign * matrix[:, 1 + encoder.missing_slots[gapped]] @ terms
+    n_rows = len(incomplete)
+    points = np.tile(basis.nodes[0], (n_rows, 1))
+    points[np.arange(n_rows), incomplete] = encoder.centres[incomplete]
+    design = DesignMatrix(points, np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+    terms = basis.expand(design, np.ones(n_rows))[:, 1:]
+    indicator_columns = matrix[:, 1 + encoder.missing_indices[incomplete]]
+    matrix[:, 1 + basis.indicators : basis.width] += sign * indicator_columns @ terms
 
 
-def _require_exact(encoder: Encoder, schema: Schema, degree: int) -> None:
-    """Refuse what the later rows could change in a way that the factor cannot follow."""
-    if min(degree, encoder.dense_width) > 1 and (gapped := np.flatnonzero(encoder.missing_slots >= 0)).size:
+def _require_exact_update(encoder: Encoder, schema: Schema, degree: int) -> None:
+    """Raise `InputError` if later rows could change the earlier rows' encoding in a way that is not linear."""
+    incomplete = np.flatnonzero(encoder.missing_indices >= 0)
+    has_interactions = degree > 1 and encoder.dense_width > 1
+    if has_interactions and incomplete.size:
         raise InputError(
-            f'Column "{schema.numbers[gapped[0]].name}" has a missing value, which would be filled with a mean that '
-            "is not known yet and then multiplied by other columns. Fill it before partial_fit, or use degree=1."
+            f'Column "{schema.numbers[incomplete[0]].name}" has a missing value, which would be filled with a mean '
+            "that is not known yet and then multiplied by other columns. Fill it before partial_fit, or use degree=1."
         )
-    for column, start in zip(schema.categories, np.cumsum([0, *encoder.code_counts]), strict=False):
-        if encoder.level_slots[start + UNSEEN] >= 0:
-            raise InputError(
-                f'Column "{column.name}" has more than max_levels={encoder.recipe.max_levels} levels, and which are '
-                "rarest is not known yet. Merge them before partial_fit, or raise max_levels."
-            )
+    one_hot = encoder.find(OneHotEncoder)
+    pooled = [] if one_hot is None else one_hot.pooled_columns()
+    if pooled:
+        raise InputError(
+            f'Column "{schema.categories[pooled[0]].name}" has more than max_levels={encoder.config.max_levels} '
+            "levels, and which are rarest is not known yet. Merge them before partial_fit, or raise max_levels."
+        )

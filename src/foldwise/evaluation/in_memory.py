@@ -1,0 +1,120 @@
+"""Scoring a fitted model on rows that are all in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.holdout import Fold
+from foldwise.data.dataset.labelled_data import LabelledData
+from foldwise.data.dataset.row_hashes import RowValues
+from foldwise.errors import InputError
+from foldwise.evaluation.scores import Scores, decision_record, score_all
+from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, extend_coding, extend_logits
+from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.intervals import UNDEFINED, Score
+from foldwise.metrics.logit_summary import needs_summary, summarise_model
+from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import is_positive
+from foldwise.models.decision import Decision, DecisionOptions, default_decision
+from foldwise.models.fitted import FittedModel, Response
+from foldwise.resampling.plan import CVPlan
+from foldwise.threads import one_blas_thread
+
+
+def score_model(
+    model: FittedModel,
+    data: LabelledData,
+    metric: Any = None,
+    seed: int = 0,
+    decision_options: DecisionOptions | None = None,
+    known_outputs: Mapping[Response, Floats] | None = None,
+) -> Scores:
+    """Every metric that suits the model and these rows, with the user's `metric` first.
+
+    `known_outputs` holds any outputs that the caller has already computed for these rows.
+    """
+    unseen = count_unseen_labels(model.coding, data.target)
+    notes = check_unseen_labels(model.coding, unseen, len(data))
+    dataset = data.dataset(extend_coding(model.coding, unseen), model.schema)
+
+    decision = model.decision or default_decision(model.coding, dataset.constraints.strata)
+    if decision_options is not None:
+        decision = decision_options.resolve(model.coding, decision)
+    require_probabilities(model, decision)
+
+    requested = None if metric is None else find_metric(metric, dataset, decision)
+    scores = score_all(_InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {}), requested)
+    scores.note_records = (*notes, *scores.note_records)
+    return scores
+
+
+def score_outputs(plan: CVPlan, outputs: Floats) -> Score:
+    """The plan's metric for one candidate's out-of-fold outputs."""
+    metric = plan.metric
+    units = plan.units
+    predictions = plan.predictions(np.asfortranarray(outputs))
+    if metric.support is not None:
+        is_counted = metric.support(predictions, metric.decision) & (predictions.weights > 0)
+        if not is_counted.any():
+            return UNDEFINED
+        units = units.with_support(len(np.unique(plan.oof_rows[is_counted])))
+    with one_blas_thread:
+        return plan.score(plan.unit_sums(predictions), units)
+
+
+def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:
+    """`Scores.decision` for these rows."""
+    return decision_record(decision, dataset.coding, *_count_positives(decision, dataset, rows))
+
+
+def require_probabilities(model: FittedModel, decision: Decision | None) -> None:
+    if decision is not None and decision.threshold is not None and model.response_for("probabilities") is None:
+        raise InputError(f"costs and threshold need probabilities, and {model.name} gives none.")
+
+
+class _InMemorySet:
+    """An `EvaluationSet`. The rows are scored as the one fold of a `CVPlan`."""
+
+    def __init__(
+        self, model: FittedModel, dataset: Dataset, seed: int, known_outputs: Mapping[Response, Floats]
+    ) -> None:
+        self.model = model
+        self.coding = dataset.coding
+        self.is_summarised = needs_summary(model.coding, len(dataset))
+        self._dataset = dataset
+        self._grouped = dataset if model.schema is None else dataset.with_duplicates_grouped()
+        self._seed = seed
+        self._known_outputs = known_outputs
+        self._outputs: dict[Response, Floats] = {}
+
+    def score(self, metric: Metric) -> Score:
+        response = self.model.response_for(metric.needs)
+        if response is None:
+            return UNDEFINED
+        if response not in self._outputs:
+            self._outputs[response] = self._predict(response)
+        rows = self._dataset.rows
+        plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
+        return score_outputs(plan, self._outputs[response])
+
+    def count_positives(self, decision: Decision) -> tuple[int, int]:
+        return _count_positives(decision, self._dataset, self._dataset.rows)
+
+    def row_hashes(self) -> Array:
+        return RowValues.of(self._dataset.features, self._dataset.targets).hashes
+
+    def _predict(self, response: Response) -> Floats:
+        if self.is_summarised:
+            return summarise_model(self.model, self._dataset, response)
+        outputs = self._known_outputs.get(response)
+        if outputs is None:
+            outputs = self.model.outputs(self.model.inputs_of(self._dataset), response)
+        return extend_logits(outputs, self.model.coding, self.coding)
+
+
+def _count_positives(decision: Decision, dataset: Dataset, rows: Array) -> tuple[int, int]:
+    rows = rows[dataset.weights[rows] > 0]
+    return int(is_positive(dataset.coding, dataset.targets[rows], decision).sum()), len(rows)

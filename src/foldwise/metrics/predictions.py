@@ -1,0 +1,70 @@
+"""What a metric is computed from: a model's outputs beside the targets, whole or in batches."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.target import TargetCoding
+from foldwise.models.decision import Decision
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One model's outputs and the targets. Under repeated cross-validation a row appears once for each repeat."""
+
+    coding: TargetCoding
+    targets: Floats
+    outputs: Floats
+    """Rows × outputs on the scale of the loss's link, or a logit summary for each row."""
+    weights: Floats
+    folds: Array
+    """The fold whose model predicted each row."""
+    units: Array
+    """Each row's sampling unit."""
+
+    @classmethod
+    def of_one_model(cls, dataset: Dataset, rows: Array, outputs: Floats) -> "Predictions":
+        """With one fold and one sampling unit, which is enough for a metric's value but not for its interval."""
+        zeros = np.zeros(len(rows), np.intp)
+        return cls(dataset.coding, dataset.targets[rows], outputs, dataset.weights[rows], zeros, zeros)
+
+    def take(self, rows: Array | slice) -> "Predictions":
+        arrays = (self.targets, self.outputs, self.weights, self.folds, self.units)
+        return Predictions(self.coding, *(array[rows] for array in arrays))
+
+    def sum(self, values: Array) -> Any:
+        """The weighted sum over rows, which lie along the first axis."""
+        return np.einsum("r,r...->...", self.weights, values)
+
+    def mean(self, values: Array) -> Any:
+        """The weighted mean over rows."""
+        return self.sum(values) / self.weights.sum()
+
+
+Batches = Iterable[Predictions]
+"""All the scored rows. It can be iterated any number of times. Rows in memory are a list of one batch."""
+
+BatchLosses = Callable[[Predictions], Floats]
+"""Gives a loss for each row of a batch."""
+
+
+def class_indicators(coding: TargetCoding, targets: Floats) -> Array:
+    """Whether each row is in each class, as rows × outputs. A binary target has one column, for its second class."""
+    if not coding.is_multiclass:
+        return targets > 0.5
+    classes = np.asarray(coding.class_indices(targets))
+    return np.asarray(classes[:, np.newaxis] == np.arange(coding.outputs))
+
+
+def is_positive(coding: TargetCoding, targets: Floats, decision: Decision) -> Array:
+    """Whether each row is in the positive class."""
+    return np.asarray(coding.class_indices(targets) == decision.positive)
+
+
+def actual_positives(batch: Predictions, decision: Decision | None) -> Array:
+    assert decision is not None
+    return is_positive(batch.coding, batch.targets, decision)
