@@ -9,9 +9,12 @@ import pytest
 import foldwise as fw
 from foldwise.automl.portfolio import FAMILIES
 from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.metrics.definitions import METRICS
+from foldwise.metrics.metric import Metric
 from foldwise.models.estimator import Regressor
 from foldwise.models.family import Candidate, Family
 from foldwise.models.member import Member
+from tests.metrics.test_registry import wape, wape_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,3 +96,17 @@ def test_a_search_that_wins_can_be_saved(as_array, penguins_path, tmp_path):
     for saved in (result, result.model):
         fw.save(saved, tmp_path / "model")
         assert np.array_equal(fw.load(tmp_path / "model").predict_proba(X), result.model.predict_proba(X))
+
+
+def test_a_new_family_and_a_new_pooled_metric_work_together(steps, monkeypatch, in_batches, tmp_path):
+    monkeypatch.setitem(METRICS, "wape", Metric("wape", "WAPE", "values", pooled=wape_loss, interval="t"))
+    result = fw.select(wave_and_slope(2000), target="y", models=["linear", "steps"], metric="wape")
+    assert result.winner == "blend"
+    assert set(result.leaderboard.filter(pl.col("weight") > 0.3)["model"]) == {"linear", "steps"}
+
+    new = wave_and_slope(5000, seed=1)
+    new.write_csv(tmp_path / "new.csv")
+    in_batches()
+    monkeypatch.setattr("foldwise.evaluation.streamed.score_model", None)  # The in-memory path must not be taken.
+    streamed = fw.evaluate(result.model, tmp_path / "new.csv")["wape"]
+    assert streamed.value == pytest.approx(wape(new["y"], result.model.predict(new)))
