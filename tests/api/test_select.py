@@ -7,6 +7,7 @@ import pytest
 from sklearn import metrics as sk
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -393,3 +394,52 @@ def test_a_result_stays_as_it_was_when_the_users_data_changes(form, test_size, t
     twin.report(tmp_path / "before.html")
     is_same = (tmp_path / "after.html").read_bytes() == (tmp_path / "before.html").read_bytes()
     assert is_same
+
+
+def test_a_refit_learns_a_class_that_only_the_test_data_has():
+    X = np.random.default_rng(0).normal(size=(900, 3))
+    y = (X + np.random.default_rng(1).gumbel(size=X.shape)).argmax(axis=1)
+    y[X[:, 0] * X[:, 1] > 1] = 2
+    X_new, y_new = np.vstack([X[600:], X[:40] + 8]), np.append(y[600:], [3] * 40)
+    result = fw.select(X[:600], y[:600], test_data=(X_new, y_new), refit=True)
+    assert any(member.bounds is not None for member in result.model.members)
+    assert (result.model.predict(X[40:80] + 8) == 3).all()
+
+
+@pytest.mark.parametrize("groups", ["site", ["site"], ["site", "ward"]])
+def test_test_data_may_share_no_group_however_the_groups_are_named(groups):
+    table = linear_table(200).with_columns(site=pl.int_range(200) // 10, ward=pl.int_range(200) % 2)
+    with pytest.raises(fw.InputError, match=r'shares groups with the training rows, such as .*15.* in "site"'):
+        fw.select(table[:155], target="y", groups=groups, test_data=table[155:], models=QUICK)
+    assert fw.select(table[:150], target="y", groups=groups, test_data=table[150:], models=QUICK).test_rows == 50
+
+
+@pytest.mark.parametrize("role", ["groups", "order_by"])
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_refit_with_test_data_keeps_the_groups_and_the_order(role, by_name):
+    class Recorder(DummyRegressor):
+        def fit(self, X, y, groups=None, order_by=None):
+            self.given_ = {"groups": groups, "order_by": order_by}
+            return super().fit(X, y)
+
+    table = linear_table(200).with_columns(key=pl.int_range(200) // 10 * 1.5)
+    options = {role: "key" if by_name else table["key"][:150]}
+    result = fw.select(table[:150], target="y", test_data=table[150:], models=[Recorder()], refit=True, **options)
+    test_keys = np.arange(15, 20).repeat(10) if by_name else np.arange(15, 65)
+    assert result.model.estimator[-1].given_[role].tolist() == [*np.arange(15).repeat(10), *test_keys]
+
+
+def test_a_splits_test_rows_are_not_dropped_in_silence_for_test_data():
+    table = linear_table(200)
+    result = fw.select(table, target="y", cv=fw.split(table), test_data=linear_table(50, seed=1), models=QUICK)
+    assert any("40 test rows of the split were not used" in note for note in result.notes)
+
+
+def test_the_leaderboards_names_are_distinct():
+    models = {"ours": "linear", "linear": DummyRegressor(), "blend": DummyRegressor()}
+    names = fw.select(linear_table(200), target="y", models=models).leaderboard["model"]
+    assert sorted(names) == ["baseline", "blend (given)", "linear", "linear (given)"]
+
+
+def test_any_whole_number_is_a_seed():
+    assert fw.select(linear_table(200), target="y", models=QUICK, random_state=2**40).winner == "linear"

@@ -47,7 +47,7 @@ class StepFamily(Family):
     name = "steps"
     description = "a step function of the first input, for quantities"
     averages_folds = True
-    wins_alone = False
+    is_stack_only = True
 
     def candidates(self, dataset, needs, seed):
         if dataset.coding.is_classification:

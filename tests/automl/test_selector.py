@@ -11,7 +11,7 @@ from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
 from foldwise.models.family import Candidate, Family
 from foldwise.resampling.folds import make_folds
-from foldwise.resampling.job_results import Keep
+from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
 from foldwise.resampling.sklearn_adapter import dataset_for
@@ -31,8 +31,8 @@ class CopyColumn(RegressorMixin, BaseEstimator):
 
 
 class OnlyInBlend(Family):
-    wins_alone = False
-    needs_bounds = False
+    is_stack_only = True
+    clips_outputs = False
 
 
 def candidate(*columns, family=Family, **options):
@@ -44,7 +44,7 @@ def select_among(predictions, y, *candidates):
     dataset = dataset_for(CopyColumn(), np.column_stack(predictions), y)
     plan = CVPlan(dataset, make_folds(5, dataset, 0), find_metric("mse", dataset), 0)
     results = {
-        each: CVResults(plan, each.estimator, each.grid, keep=Keep(outputs=True))
+        each: CVResults(plan, each.estimator, each.grid, keep=KeepOptions(outputs=True))
         for each in (*BASELINE.candidates(dataset, "values", 0), *candidates)
     }
     run_folds(list(results.values()), Scheduler(1))
@@ -98,7 +98,7 @@ def test_the_blend_averages_independent_errors_away(y, errors):
     selector = select_among(y + errors[:3], y, candidate(0), *(candidate(n, family=OnlyInBlend) for n in (1, 2)))
     assert selector.selection.is_blend
     assert selector.selection.blend == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3], abs=0.04)
-    assert [part.bounds is None for part in selector.winner.components] == [False, True, True]
+    assert [part.family.clips_outputs for part in selector.winner.components] == [True, False, False]
     oof_error = np.square(selector.oof_outputs[:, 0] - y[selector.plan.oof_rows]).mean()
     assert oof_error == pytest.approx(1 / 3, rel=0.15)
 

@@ -62,15 +62,16 @@ def select(
 
     Args:
         data: A path, or a pandas, Polars or Arrow frame; or, with `y`, the inputs alone.
+        y: The target's values, if `data` does not hold it.
         target: The column, or columns, to predict.
-        task: "classification" or "regression", where the guess from the target is not wanted.
+        task: "classification" or "regression". The default is inferred from the target.
         test_size: The fraction or the number of rows to put aside first. 0 keeps them all for training.
         test_data: Test rows of your own instead: a path or a frame that holds the target, or `(X, y)`.
         cv: A number of folds, "loo", a `split(...)`, a list of index pairs or a scikit-learn splitter.
         groups: A column's name or a value for each row. A group's rows stay on one side of every split.
             A list of names groups by all of them, and those columns remain inputs.
         order_by: A name or values, for time. A model is then scored only on rows later than its training rows.
-        sample_weight: The same, for weights, which reach both the fits and the scores.
+        sample_weight: A column's name or a weight for each row, used in both the fits and the scores.
         metric: What to choose by: a name, or a function `(y_true, y_pred)`.
         models: Any of "baseline", "linear", "polynomial" and "network", and estimators of your own, in a
             list or a dict by name.
@@ -80,7 +81,9 @@ def select(
         time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
         max_rows: Use a random sample of this many of the table's rows. A file is sampled as it is read.
         refit: Train the winner again on all the rows, once it has been tested.
-        read: How to read the file, where the reader's own findings are not wanted.
+        read: Overrides what is detected about the file's format.
+        n_jobs: The number of threads; -1 is every core.
+        random_state: Seeds every random choice.
     """
     arguments = dict(locals())
     limit = TimeLimit.starting_now(time_limit, will_refit=refit)

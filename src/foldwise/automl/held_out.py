@@ -24,7 +24,7 @@ _NO_FOLD = -1
 
 @dataclass(frozen=True, eq=False)
 class EvaluatedTestSet:
-    rows: LabelledData
+    data: LabelledData
     outputs: Floats
     scores: Scores
 
@@ -32,7 +32,7 @@ class EvaluatedTestSet:
 def evaluate_on_test(
     model: FittedModel, test: LabelledData | None, plan: CVPlan, metric: Any
 ) -> EvaluatedTestSet | None:
-    """`metric` is the user's argument, which leads the scores."""
+    """`metric` is the user's argument, which is listed first in the scores."""
     if test is None:
         return None
     response = model.response_for(plan.metric.needs) or plan.metric.needs
@@ -73,8 +73,8 @@ def _outputs_in_table_order(
     outputs[positions] = plan.by_row(selector.oof_outputs)[rows]
     folds[positions] = plan.oof_folds[first_held_out]
     if test is not None and not split.has_separate_test:
-        outputs[test.rows.positions] = test.outputs
-        folds[test.rows.positions] = len(plan.folds)
+        outputs[test.data.positions] = test.outputs
+        folds[test.data.positions] = len(plan.folds)
     return outputs, folds
 
 

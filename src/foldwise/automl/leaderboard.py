@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.automl.portfolio import BASELINE
+from foldwise.automl.portfolio import BASELINE, BLEND
 from foldwise.automl.selector import ModelSelector
 from foldwise.models.family import Candidate
 
-BLEND = "blend"
 _COLUMNS = {
     "model": pl.String,
     "family": pl.String,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from sklearn.model_selection import PredefinedSplit
 
 from foldwise.arrays import Rows
@@ -21,6 +22,7 @@ from foldwise.notes import Interface, Note, Severity
 from foldwise.resampling.folds import check_folds, plan_folds, rows_of_unseen_classes, unseen_class_notes
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.splits import Split, resolve_size, split_constraints, with_duplicates_grouped
+from foldwise.wording import join_names, join_quoted
 
 # A table under both of these limits gets no test set, which would tell less than it costs.
 _MIN_ROWS = 100
@@ -73,6 +75,12 @@ def split_train_test(
     rows = _split_rows(data, guess.is_classification, cv, test_size if test_data is None else 0, seed)
     schema = data.schema(rows.train)
     columns = describe_columns(data.inputs if data.table is None else data.table, schema)
+    separate_test = None
+    if test_data is not None:
+        separate_test = load_test_xy(test_data, data, schema, read)
+        _check_test_data(data, separate_test)
+        if len(rows.test):
+            rows.notes.append(UnusedTestRows(len(rows.test)))
     data = data.compact(schema, np.concatenate([rows.train, rows.test]))
 
     train = data.take(rows.train)
@@ -81,10 +89,7 @@ def split_train_test(
         hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
         raise too_many_probabilities("Comparing and blending models", dataset.coding, hint)
 
-    test = data.take(rows.test) if len(rows.test) else None
-    if test_data is not None:
-        test = load_test_xy(test_data, data, schema, read)
-        _check_test_data(data, test)
+    test = data.take(rows.test) if separate_test is None and len(rows.test) else separate_test
     if test is not None:
         schema.features(test.inputs)  # A bad value in the test rows should raise before the training, not after it.
     return TrainTestSplit(
@@ -106,9 +111,9 @@ def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPl
     """The folds and the metric by which every candidate is scored."""
     dataset, folds, notes = plan_folds(split.cv, split.dataset, seed, split.cv_repeats, has_loo_shortcut=True)
     # No model can predict a class that it never saw, so its loss on such rows says nothing about its quality.
-    unscored = rows_of_unseen_classes(dataset, folds)
-    notes += unseen_class_notes(dataset, folds, are_scored=False)
-    return CVPlan(dataset, folds, metric, seed, unscored), notes
+    unseen = rows_of_unseen_classes(dataset, folds)
+    notes += unseen_class_notes(dataset, unseen, are_scored=False)
+    return CVPlan(dataset, folds, metric, seed, excluded_rows=unseen), notes
 
 
 class _RowSplit(NamedTuple):
@@ -174,10 +179,17 @@ def _renumber_folds(index_pairs: Iterable[Any], data: LabelledData, training_row
 
 def _check_test_data(train: LabelledData, test: LabelledData) -> None:
     """The user's own test rows must respect `groups` and `order_by`, as any other split does."""
-    if "groups" in test.roles and isinstance(name := test.role_columns.get("groups"), str):
-        shared = set(test.roles["groups"].tolist()) & set(train.roles["groups"].tolist())
-        if shared:
-            raise InputError(f'test_data shares groups with the training rows, such as {shared.pop()!r} in "{name}".')
+    if (names := test.role_columns.get("groups")) and train.table is not None and test.table is not None:
+        names = [names] if isinstance(names, str) else names
+        train_groups = train.table.frame.select(names)[train.positions].unique(maintain_order=True)
+        test_groups = test.table.frame.select(names)[test.positions].unique()
+        groups = pl.concat([train_groups, test_groups], how="vertical_relaxed")
+        shared = groups.filter(groups.is_duplicated())
+        if len(shared):
+            example = join_names(map(repr, shared.row(0)))
+            raise InputError(
+                f"test_data shares groups with the training rows, such as {example} in {join_quoted(names)}."
+            )
     if "order_by" in test.roles and not test.roles["order_by"].min() > train.roles["order_by"].max():
         raise InputError("test_data has rows that are not later than every training row, which order_by forbids.")
 
@@ -190,6 +202,19 @@ class NoTestSet(Note):
     def text(self, interface: Interface) -> str:
         method = "repeated cross-validation" if self.is_repeated else "cross-validation"
         return f"{self.n_rows} rows are too few to spare a test set, so the model is scored by {method} alone."
+
+
+@dataclass(frozen=True)
+class UnusedTestRows(Note):
+    severity = Severity.WARNING
+
+    count: int
+
+    def text(self, interface: Interface) -> str:
+        return (
+            f"The {self.count:,} test rows of the split were not used, since test_data takes their place. "
+            "To train on them, make the split with test_size=0."
+        )
 
 
 @dataclass(frozen=True)

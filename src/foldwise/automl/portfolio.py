@@ -19,6 +19,8 @@ from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.sklearn_adapter import require_estimator
 
+BLEND = "blend"
+"""The name and the family of the stacked ensemble on the leaderboard."""
 BASELINE = BaselineFamily()
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (BASELINE, LinearFamily(), PolynomialFamily(), NetworkFamily())
@@ -52,7 +54,8 @@ def make_candidates(models: Any, plan: CVPlan) -> list[Candidate]:
     candidates = list(proposed.values())
     for name, model in named.items():
         if not isinstance(model, str):
-            candidates.append(_users_candidate(name, model, plan.dataset))
+            distinct_name = f"{name} (given)" if name in (*proposed, BLEND) else name
+            candidates.append(_users_candidate(distinct_name, model, plan.dataset))
 
     if not any(candidate.can_win for candidate in candidates):
         descriptions = "".join(f' "{name}" is {FAMILIES[name].description}.' for name in family_names)

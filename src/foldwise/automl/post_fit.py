@@ -12,9 +12,8 @@ from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.models.conformal import Residuals
 from foldwise.models.decision import Decision, DecisionOptions
-from foldwise.models.external import ExternalModel
 from foldwise.models.novelty.profile import full_profile
-from foldwise.models.unwrap import find_model, with_model
+from foldwise.models.unwrap import model_fitted_to, with_model
 from foldwise.resampling.conformal import oof_residuals
 
 
@@ -29,7 +28,7 @@ class PostFit:
     def apply(self, fitted: Any, dataset: Dataset, rows: Rows) -> Any:
         """The model to return to the user, from the estimator or `Model` that was fitted to these rows."""
         values = RowValues.of(dataset.features, dataset.targets)
-        model = find_model(fitted) or ExternalModel(fitted, dataset.coding, dataset.schema)
+        model = model_fitted_to(dataset, fitted)
         model = model.replace(
             decision=self._decision_for(dataset.coding),
             residuals=self.residuals,
@@ -51,7 +50,7 @@ def learn_post_fit(selector: ModelSelector, decision: Decision | None, options: 
     coding = plan.dataset.coding
     if not coding.is_classification:
         return PostFit(coding, None, oof_residuals(plan, selector.oof_outputs))
-    # If the metric compared the models at a threshold, it stays, or the estimate would describe another one.
+    # A threshold that the selection metric used is not tuned again, so that the estimate still describes it.
     if decision and decision.costs and options.threshold is None and not plan.metric.scores_decisions:
         decision = tune_threshold(decision, plan, selector.oof_outputs)
     return PostFit(coding, decision, None)

@@ -15,7 +15,7 @@ from foldwise.errors import FitError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.family import Candidate
 from foldwise.notes import Interface, Note, Severity
-from foldwise.resampling.job_results import Keep
+from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
 from foldwise.resampling.selection import race
@@ -99,7 +99,7 @@ def _empty_results(
     results = {}
     for candidate in candidates:
         family = candidate.family
-        keep = Keep(outputs=True, members=keeps_fold_models and family.averages_folds)
+        keep = KeepOptions(outputs=True, members=keeps_fold_models and family.averages_folds)
         results[candidate] = CVResults(
             plan, candidate.estimator, candidate.grid, keep=keep, checkpoints=family.has_checkpoints
         )

@@ -1,4 +1,4 @@
-"""The winner as a recipe, and fitting it: for the result, for `refit=True`, and for one fold in the diagnostics."""
+"""The unfitted winner, and fitting it: for the result, for `refit=True`, and for one fold in the diagnostics."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,10 +7,11 @@ from typing import Any
 from foldwise.arrays import Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
+from foldwise.errors import FitError
 from foldwise.execution.scheduler import FitTask, Scheduler, TaskContext
 from foldwise.models.family import Family
 from foldwise.models.fitted import full_response
-from foldwise.models.jobs import Checkpoint, FitRequest, Job, Progress
+from foldwise.models.jobs import Checkpoint, Failed, FitRequest, Job, Progress
 from foldwise.models.member import Member
 from foldwise.models.model import Model
 from foldwise.resampling.learners import as_learner
@@ -28,7 +29,6 @@ class Component:
     """Unfitted, with its best hyperparameters."""
     checkpoint: int
     coefficient: float
-    bounds: Floats | None
     fold_models: tuple[Member, ...]
     """If they were kept, they are averaged, and the estimator is not fitted again."""
 
@@ -54,13 +54,20 @@ def fit_winner(winner: Winner, dataset: Dataset, rows: Rows, n_jobs: int | None,
     to_refit = [each for each in winner.components if _is_fitted_by_jobs(each) and not each.fold_models]
     refitted = _fit_to_checkpoints(to_refit, dataset, rows, n_jobs, n_seeds)
     total = sum(component.coefficient for component in winner.components)
+    bounds = output_bounds(dataset)
     members: list[Member] = []
     for component in winner.components:
         fits = component.fold_models or refitted.get(component) or [component.estimator.fit_member(dataset, rows)]
         weight = component.coefficient / total / len(fits)
-        members += [replace(member, weight=weight, bounds=component.bounds) for member in fits]
+        is_clipped = winner.is_blend and component.family.clips_outputs
+        members += [replace(member, weight=weight, bounds=bounds if is_clipped else None) for member in fits]
     temperature = 1 / total if dataset.coding.loss.has_temperature else 1.0
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
+
+
+def output_bounds(dataset: Dataset) -> Floats:
+    """What a blend clips a member's outputs to, if its family asks for that."""
+    return dataset.coding.loss.output_bounds(dataset.targets, dataset.coding.n_outputs)
 
 
 def _is_fitted_by_jobs(component: Component) -> bool:
@@ -93,6 +100,8 @@ def _run_to_checkpoint(job: Job, checkpoint: int, dataset: Dataset, context: Tas
             context.fraction_done = event.fraction
         if isinstance(event, Checkpoint) and event.checkpoint == checkpoint:
             return event.member
+        if isinstance(event, Failed):
+            raise event.error
         if context.should_stop:
-            break
-    raise KeyboardInterrupt
+            raise KeyboardInterrupt
+    raise FitError(f"The fit ended before checkpoint {checkpoint}.")

@@ -15,7 +15,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.automl.portfolio import BASELINE
-from foldwise.automl.refit import Component, Winner
+from foldwise.automl.refit import Component, Winner, output_bounds
 from foldwise.automl.stacking import Stacker
 from foldwise.metrics.intervals import Score
 from foldwise.models.family import Candidate
@@ -32,9 +32,9 @@ _MIN_RESAMPLES = 8
 _MAX_RESAMPLES = 64
 _RESAMPLES_WITHOUT_BLEND = 200
 _MIN_CELLS_FOR_THREADS = 20_000
-# The blend is fitted to the rows that score it, which alone can put its loss this fraction below the true model's.
-_BLEND_OPTIMISM = 0.02
-# A loss this fraction above the best is not as good, however few the rows that show it.
+# Limits on the one-standard-error rule's margin, as fractions of the best loss. A blend is fitted to the rows that
+# score it, which alone can put it 2% ahead of the true model; and on very few rows a standard error can be huge.
+_MIN_MARGIN = 0.02
 _MAX_MARGIN = 0.5
 
 
@@ -70,10 +70,10 @@ class ModelSelector:
         # Every trial of every candidate, side by side.
         self._trial_sums = np.hstack([sums[candidate] for candidate in self.candidates])
         self._first_trials = np.cumsum([0, *(each.n_trials for each in self.results)])[:-1]
-        # Someone who asks only for models that can win alone wants one that can be written down, and not a blend.
-        has_blend = not all(candidate.family.wins_alone for candidate in self.candidates)
+        # Stack only if a stack-only family was scored, so that asking for linear models alone gives a formula.
+        has_blend = any(candidate.family.is_stack_only for candidate in self.candidates)
         self._stacked = [index for index, each in enumerate(self.candidates) if has_blend and each.family.can_stack]
-        can_win = [each.can_win and each.family.wins_alone for each in self.candidates] + [True] * has_blend
+        can_win = [each.can_win and not each.family.is_stack_only for each in self.candidates] + [True] * has_blend
         # If time ran out before anything but the baseline was scored, it wins even though it was not asked for.
         self._finalists = np.flatnonzero(can_win) if any(can_win) else np.arange(len(self.candidates))
         self._complexity = np.array([*(each.complexity for each in self.candidates), inf])[self._finalists]
@@ -87,9 +87,9 @@ class ModelSelector:
     def winner(self) -> Winner:
         selection = self.selection
         if not selection.is_blend or selection.blend is None:
-            return Winner((self._component(selection.winner, 1.0, None),), is_blend=False)
+            return Winner((self._component(selection.winner, 1.0),), is_blend=False)
         components = [
-            self._component(index, float(coefficient), self._bounds(index))
+            self._component(index, float(coefficient))
             for index, coefficient in enumerate(selection.blend)
             if coefficient
         ]
@@ -115,7 +115,7 @@ class ModelSelector:
         """The winner's cross-validated score, corrected for having chosen it."""
         plan = self.plan
         selection = self.selection
-        n_cells = len(plan.oof_rows) * plan.dataset.coding.outputs
+        n_cells = len(plan.oof_rows) * plan.dataset.coding.n_outputs
         n_resamples = _RESAMPLES_WITHOUT_BLEND
         if self._stacked:
             n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
@@ -145,13 +145,13 @@ class ModelSelector:
             blend = self._fit_blend(trials, unit_counts, initial_blend)
             predictions = self.plan.predictions(self._blend_outputs(trials, blend))
             sums = np.column_stack([sums, self.plan.unit_sums(predictions)])
-        finalist = self._simplest_as_good(sums[:, self._finalists], unit_counts)
+        finalist = self._one_se_rule(sums[:, self._finalists], unit_counts)
         return Selection(trials, blend, sums, int(self._finalists[finalist]))
 
-    def _simplest_as_good(self, sums: Floats, unit_counts: Floats) -> int:
+    def _one_se_rule(self, sums: Floats, unit_counts: Floats) -> int:
         """The one-standard-error rule, with the standard errors of paired differences from the best.
 
-        The margin widens to cover the blend's optimism, as long as the difference is not significant.
+        margin = min(clip(2% of the best loss, SE, t·SE), 50% of the best loss), where t is the 95% critical value.
         """
         drawn = np.repeat(np.arange(len(unit_counts)), unit_counts.astype(np.intp))
         units = replace(self.plan.units, weights=self.plan.units.weights[drawn])
@@ -159,7 +159,7 @@ class ModelSelector:
         means = units.mean(sums)
         best = np.lexsort((self._complexity, means))[0]
         errors = np.nan_to_num(units.paired_difference(sums, sums[:, best])[1])
-        margins = np.clip(_BLEND_OPTIMISM * abs(means[best]), errors, units.critical_value * errors)
+        margins = np.clip(_MIN_MARGIN * abs(means[best]), errors, units.critical_value * errors)
         if self.plan.metric.is_nonnegative:
             margins = np.minimum(margins, _MAX_MARGIN * means[best])
         # A difference at the level of rounding error counts as none, however consistent it is.
@@ -179,7 +179,7 @@ class ModelSelector:
     @cached_property
     def _stacker(self) -> Stacker:
         dataset = self.plan.dataset
-        return Stacker(dataset.coding.loss, dataset.targets[self.plan.oof_rows], dataset.coding.outputs)
+        return Stacker(dataset.coding.loss, dataset.targets[self.plan.oof_rows], dataset.coding.n_outputs)
 
     def _stacker_input(self, index: int, trial: int) -> Floats:
         if (index, trial) not in self._stacker_inputs:
@@ -193,18 +193,13 @@ class ModelSelector:
 
     def _clipped_outputs(self, index: int, trial: int) -> Floats:
         outputs = self.results[index].outputs(trial)
-        bounds = self._bounds(index)
-        return outputs if bounds is None else outputs.clip(*bounds)
-
-    def _bounds(self, index: int) -> Floats | None:
-        return self._output_bounds if self.candidates[index].family.needs_bounds else None
+        return outputs.clip(*self._output_bounds) if self.candidates[index].family.clips_outputs else outputs
 
     @cached_property
     def _output_bounds(self) -> Floats:
-        dataset = self.plan.dataset
-        return dataset.coding.loss.output_bounds(dataset.targets, dataset.coding.outputs)
+        return output_bounds(self.plan.dataset)
 
-    def _component(self, index: int, coefficient: float, bounds: Floats | None) -> Component:
+    def _component(self, index: int, coefficient: float) -> Component:
         candidate = self.candidates[index]
         results = self.results[index]
         trial = int(self.selection.trials[index])
@@ -213,6 +208,5 @@ class ModelSelector:
             estimator=clone_with_params(candidate.estimator, results.params(trial)),
             checkpoint=trial % results.n_checkpoints,
             coefficient=coefficient,
-            bounds=bounds,
             fold_models=tuple(results.members.get(trial, ())),
         )

@@ -26,6 +26,8 @@ class TableColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.raw = raw
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        if self.raw:
+            return self
         features = self.schema.features(X)
         rows = np.arange(len(features))
         self.encoder_ = fit_encoder(

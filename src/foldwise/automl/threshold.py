@@ -46,7 +46,8 @@ def tune_threshold(decision: Decision, plan: CVPlan, oof_outputs: Floats) -> Dec
     savings = oof.weights * (costs.of(positives, before) - costs.of(positives, after))
     units = plan.units
     unit_savings = np.bincount(oof.units, savings, len(units.weights)).astype(np.float64)
-    # A few changed rows may all go one way, and so show no variance. At the Bayes threshold each has miss × alarm.
+    # Floor the standard error, since a few flipped rows may all go one way. At the Bayes threshold, each one's
+    # saving has a variance of the two costs' product.
     changed = np.bincount(plan.oof_rows, oof.weights * (before != after))
     min_error = sqrt(costs.miss * costs.false_alarm * (changed @ changed)) / units.weights.sum()
     error = max(min_error, units.standard_error(unit_savings))
@@ -65,7 +66,7 @@ def decision_summary(
         counts = test.decision
         scores = {metric.name: test[metric.name] for metric in metrics if metric.name in test}
     else:
-        counts = describe_decision(decision, plan.dataset, np.flatnonzero(plan.times_held_out))
+        counts = describe_decision(decision, plan.dataset, np.flatnonzero(plan.n_held_out))
         usable = [metric for metric in metrics if selector.oof_response != "labels" or metric.scores_decisions]
         scores = {metric.name: score_outputs(replace(plan, metric=metric), selector.oof_outputs) for metric in usable}
     return {
@@ -94,6 +95,6 @@ def _why_threshold(decision: Decision, options: DecisionOptions) -> str:
         why = "as asked"
     else:
         why = f"which suits a cost of {costs.miss:g} for a miss and {costs.false_alarm:g} for a false alarm"
-        if decision.threshold != costs.break_even:
-            why += f" better than {costs.break_even:.4g} did on the held-out folds"
+        if decision.threshold != costs.bayes_threshold:
+            why += f" better than {costs.bayes_threshold:.4g} did on the held-out folds"
     return f"A row gets it from a probability of {decision.threshold:.4g} up, {why}."

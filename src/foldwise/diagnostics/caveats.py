@@ -44,6 +44,6 @@ class HeavyTailedLosses(Note):
 class PessimisticEstimate(Note):
     def text(self, interface: Interface) -> str:
         return (
-            "The estimate is cautious: it describes single models trained on one fold's rows, "
+            "The estimate is cautious: it describes single models trained with a fold held out, "
             "while the returned model averages several."
         )

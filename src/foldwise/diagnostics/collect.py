@@ -57,7 +57,7 @@ def collect_diagnostics(
     plan = selector.plan
     dataset = plan.dataset
     parts = [_out_of_fold_part(context)]
-    scorable = None if test is None else _scorable_rows(test.rows, dataset)
+    scorable = None if test is None else _scorable_rows(test.data, dataset)
     if test is None or scorable is None:
         background = sample_dataset(dataset, parts[0].rows, plan.seed)
         holdout_samples = samples_from_folds(selector, n_jobs)
@@ -66,7 +66,7 @@ def collect_diagnostics(
         scored = replace(
             parts[0].scored, targets=test_set.targets, outputs=test.outputs[rows], weights=test_set.weights, role="test"
         )
-        parts.append(_HeldOutPart(test.rows, rows, scored, "test " if split.has_separate_test else ""))
+        parts.append(_HeldOutPart(test.data, rows, scored, "test " if split.has_separate_test else ""))
         background = sample_dataset(test_set, test_set.rows, plan.seed)
         holdout_samples = [HoldoutSample(context.model, background)]
 

@@ -108,7 +108,7 @@ def single_input_curve(diagnostics: Diagnostics) -> FittedCurve | None:
     dataset = diagnostics.background
     schema = dataset.schema
     coding = diagnostics.scored_rows.coding
-    if coding.is_classification or coding.outputs > 1 or [column.kind for column in schema.inputs] != ["number"]:
+    if coding.is_classification or coding.n_outputs > 1 or [column.kind for column in schema.inputs] != ["number"]:
         return None
     if not _can_predict_from_inputs_alone(diagnostics) or np.isnan(dataset.features.numbers).all():
         return None

@@ -11,9 +11,8 @@ from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold, hold_out
 from foldwise.models.estimator import Estimator
-from foldwise.models.external import ExternalModel
 from foldwise.models.fitted import FittedModel
-from foldwise.models.unwrap import find_model
+from foldwise.models.unwrap import model_fitted_to
 from foldwise.resampling.plan import CVPlan
 
 _MAX_HELD_OUT_ROWS = 2000
@@ -36,7 +35,7 @@ class FoldModel:
     @cached_property
     def fitted(self) -> FittedModel:
         fitted = fit_winner(self.winner, self.training, self.training.rows, self.n_jobs, n_seeds=1)
-        return find_model(fitted) or ExternalModel(fitted, self.training.coding)
+        return model_fitted_to(self.training, fitted)
 
 
 @dataclass(frozen=True, eq=False)

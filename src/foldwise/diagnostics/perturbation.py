@@ -46,7 +46,7 @@ class PerturbedPredictor:
 
     def outputs(self, n_rows: int, perturbations: Sequence[Perturbation]) -> Floats:
         """The outputs for the first `n_rows` under each perturbation, as perturbations × rows × outputs."""
-        width = len(self.dataset.schema.inputs) + self.dataset.coding.outputs
+        width = len(self.dataset.schema.inputs) + self.dataset.coding.n_outputs
         batch_size = max(1, _BATCH_CELLS // (n_rows * width))
         batches = []
         for start in range(0, len(perturbations), batch_size):
@@ -95,7 +95,7 @@ def columns_by_name(schema: Schema, features: Features) -> dict[str, Array]:
 def prediction_budget(diagnostics: Diagnostics) -> int:
     """How many rows a measurement may predict: a small fraction of the cost of training, and fewer if they are wide."""
     dataset = diagnostics.background
-    width = len(dataset.schema.inputs) + _CELLS_PER_OUTPUT * dataset.coding.outputs
+    width = len(dataset.schema.inputs) + _CELLS_PER_OUTPUT * dataset.coding.n_outputs
     cost_per_row = diagnostics.model.n_members
     budget = _PREDICTIONS_PER_TRAINING_ROW * diagnostics.n_training_rows
     budget = min(budget, _MAX_MEMBER_PREDICTIONS // (cost_per_row or 1))

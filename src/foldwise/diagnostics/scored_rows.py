@@ -113,12 +113,12 @@ def output_names(coding: TargetCoding) -> list[str]:
         return [str(label) for label in coding.classes.tolist()]
     if coding.names:
         return list(coding.names)
-    return ["y"] if coding.outputs == 1 else [f"y{index}" for index in range(coding.outputs)]
+    return ["y"] if coding.n_outputs == 1 else [f"y{index}" for index in range(coding.n_outputs)]
 
 
 def bits_per_unit_loss(coding: TargetCoding) -> float:
     """Converts log loss to bits. Log loss is a mean over a multilabel target's labels, and information is their sum."""
-    n_labels = coding.outputs if coding.is_multilabel else 1
+    n_labels = coding.n_outputs if coding.is_multilabel else 1
     return n_labels / log(2)
 
 

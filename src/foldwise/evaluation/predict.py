@@ -151,7 +151,7 @@ class FilePredictions:
 def _block_rows(model: Model) -> int:
     """The largest power of two within the limits."""
     by_inputs = _MAX_BLOCK_INPUT_CELLS // max(1, len(model.schema.inputs))
-    by_outputs = _MAX_BLOCK_OUTPUT_CELLS // model.coding.outputs
+    by_outputs = _MAX_BLOCK_OUTPUT_CELLS // model.coding.n_outputs
     limit = max(1, min(_MAX_BLOCK_ROWS, by_inputs, by_outputs))
     return 1 << (limit.bit_length() - 1)
 

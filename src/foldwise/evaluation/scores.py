@@ -84,7 +84,7 @@ def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
         if metric.needs_all_probabilities and rows.is_summarised:
             if metric is requested:
                 raise too_many_probabilities(metric.label, rows.coding)
-            notes.append(ProbabilitiesNotHeld(f"{metric.label} is left out", model.coding.outputs))
+            notes.append(ProbabilitiesNotHeld(f"{metric.label} is left out", model.coding.n_outputs))
             continue
         score = rows.score(metric)
         if not isnan(score.value):

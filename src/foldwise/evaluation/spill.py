@@ -106,7 +106,7 @@ class PredictionSpill:
         return np.concatenate([page.keys.row_hashes[::stride].copy() for page in self._read_pages()])
 
     def _predict_pages(self, dataset: Dataset, first_row: int) -> Iterator[tuple[slice, Floats]]:
-        page_rows = len(dataset) if self.is_summarised else max(1, _PAGE_CELLS // self.coding.outputs)
+        page_rows = len(dataset) if self.is_summarised else max(1, _PAGE_CELLS // self.coding.n_outputs)
         for start in range(0, len(dataset), page_rows):
             rows = slice(start, start + page_rows)
             with offset_row_errors(first_row + start):

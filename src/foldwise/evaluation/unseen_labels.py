@@ -56,4 +56,4 @@ def extend_logits(logits: Floats, trained: TargetCoding, extended: TargetCoding)
         return logits
     if trained.is_binary:
         logits = np.hstack([np.zeros_like(logits), logits])
-    return np.pad(logits, [(0, 0), (0, extended.outputs - logits.shape[1])], constant_values=-np.inf)
+    return np.pad(logits, [(0, 0), (0, extended.n_outputs - logits.shape[1])], constant_values=-np.inf)

@@ -47,17 +47,17 @@ def too_many_probabilities(
 ) -> InputError:
     """The error for something that cannot work from summaries."""
     return InputError(
-        f"{subject} needs every row's probability of every class, and with {coding.outputs:,} classes those are "
-        f"held for at most {_MAX_CELLS // coding.outputs:,} rows. {hint}"
+        f"{subject} needs every row's probability of every class, and with {coding.n_outputs:,} classes those are "
+        f"held for at most {_MAX_CELLS // coding.n_outputs:,} rows. {hint}"
     )
 
 
 def needs_summary(coding: TargetCoding, n_rows: float) -> bool:
-    return coding.has_labels and coding.outputs > _FEW_CLASSES and n_rows * coding.outputs > _MAX_CELLS
+    return coding.has_labels and coding.n_outputs > _FEW_CLASSES and n_rows * coding.n_outputs > _MAX_CELLS
 
 
 def is_summary(coding: TargetCoding, outputs: Floats) -> bool:
-    return coding.outputs > _FEW_CLASSES and outputs.shape[-1] == _N_COLUMNS
+    return coding.n_outputs > _FEW_CLASSES and outputs.shape[-1] == _N_COLUMNS
 
 
 def summarise_logits(coding: TargetCoding, targets: Floats, logits: Floats, decision: Decision | None = None) -> Floats:

@@ -36,7 +36,7 @@ def brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decisio
         of_true_class, sum_of_squares = true_class_probabilities(coding, targets, outputs)
         return np.maximum(sum_of_squares - 2 * of_true_class + 1, 0)
     losses = squared_errors(coding, targets, outputs, decision)
-    return losses * coding.outputs if coding.is_multiclass else losses
+    return losses * coding.n_outputs if coding.is_multiclass else losses
 
 
 def zero_one_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decision: Decision | None) -> Floats:

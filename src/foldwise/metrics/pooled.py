@@ -137,8 +137,8 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
         counted_classes, is_wrong = classes_and_errors(batch)
         total_weight += batch.weights.sum()
         for classes in counted_classes:
-            class_weights = class_weights + np.bincount(classes, batch.weights, batch.coding.outputs)
-            error_weights = error_weights + np.bincount(classes, batch.weights * is_wrong, batch.coding.outputs)
+            class_weights = class_weights + np.bincount(classes, batch.weights, batch.coding.n_outputs)
+            error_weights = error_weights + np.bincount(classes, batch.weights * is_wrong, batch.coding.n_outputs)
 
     n_present = np.count_nonzero(class_weights)
     class_weights[class_weights == 0] = np.inf

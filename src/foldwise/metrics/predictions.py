@@ -57,7 +57,7 @@ def class_indicators(coding: TargetCoding, targets: Floats) -> Array:
     if not coding.is_multiclass:
         return targets > 0.5
     classes = np.asarray(coding.class_indices(targets))
-    return np.asarray(classes[:, np.newaxis] == np.arange(coding.outputs))
+    return np.asarray(classes[:, np.newaxis] == np.arange(coding.n_outputs))
 
 
 def is_positive(coding: TargetCoding, targets: Floats, decision: Decision) -> Array:

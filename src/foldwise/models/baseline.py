@@ -35,7 +35,7 @@ class ConstantPredictor:
 class Baseline(Estimator):
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
         weights = self.training_weights(dataset, rows)[rows]
-        values = dataset.coding.loss.best_constant(dataset.targets[rows], weights, dataset.coding.outputs)
+        values = dataset.coding.loss.best_constant(dataset.targets[rows], weights, dataset.coding.n_outputs)
         return Member(dataset.encoder(EncoderConfig(), rows), ConstantPredictor(values))
 
 

@@ -22,7 +22,7 @@ class Costs:
     false_alarm: float
 
     @property
-    def break_even(self) -> float:
+    def bayes_threshold(self) -> float:
         """The Bayes threshold: the true probability at which both decisions have the same expected cost."""
         return self.false_alarm / (self.miss + self.false_alarm)
 
@@ -82,7 +82,7 @@ class DecisionOptions:
         if current is None:
             raise InputError(f"costs and threshold need positive= to name one of the {len(coding.classes)} classes.")
         if self.costs is not None and (costs := _parse_costs(self.costs)) != current.costs:
-            current = Decision(current.positive, costs.break_even, costs)
+            current = Decision(current.positive, costs.bayes_threshold, costs)
         if self.threshold is None:
             return current
         return replace(current, threshold=check_fraction("threshold", self.threshold))

@@ -37,14 +37,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @staticmethod
     @abstractmethod
-    def code_target(y: Any) -> TargetCoding: ...
+    def target_coding_for(y: Any) -> TargetCoding: ...
 
     @abstractmethod
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
         """Fit to `rows` alone, which may repeat, without changing this estimator."""
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        """Jobs that cover every candidate on every fold, or `None` for one `fit_member` call each."""
+        """Jobs that cover every grid point on every fold, or `None` for one `fit_member` call each."""
         return None
 
     def checkpoint_count(self) -> int:
@@ -52,11 +52,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return 1
 
     def complexity(self, settings: Params) -> tuple[float, ...]:
-        """A sort key that puts the simplest candidate first, for the one-standard-error rule."""
+        """A sort key that puts the simplest grid point first, for the one-standard-error rule."""
         return ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight)
+        dataset = Dataset.of(X, y, self.target_coding_for(y), sample_weight=sample_weight)
         return self.fit_dataset(dataset, dataset.rows)
 
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
@@ -82,7 +82,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             return self._running_stats.next_chunk(X, y, sample_weight, type(self).__name__)
         if self.__sklearn_is_fitted__():
             raise cannot_continue_error(type(self).__name__)
-        return Dataset.of(X, y, coding or self.code_target(y), sample_weight=sample_weight)
+        return Dataset.of(X, y, coding or self.target_coding_for(y), sample_weight=sample_weight)
 
     def predict(self, X: Any) -> Array:
         return self._model.predictions(self._features(X), None, self._threads)
@@ -129,7 +129,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    code_target = staticmethod(regression_coding)
+    target_coding_for = staticmethod(regression_coding)
 
     def predict_interval(self, X: Any, level: float = 0.95, *, method: str = "auto") -> Floats:
         """A (low, high) for each row's own value; for several targets, rows × targets × 2.
@@ -145,12 +145,14 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Measure the errors on rows that it was not trained on, for conformal intervals."""
         model = self._model
-        self.model_ = model.calibrated(Dataset.of(X, y, model.coding, sample_weight=sample_weight, schema=model.schema))
+        self.model_ = model.conformalized(
+            Dataset.of(X, y, model.coding, sample_weight=sample_weight, schema=model.schema)
+        )
         return self
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    code_target = staticmethod(classification_coding)
+    target_coding_for = staticmethod(classification_coding)
     class_weight: dict[Any, float] | str | None = None
 
     @property

@@ -53,14 +53,14 @@ class ExternalModel(FittedModel):
         if self.response_for(response) is None:
             raise InputError(f'{self.name} gives no probabilities. Score it with metric="accuracy" or "f1".')
         if not isinstance(X, dict) and count_rows(X) == 0:
-            return np.empty((0, coding.outputs))
+            return np.empty((0, coding.n_outputs))
         if not coding.is_classification:
-            return coding.loss.link(np.asarray(estimator.predict(X), np.float64).reshape(-1, coding.outputs))
+            return coding.loss.link(np.asarray(estimator.predict(X), np.float64).reshape(-1, coding.n_outputs))
         if response == "labels":
             return coding.logits(self._one_hot(np.asarray(estimator.predict(X))))
         if hasattr(estimator, "predict_proba"):
             return coding.logits(self._probabilities(X))
-        return np.asarray(estimator.decision_function(X), np.float64).reshape(-1, coding.outputs)
+        return np.asarray(estimator.decision_function(X), np.float64).reshape(-1, coding.n_outputs)
 
     def map_outputs(
         self, X: Any, reduce: Callable[[slice, Floats], Array], response: Response = "probabilities"
@@ -72,7 +72,7 @@ class ExternalModel(FittedModel):
 
     def blocks(self, rows: int) -> list[slice]:
         """The rows to predict at a time, so that their outputs take bounded memory."""
-        step = max(1, _BLOCK_CELLS // self.coding.outputs)
+        step = max(1, _BLOCK_CELLS // self.coding.n_outputs)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
     @property

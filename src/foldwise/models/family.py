@@ -37,17 +37,19 @@ class Family:
     name: ClassVar[str]
     """As in `select(models=...)` and on the leaderboard."""
     description: ClassVar[str]
+    """A noun phrase, for the error when it does not suit the target."""
     is_expensive: ClassVar[bool] = False
     """If so, its candidates are raced, and under a time limit they are scored last."""
     has_checkpoints: ClassVar[bool] = False
     """Whether it trains iteratively, so that cross-validation also chooses when to stop."""
     averages_folds: ClassVar[bool] = False
     """Whether the blend holds the average of its fold models (bagging), in place of one refit on all the rows."""
-    needs_bounds: ClassVar[bool] = True
+    clips_outputs: ClassVar[bool] = True
     """Whether its outputs are clipped in the blend, because one wild input could send them anywhere."""
     can_stack: ClassVar[bool] = True
-    wins_alone: ClassVar[bool] = True
-    """If not, it competes only within the blend. There is a blend only if such a family takes part."""
+    """Whether it may be a part of the blend."""
+    is_stack_only: ClassVar[bool] = False
+    """If so, it competes only within the blend. There is a blend only if such a family takes part."""
 
     def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
         """The most useful first, and none if it does not suit the target. `needs` is the metric's."""

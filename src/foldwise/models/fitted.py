@@ -99,7 +99,7 @@ class FittedModel(ABC):
     def interval_ends(self, outputs: Floats, offsets: Floats) -> Floats:
         """Rows × 2, or for several targets rows × targets × 2."""
         ends = self.coding.loss.inverse_link(outputs)[..., np.newaxis] + offsets
-        return ends[:, 0] if self.coding.outputs == 1 else ends
+        return ends[:, 0] if self.coding.n_outputs == 1 else ends
 
     def unusual(self, X: Any) -> pl.Series:
         """Why each row is unlike the training rows, or null where it is like them."""

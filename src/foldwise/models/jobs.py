@@ -1,6 +1,6 @@
 """The protocol by which an estimator is cross-validated.
 
-An estimator turns a `FitRequest` into jobs. A job may cover one candidate on one fold, or share work among many, as
+An estimator turns a `FitRequest` into jobs. A job may cover one grid point on one fold, or share work among many, as
 a regularisation path does. It reports its results as a stream of events.
 """
 
@@ -17,7 +17,7 @@ from foldwise.data.dataset.holdout import Fold
 from foldwise.models.member import Member
 
 Params = Mapping[str, Any]
-"""One candidate's hyperparameters, to be set on a clone of the estimator."""
+"""One grid point's hyperparameters, to be set on a clone of the estimator."""
 
 _CHUNK_VALUES = 2**19
 
@@ -53,9 +53,9 @@ class LeaveOneOut(LazyFolds):
 
 @dataclass(frozen=True)
 class FitRequest:
-    """Fit each candidate on each fold, and predict the fold's held-out rows."""
+    """Fit each grid point on each fold, and predict the fold's held-out rows."""
 
-    candidates: Sequence[Params]
+    grid_points: Sequence[Params]
     folds: Sequence[Fold]
     """Training rows may repeat, and held-out rows need not cover the dataset."""
     training: Literal["none", "loss", "outputs"] = "none"
@@ -66,9 +66,9 @@ class FitRequest:
 
 @dataclass(frozen=True)
 class Predicted:
-    """A chunk of one fold's outputs, as rows × candidates × outputs. The job may reuse the array afterwards."""
+    """A chunk of one fold's outputs, as rows × grid points × outputs. The job may reuse the array afterwards."""
 
-    candidates: Sequence[int]
+    grid_points: Sequence[int]
     fold: int
     rows: Rows
     outputs: Floats
@@ -77,30 +77,30 @@ class Predicted:
 
 
 def predict_in_chunks(
-    member: Member, dataset: Dataset, rows: Rows, candidate: int, fold: int, *, held_out: bool, checkpoint: int = 0
+    member: Member, dataset: Dataset, rows: Rows, grid_point: int, fold: int, *, held_out: bool, checkpoint: int = 0
 ) -> Iterator[Predicted]:
     """One fitted model's outputs on `rows`, in chunks of a bounded size however many classes there are."""
-    step = max(16, _CHUNK_VALUES // max(64, dataset.coding.outputs))
+    step = max(16, _CHUNK_VALUES // max(64, dataset.coding.n_outputs))
     for start in range(0, len(rows), step):
         chunk = rows[start : start + step]
         outputs = member.outputs(dataset.features, chunk)[:, np.newaxis]
-        yield Predicted([candidate], fold, chunk, outputs, held_out, checkpoint)
+        yield Predicted([grid_point], fold, chunk, outputs, held_out, checkpoint)
 
 
 @dataclass(frozen=True)
 class TrainingLoss:
-    """Each candidate's weighted mean loss on a fold's training rows, or on all rows under `EVERY_FOLD`."""
+    """Each grid point's weighted mean loss on a fold's training rows, or on all rows under `EVERY_FOLD`."""
 
-    candidates: Sequence[int]
+    grid_points: Sequence[int]
     fold: int
     losses: Floats
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A fold model whose held-out outputs have all been reported."""
+    """A fold model whose held-out outputs have all been reported. A fit that is not iterative sends just one."""
 
-    candidate: int
+    grid_point: int
     fold: int
     checkpoint: int
     member: Member
@@ -108,9 +108,9 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Failed:
-    """These candidates cannot be fitted, on one fold at least."""
+    """These grid points cannot be fitted, on one fold at least."""
 
-    candidates: Sequence[int]
+    grid_points: Sequence[int]
     error: Exception
 
 
@@ -128,8 +128,8 @@ class Job(Protocol):
     """Picklable, and holds no copy of the dataset. It runs on one of several threads, with BLAS held to one."""
 
     @property
-    def candidates(self) -> Sequence[int]:
-        """The indices in the request of the candidates that it covers."""
+    def grid_points(self) -> Sequence[int]:
+        """The indices in the request of the grid points that it covers."""
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         """Do the work, yielding each result as it is ready."""

@@ -69,7 +69,7 @@ class Model(FittedModel):
 
     def outputs(self, X: Any, response: Response = "probabilities", *, n_jobs: int | None = -1) -> Floats:
         features = self._features(X)
-        require_memory(8 * len(features) * self.coding.outputs, "Holding every output", "Pass fewer rows at a time.")
+        require_memory(8 * len(features) * self.coding.n_outputs, "Holding every output", "Pass fewer rows at a time.")
         return self.map_outputs(features, lambda _, outputs: outputs, n_jobs=n_jobs)
 
     def map_outputs(
@@ -107,7 +107,7 @@ class Model(FittedModel):
             raise InputError("This model predicts quantities, so it has no probabilities. Use predict.")
         features = self._features(X)
         if top is None:
-            size = 8 * len(features) * coding.outputs
+            size = 8 * len(features) * coding.n_outputs
             require_memory(size, "A probability for each row and class", "Ask for the likeliest few, as with top=5.")
             return self.map_outputs(features, lambda _, logits: coding.probabilities(logits), n_jobs=n_jobs)
         count = self.checked_top(top)
@@ -152,7 +152,7 @@ class Model(FittedModel):
     def has_t_intervals(self) -> bool:
         return least_squares_predictor(self.members, self.coding) is not None
 
-    def calibrated(self, held_out: Dataset) -> "Model":
+    def conformalized(self, held_out: Dataset) -> "Model":
         """A copy that knows its residuals on these rows, if it predicts quantities."""
         if self.coding.is_classification:
             return self
@@ -167,16 +167,16 @@ class Model(FittedModel):
         if self.decision is not None:
             self.decision.check(self.coding)
         if self.residuals is not None:
-            self.residuals.check(self.coding.outputs)
+            self.residuals.check(self.coding.n_outputs)
         if self.profile is not None:
             self.profile.check(self.schema)
         if self.fingerprint is not None:
             self.fingerprint.check()
         for member in self.members:
-            if member.bounds is not None and member.bounds.shape != (2, self.coding.outputs):
+            if member.bounds is not None and member.bounds.shape != (2, self.coding.n_outputs):
                 raise InputError("A member's bounds do not fit its outputs.")
             member.encoder.check(self.schema)
-            member.predictor.check(member.encoder, self.coding.outputs)
+            member.predictor.check(member.encoder, self.coding.n_outputs)
 
     def _features(self, X: Any) -> Features:
         return X if isinstance(X, Features) else self.schema.features(X)
@@ -185,11 +185,11 @@ class Model(FittedModel):
         long_block = self._long_block_rows
         if not self.members[0].predictor.is_cheap:
             long_block = min(long_block, rows // _FEWEST_LONG_BLOCKS)
-        return min(max(_BLOCK_ROWS, long_block), max(1, _BLOCK_CELLS // self.coding.outputs))
+        return min(max(_BLOCK_ROWS, long_block), max(1, _BLOCK_CELLS // self.coding.n_outputs))
 
     @cached_property
     def _long_block_rows(self) -> int:
-        return _LONG_BLOCK_CELLS // (self.schema.width + self.coding.outputs) // len(self.members)
+        return _LONG_BLOCK_CELLS // (self.schema.width + self.coding.n_outputs) // len(self.members)
 
     def _block_outputs(self, features: Features, rows: slice) -> Floats:
         def weighted_outputs(member: Member) -> Floats:

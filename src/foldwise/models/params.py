@@ -1,4 +1,4 @@
-"""Applying a candidate's hyperparameters to an estimator."""
+"""Applying a grid point's hyperparameters to an estimator."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ def clone_with_params(estimator: AnyEstimator, params: Mapping[str, Any]) -> Any
     """An unfitted clone of a foldwise or scikit-learn estimator, with `params` set on it.
 
     The values in `params` are cloned too. `set_params` changes nested objects in place, so a grid over `optimizer`
-    and `optimizer__learning_rate` would otherwise give all its candidates one optimiser, at the last learning rate.
+    and `optimizer__learning_rate` would otherwise give all its grid points one optimiser, at the last learning rate.
     Only an object that is its own clone, such as a `FrozenEstimator`, is shared with the result.
 
     >>> from foldwise import Adam, MLPRegressor

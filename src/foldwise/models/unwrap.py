@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding, target_array
 from foldwise.errors import InputError
 from foldwise.models.external import ExternalModel
@@ -27,6 +28,11 @@ def find_model(fitted: Any) -> FittedModel | None:
 def as_fitted_model(fitted: Any, y: Any) -> FittedModel:
     """Another library's estimator does not say what form its target had, so that is read from `y`."""
     return find_model(fitted) or ExternalModel(fitted, _external_coding(fitted, y))
+
+
+def model_fitted_to(dataset: Dataset, fitted: Any) -> FittedModel:
+    """The same for an estimator that foldwise fitted, whose columns and target are known."""
+    return find_model(fitted) or ExternalModel(fitted, dataset.coding, dataset.schema)
 
 
 def with_model(fitted: Any, model: FittedModel) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import isnan
 from typing import Any, NamedTuple
 
-from foldwise.automl.leaderboard import BLEND, baseline_row
-from foldwise.automl.portfolio import FAMILIES
+from foldwise.automl.leaderboard import baseline_row
+from foldwise.automl.portfolio import BLEND, FAMILIES
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.diagnostics.scored_rows import output_names
 from foldwise.metrics.definitions import metric_label

@@ -19,7 +19,7 @@ from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import LazyFolds
 from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, run_single_candidate
+from foldwise.resampling.results import CVResults, cross_validate_one
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 # The expected fractions of the rows that a resample holds and omits.
@@ -112,7 +112,7 @@ def bootstrap(
     resamples = Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed)
     plan = CVPlan(dataset, resamples, scored_by, seed)
     results = CVResults(plan, estimator)
-    sums = run_single_candidate(results, Scheduler(n_jobs))
+    sums = cross_validate_one(results, Scheduler(n_jobs))
     out_of_bag = float(plan.units.mean(sums))
     result = Bootstrap(scored_by.name, method, plan.score(sums), float(scored_by.report(out_of_bag)))
     if method == "oob":

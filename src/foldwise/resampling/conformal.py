@@ -8,11 +8,11 @@ from foldwise.arrays import Floats
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.conformal import Residuals, summarise_residuals
 from foldwise.models.estimator import Regressor
-from foldwise.resampling.job_results import Keep
+from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
 
-# Past these, cross-validating the winner once more costs less than holding every candidate's outputs.
+# Past these, cross-validating the winner once more costs less than holding every grid point's outputs.
 _MAX_KEPT_CANDIDATES = 32
 _MAX_KEPT_CELLS = 2**23
 
@@ -23,17 +23,17 @@ def oof_residuals(plan: CVPlan, outputs: Floats) -> Residuals:
     return summarise_residuals(errors, predictions.weights, int(np.count_nonzero(plan.weights)))
 
 
-def outputs_to_keep(plan: CVPlan, estimator: Any, n_candidates: int) -> Keep:
-    """What a search should keep for `residuals_of_candidate`."""
-    if not isinstance(estimator, Regressor) or n_candidates > _MAX_KEPT_CANDIDATES:
-        return Keep()
-    return Keep(outputs=n_candidates * plan.times_held_out.sum() * plan.dataset.coding.outputs <= _MAX_KEPT_CELLS)
+def outputs_to_keep(plan: CVPlan, estimator: Any, n_grid_points: int) -> KeepOptions:
+    """What a search should keep for `residuals_of_grid_point`."""
+    if not isinstance(estimator, Regressor) or n_grid_points > _MAX_KEPT_CANDIDATES:
+        return KeepOptions()
+    return KeepOptions(outputs=n_grid_points * plan.n_held_out.sum() * plan.dataset.coding.n_outputs <= _MAX_KEPT_CELLS)
 
 
-def residuals_of_candidate(results: CVResults, candidate: int, n_jobs: int | None) -> Residuals | None:
+def residuals_of_grid_point(results: CVResults, grid_point: int, n_jobs: int | None) -> Residuals | None:
     if not results.keep.outputs:
-        params = results.candidates[candidate]
-        results = CVResults(results.plan, results.learner.estimator, [params], keep=Keep(outputs=True))
+        params = results.grid_points[grid_point]
+        results = CVResults(results.plan, results.learner.estimator, [params], keep=KeepOptions(outputs=True))
         run_folds([results], Scheduler(n_jobs))
-        candidate = 0
-    return None if candidate in results.errors else oof_residuals(results.plan, results.outputs(candidate))
+        grid_point = 0
+    return None if grid_point in results.errors else oof_residuals(results.plan, results.outputs(grid_point))

@@ -12,11 +12,11 @@ from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import ProbabilitiesNotHeld, decode_outputs, is_summary
 from foldwise.notes import Severity, word_notes
-from foldwise.resampling.folds import plan_folds, unseen_class_notes
-from foldwise.resampling.job_results import Keep
+from foldwise.resampling.folds import plan_folds, rows_of_unseen_classes, unseen_class_notes
+from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.results import CVResults, run_single_candidate
+from foldwise.resampling.results import CVResults, cross_validate_one
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 
@@ -54,15 +54,17 @@ def cross_validate(
     learner = as_learner(estimator)
     dataset, folds, notes = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
     plan = CVPlan(dataset, folds, find_metric(metric, dataset), seed)
-    results = CVResults(plan, estimator, keep=Keep(outputs=True))
-    sums = run_single_candidate(results, Scheduler(n_jobs))
+    results = CVResults(plan, estimator, keep=KeepOptions(outputs=True))
+    sums = cross_validate_one(results, Scheduler(n_jobs))
 
     coding = dataset.coding
-    warnings = [note for note in notes if note.severity is Severity.WARNING] + unseen_class_notes(dataset, folds)
+    warnings = [note for note in notes if note.severity is Severity.WARNING] + unseen_class_notes(
+        dataset, rows_of_unseen_classes(dataset, folds)
+    )
     probabilities = None
     if is_summary(coding, results.outputs(0)):
         outputs = _first_summary_of_each_row(plan, results.outputs(0))
-        warnings.append(ProbabilitiesNotHeld("There are no held-out probabilities", coding.outputs))
+        warnings.append(ProbabilitiesNotHeld("There are no held-out probabilities", coding.n_outputs))
     else:
         outputs = plan.by_row(results.outputs(0))
         if learner.response_for(plan.metric.needs, coding) == "probabilities":
@@ -87,7 +89,7 @@ def _first_summary_of_each_row(plan: CVPlan, summaries: Floats) -> Floats:
 
 def _predictions(plan: CVPlan, outputs: Floats) -> Array:
     predictions = decode_outputs(plan.dataset.coding, outputs)
-    never_held_out = plan.times_held_out == 0
+    never_held_out = plan.n_held_out == 0
     if never_held_out.any() and plan.dataset.coding.is_classification:
         predictions = predictions.astype(np.object_)
         predictions[never_held_out] = None

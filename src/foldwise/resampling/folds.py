@@ -98,7 +98,7 @@ def _assign_folds(count: int, n_groups: int, strata: Array | None, seed: int) ->
         folds[np.lexsort((np.random.default_rng(seed).random(n_groups), strata))] = np.arange(n_groups) % count
         return folds
     splitter = model_selection.KFold if strata is None else model_selection.StratifiedKFold
-    for fold, (_, test) in enumerate(splitter(count, shuffle=True, random_state=seed).split(folds, strata)):
+    for fold, (_, test) in enumerate(splitter(count, shuffle=True, random_state=seed % 2**32).split(folds, strata)):
         folds[test] = fold
     return folds
 
@@ -212,8 +212,8 @@ def rows_of_unseen_classes(dataset: Dataset, folds: Sequence[Fold]) -> Rows:
     return np.unique(np.concatenate(list(unseen)))
 
 
-def unseen_class_notes(dataset: Dataset, folds: Sequence[Fold], are_scored: bool = True) -> list[Note]:
-    rows = rows_of_unseen_classes(dataset, folds)
+def unseen_class_notes(dataset: Dataset, rows: Rows, are_scored: bool = True) -> list[Note]:
+    """`rows` are the `rows_of_unseen_classes`."""
     if not len(rows):
         return []
     labels = dataset.coding.classes[np.unique(np.asarray(dataset.constraints.strata)[rows])]

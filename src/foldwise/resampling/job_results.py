@@ -20,18 +20,18 @@ from foldwise.resampling.plan import CVPlan
 
 
 class Trials(NamedTuple):
-    """Some of a request's candidates, at one checkpoint."""
+    """Some of a request's grid points, at one checkpoint."""
 
-    candidates: tuple[int, ...]
+    grid_points: tuple[int, ...]
     checkpoint: int = 0
 
     @classmethod
-    def of(cls, candidates: Sequence[int], checkpoint: int = 0) -> "Trials":
-        return cls(tuple(candidates.tolist() if isinstance(candidates, np.ndarray) else candidates), checkpoint)
+    def of(cls, grid_points: Sequence[int], checkpoint: int = 0) -> "Trials":
+        return cls(tuple(grid_points.tolist() if isinstance(grid_points, np.ndarray) else grid_points), checkpoint)
 
 
 @dataclass(frozen=True)
-class Keep:
+class KeepOptions:
     """What to keep besides the sums of losses."""
 
     outputs: bool = False
@@ -42,7 +42,7 @@ class Keep:
 
 @dataclass(frozen=True, eq=False)
 class TrainingSum:
-    """The weighted losses of some candidates on part of a fold's training rows."""
+    """The weighted losses of some grid points on part of a fold's training rows."""
 
     trials: Trials
     fold: int
@@ -52,20 +52,20 @@ class TrainingSum:
 
 @dataclass
 class JobResults:
-    """What one job sends back. Its candidates and folds are numbered as in its request."""
+    """What one job sends back. Its grid points and folds are numbered as in its request."""
 
     unit_sums: dict[Trials, Floats] = field(default_factory=dict)
-    """Sampling units × candidates, padded on the right to whole SIMD vectors."""
+    """Sampling units × grid points, padded on the right to whole SIMD vectors."""
     n_predicted: Counter[Trials] = field(default_factory=Counter)
     """How many held-out rows each has predicted."""
     training_sums: list[TrainingSum] = field(default_factory=list)
     predictions: list[Predicted] = field(default_factory=list)
-    checkpoints: list[Checkpoint] = field(default_factory=list)
+    fold_models: list[Checkpoint] = field(default_factory=list)
     failures: list[Failed] = field(default_factory=list)
 
-    def add(self, chunk: Predicted, plan: CVPlan, keep: Keep) -> None:
+    def add(self, chunk: Predicted, plan: CVPlan, keep: KeepOptions) -> None:
         chunk = _checked_and_summarised(chunk, plan.dataset)
-        trials = Trials.of(chunk.candidates, chunk.checkpoint)
+        trials = Trials.of(chunk.grid_points, chunk.checkpoint)
         if chunk.held_out:
             self.n_predicted[trials] += len(chunk.rows)
         is_pooled = plan.metric.is_pooled
@@ -80,19 +80,19 @@ class JobResults:
 
     def _add_held_out_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
         if trials not in self.unit_sums:
-            self.unit_sums[trials] = _zero_sums(len(plan.units.weights), len(chunk.candidates))
+            self.unit_sums[trials] = _zero_sums(len(plan.units.weights), len(chunk.grid_points))
         values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
         add_losses(values, targets, plan.weights[chunk.rows], plan.unit_of_row[chunk.rows], self.unit_sums[trials])
 
     def _add_training_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
         weights = plan.dataset.weights[chunk.rows]
-        sums = _zero_sums(1, len(chunk.candidates))
+        sums = _zero_sums(1, len(chunk.grid_points))
         values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
         add_losses(values, targets, weights, np.zeros(len(weights), np.intp), sums)
-        self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.candidates)], weights.sum()))
+        self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.grid_points)], weights.sum()))
 
 
-def run_job(job: Job, plan: CVPlan, keep: Keep, context: TaskContext) -> JobResults:
+def run_job(job: Job, plan: CVPlan, keep: KeepOptions, context: TaskContext) -> JobResults:
     results = JobResults()
     if context.should_stop:
         return results
@@ -101,24 +101,24 @@ def run_job(job: Job, plan: CVPlan, keep: Keep, context: TaskContext) -> JobResu
             match event:
                 case Predicted():
                     results.add(event, plan, keep)
-                case TrainingLoss(candidates, fold, losses):
-                    results.training_sums.append(TrainingSum(Trials.of(candidates), fold, losses, 1))
+                case TrainingLoss(grid_points, fold, losses):
+                    results.training_sums.append(TrainingSum(Trials.of(grid_points), fold, losses, 1))
                 case Checkpoint() if keep.members:
-                    results.checkpoints.append(event)
+                    results.fold_models.append(event)
                 case Failed():
                     results.failures.append(event)
                 case Progress(fraction):
                     context.fraction_done = fraction
             if context.should_stop:
                 break
-    except Exception as error:  # A candidate may fail in any way, and the others must still be scored.
-        results.failures.append(Failed(job.candidates, error))
+    except Exception as error:  # A grid point may fail in any way, and the others must still be scored.
+        results.failures.append(Failed(job.grid_points, error))
     return results
 
 
 def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
     coding = dataset.coding
-    if chunk.outputs.shape != (len(chunk.rows), len(chunk.candidates), coding.outputs):
+    if chunk.outputs.shape != (len(chunk.rows), len(chunk.grid_points), coding.n_outputs):
         raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(chunk.rows)} rows.")
     if not needs_summary(coding, len(dataset)):
         return chunk
@@ -127,16 +127,16 @@ def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
     return replace(chunk, outputs=np.stack(summaries, axis=1))
 
 
-def _zero_sums(units: int, candidates: int) -> Floats:
-    return aligned_zeros(units * round_up_to_lanes(candidates), np.float64).reshape(units, -1)
+def _zero_sums(units: int, grid_points: int) -> Floats:
+    return aligned_zeros(units * round_up_to_lanes(grid_points), np.float64).reshape(units, -1)
 
 
 def _kernel_operands(chunk: Predicted, dataset: Dataset, metric: Metric) -> tuple[Array, Array]:
     """For `add_losses`: losses with no targets; or predictions and targets, whose errors it squares as it adds."""
     targets = take_rows(dataset.targets, chunk.rows)
-    if metric.is_squared_error and dataset.coding.outputs == 1:
+    if metric.is_squared_error and dataset.coding.n_outputs == 1:
         means = dataset.coding.loss.inverse_link(chunk.outputs)[..., 0]
         return np.require(means, np.float64, ["C", "W"]), targets.ravel()
-    with np.errstate(all="ignore"):  # Losses that are not finite fail their candidate later.
+    with np.errstate(all="ignore"):  # Losses that are not finite fail their grid point later.
         losses = metric.row_losses(dataset.coding, targets, np.asfortranarray(chunk.outputs))
     return np.require(losses, np.float64, ["C", "W"]), np.empty(0)

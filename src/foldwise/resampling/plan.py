@@ -28,11 +28,11 @@ class CVPlan:
     folds: Sequence[Fold]
     metric: Metric
     seed: int
-    unscored: Rows | None = None
+    excluded_rows: Rows | None = None
     """Rows that are held out and predicted, but have no weight in any score."""
 
     @cached_property
-    def times_held_out(self) -> Array:
+    def n_held_out(self) -> Array:
         """How many folds hold out each row."""
         if isinstance(self.folds, LeaveOneOut):
             return np.ones(len(self.dataset), np.int64)
@@ -44,9 +44,9 @@ class CVPlan:
     @cached_property
     def weights(self) -> Floats:
         """For each row, the weight of each of its OOF predictions. Their total is the row's sample weight."""
-        weights = self._divide_by_times_held_out(self.dataset.weights.copy(), if_never=0)
-        if self.unscored is not None:
-            weights[self.unscored] = 0
+        weights = self._divide_by_n_held_out(self.dataset.weights.copy(), if_never=0)
+        if self.excluded_rows is not None:
+            weights[self.excluded_rows] = 0
         if not weights.any():
             raise InputError("No held-out row has any weight, so there is nothing to score.")
         return weights
@@ -68,7 +68,7 @@ class CVPlan:
     @cached_property
     def units(self) -> SamplingUnits:
         dataset = self.dataset
-        row_weights = self.weights * self.times_held_out
+        row_weights = self.weights * self.n_held_out
         classes = dataset.constraints.strata if self.metric.is_pooled else None  # No other metric uses them.
         counts = SampleCounts(
             unit_weights=np.bincount(self.unit_of_row, row_weights),
@@ -132,7 +132,7 @@ class CVPlan:
     def by_row(self, values: Floats) -> Floats:
         """For each row, the mean of `values` over its OOF predictions, or NaN if no fold held it out."""
         sums = np.array([np.bincount(self.oof_rows, column, len(self.dataset)) for column in values.T], np.float64)
-        return self._divide_by_times_held_out(sums, if_never=np.nan).T
+        return self._divide_by_n_held_out(sums, if_never=np.nan).T
 
     def _independent_units(self, scored: Rows | slice) -> Array:
         """For each scored row: its group, else its block of time, else a unit of its own."""
@@ -146,11 +146,11 @@ class CVPlan:
     @cached_property
     def _is_partition(self) -> bool:
         """Whether every row is held out exactly once."""
-        return bool(self.times_held_out.min() == self.times_held_out.max() == 1)
+        return bool(self.n_held_out.min() == self.n_held_out.max() == 1)
 
-    def _divide_by_times_held_out(self, values: Floats, if_never: float) -> Floats:
+    def _divide_by_n_held_out(self, values: Floats, if_never: float) -> Floats:
         """Rows lie along the last axis. The result may be `values` itself."""
         if self._is_partition:
             return values
         quotients = np.full(values.shape, if_never, np.float64)
-        return np.divide(values, self.times_held_out, out=quotients, where=self.times_held_out > 0)
+        return np.divide(values, self.n_held_out, out=quotients, where=self.n_held_out > 0)

@@ -1,4 +1,4 @@
-"""Scoring candidates on folds. Every search, resampling and `select` goes through `run_folds`."""
+"""Scoring grid points on folds. Every search, resampling and `select` goes through `run_folds`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,24 +13,24 @@ from foldwise.execution.scheduler import FitTask, Scheduler
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params, Predicted
 from foldwise.models.member import Member
-from foldwise.resampling.job_results import JobResults, Keep, Trials, run_job
+from foldwise.resampling.job_results import JobResults, KeepOptions, Trials, run_job
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 
 
 class CVResults:
-    """The cross-validated losses of one estimator's candidates, filled in by `run_folds`.
+    """The cross-validated losses of one estimator's grid points, filled in by `run_folds`.
 
-    A *trial* is one candidate at one of its checkpoints, numbered candidate × `n_checkpoints` + checkpoint.
+    A *trial* is one grid point at one of its checkpoints, numbered grid point × `n_checkpoints` + checkpoint.
     """
 
     def __init__(
         self,
         plan: CVPlan,
         estimator: Any,
-        candidates: Sequence[Params] = ({},),
+        grid_points: Sequence[Params] = ({},),
         *,
-        keep: Keep = Keep(),  # noqa: B008
+        keep: KeepOptions = KeepOptions(),  # noqa: B008
         scores_training: bool = False,
         checkpoints: bool = False,
     ) -> None:
@@ -40,12 +40,12 @@ class CVResults:
             )
         self.plan = plan
         self.learner = as_learner(estimator)
-        self.candidates = candidates
+        self.grid_points = grid_points
         self.keep = keep
         self.n_checkpoints = self.learner.checkpoint_count if checkpoints else 1
-        self.n_trials = len(candidates) * self.n_checkpoints
+        self.n_trials = len(grid_points) * self.n_checkpoints
         self.errors: dict[int, Exception] = {}
-        """Why each failed candidate failed."""
+        """Why each failed grid point failed."""
         self.members: dict[int, list[Member]] = defaultdict(list)
         """Each trial's fold models, if they are kept."""
         self._scores_training = scores_training
@@ -58,14 +58,14 @@ class CVResults:
         # By trial and fold, for a pooled metric: the training rows with their outputs.
         self._training_chunks: dict[tuple[int, int], list[tuple[Array, Floats]]] = defaultdict(list)
 
-    def tasks(self, candidates: Sequence[int], folds: range) -> list[FitTask[JobResults]]:
-        """The work for these candidates on these folds. Pass each task's result to `record`."""
+    def tasks(self, grid_points: Sequence[int], folds: range) -> list[FitTask[JobResults]]:
+        """The work for these grid points on these folds. Pass each task's result to `record`."""
         plan = self.plan
         training: Literal["none", "loss", "outputs"] = "none"
         if self._scores_training:
             training = "loss" if plan.metric.is_training_loss else "outputs"
         request = FitRequest(
-            [self.candidates[index] for index in candidates],
+            [self.grid_points[index] for index in grid_points],
             plan.folds if len(folds) == len(plan.folds) else plan.folds[folds.start : folds.stop],
             training,
             self._wants_checkpoints,
@@ -73,21 +73,21 @@ class CVResults:
         try:
             jobs = self.learner.jobs(request, plan.dataset, plan.metric.needs)
         except FitError as error:
-            self.errors.update(dict.fromkeys(candidates, error))
+            self.errors.update(dict.fromkeys(grid_points, error))
             return []
         return [FitTask(run_job, (job, plan, self.keep), plan.dataset, self.learner.is_external) for job in jobs]
 
-    def record(self, results: JobResults, candidates: Sequence[int], folds: range) -> None:
-        """Add the results of one of the `tasks` for these candidates and folds."""
-        first_trials = np.asarray(candidates) * self.n_checkpoints
+    def record(self, results: JobResults, grid_points: Sequence[int], folds: range) -> None:
+        """Add the results of one of the `tasks` for these grid points and folds."""
+        first_trials = np.asarray(grid_points) * self.n_checkpoints
 
         @cache
         def indices(trials: Trials) -> Array | slice:
-            numbers = first_trials[list(trials.candidates)] + trials.checkpoint
+            numbers = first_trials[list(trials.grid_points)] + trials.checkpoint
             return slice(numbers[0], numbers[-1] + 1) if (np.diff(numbers) == 1).all() else numbers
 
         for trials, sums in results.unit_sums.items():
-            self._unit_sums[:, indices(trials)] += sums[:, : len(trials.candidates)]
+            self._unit_sums[:, indices(trials)] += sums[:, : len(trials.grid_points)]
         for trials, count in results.n_predicted.items():
             self._n_predicted[indices(trials)] += count
         for part in results.training_sums:
@@ -95,12 +95,12 @@ class CVResults:
             sums[0, indices(part.trials)] += part.losses
             sums[1, indices(part.trials)] += part.weight
         for chunk in results.predictions:
-            self._store(chunk, first_trials[list(chunk.candidates)] + chunk.checkpoint, folds.start + chunk.fold)
-        for saved in results.checkpoints:
-            self.members[int(first_trials[saved.candidate]) + saved.checkpoint].append(saved.member)
+            self._store(chunk, first_trials[list(chunk.grid_points)] + chunk.checkpoint, folds.start + chunk.fold)
+        for saved in results.fold_models:
+            self.members[int(first_trials[saved.grid_point]) + saved.checkpoint].append(saved.member)
         for failure in results.failures:
-            for candidate in failure.candidates:
-                self.errors.setdefault(candidates[candidate], failure.error)
+            for grid_point in failure.grid_points:
+                self.errors.setdefault(grid_points[grid_point], failure.error)
 
     def _store(self, chunk: Predicted, trials: Array, fold: int) -> None:
         positions = self.plan.positions(fold, chunk.rows) if chunk.held_out else None
@@ -114,7 +114,7 @@ class CVResults:
             self._outputs[trial][positions] = outputs
 
     def params(self, trial: int) -> Params:
-        return self.candidates[trial // self.n_checkpoints]
+        return self.grid_points[trial // self.n_checkpoints]
 
     def outputs(self, trial: int) -> Floats:
         """The out-of-fold outputs, or their summaries, for `plan.oof_rows`. They must have been kept."""
@@ -123,10 +123,10 @@ class CVResults:
     def unit_sums(self, n_folds: int | None = None) -> Floats:
         """Weighted losses as sampling units × trials, over the first `n_folds` or all.
 
-        A trial that failed or is unfinished has NaN. Over all the folds, a candidate with no finite trial has failed.
+        A trial that failed or is unfinished has NaN. Over all the folds, a grid point with no finite trial has failed.
         """
         plan = self.plan
-        n_expected = plan.times_held_out.sum() if n_folds is None else sum(len(f.test) for f in plan.folds[:n_folds])
+        n_expected = plan.n_held_out.sum() if n_folds is None else sum(len(f.test) for f in plan.folds[:n_folds])
         is_complete = self._n_predicted == n_expected
         is_complete.reshape(-1, self.n_checkpoints)[list(self.errors)] = False
         sums = self._unit_sums.copy()
@@ -137,8 +137,8 @@ class CVResults:
         is_finite = np.isfinite(sums.sum(axis=0))
         if n_folds is None:
             has_failed = (is_complete & ~is_finite).reshape(-1, self.n_checkpoints).all(axis=1)
-            for candidate in np.flatnonzero(has_failed).tolist():
-                self.errors[candidate] = FitError(f"Its {plan.metric.name} is not a finite number on these folds.")
+            for grid_point in np.flatnonzero(has_failed).tolist():
+                self.errors[grid_point] = FitError(f"Its {plan.metric.name} is not a finite number on these folds.")
         sums[:, ~(is_complete & is_finite)] = np.nan
         return sums
 
@@ -177,32 +177,32 @@ class CVResults:
         return totals / np.where(n_folds > 0, n_folds, np.nan)
 
 
-class Portion(NamedTuple):
-    """Some of the folds and candidates of one `CVResults`. `None` is all of them."""
+class CVSubset(NamedTuple):
+    """Some of the folds and grid points of one `CVResults`. `None` is all of them."""
 
     results: CVResults
     folds: range | None = None
-    candidates: Sequence[int] | None = None
+    grid_points: Sequence[int] | None = None
 
 
-def run_folds(work: Sequence[CVResults | Portion], scheduler: Scheduler) -> None:
+def run_folds(work: Sequence[CVResults | CVSubset], scheduler: Scheduler) -> None:
     """Fit and score all this work side by side, and record it."""
     tasks = []
     owners = []
     for part in work:
-        results, folds, candidates = part if isinstance(part, Portion) else Portion(part)
+        results, folds, grid_points = part if isinstance(part, CVSubset) else CVSubset(part)
         folds = range(len(results.plan.folds)) if folds is None else folds
-        candidates = range(len(results.candidates)) if candidates is None else candidates
-        new_tasks = results.tasks(candidates, folds) if candidates else []
+        grid_points = range(len(results.grid_points)) if grid_points is None else grid_points
+        new_tasks = results.tasks(grid_points, folds) if grid_points else []
         tasks += new_tasks
-        owners += [(results, candidates, folds)] * len(new_tasks)
+        owners += [(results, grid_points, folds)] * len(new_tasks)
     for index, job_results in scheduler.run(tasks):
-        results, candidates, folds = owners[index]
-        results.record(job_results, candidates, folds)
+        results, grid_points, folds = owners[index]
+        results.record(job_results, grid_points, folds)
 
 
-def run_single_candidate(results: CVResults, scheduler: Scheduler) -> Floats:
-    """Score a lone candidate, and return its loss for each sampling unit. If it fails, raise its error."""
+def cross_validate_one(results: CVResults, scheduler: Scheduler) -> Floats:
+    """Score a lone grid point, and return its loss for each sampling unit. If it fails, raise its error."""
     run_folds([results], scheduler)
     sums = results.unit_sums()[:, 0]
     if results.errors:

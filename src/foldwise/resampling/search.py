@@ -28,9 +28,9 @@ from foldwise.models.member import Member
 from foldwise.models.model import Model
 from foldwise.models.params import clone_with_params
 from foldwise.notes import Interface, Note, Severity, word_notes
-from foldwise.resampling.conformal import outputs_to_keep, residuals_of_candidate
+from foldwise.resampling.conformal import outputs_to_keep, residuals_of_grid_point
 from foldwise.resampling.edges import AtGridEdge, find_grid_edges
-from foldwise.resampling.folds import plan_folds, refit_rows, unseen_class_notes
+from foldwise.resampling.folds import plan_folds, refit_rows, rows_of_unseen_classes, unseen_class_notes
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
@@ -115,12 +115,12 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_score_ = float(plan.metric.report(self._ranking.means[self.best_index_]))
         self.edges_ = find_grid_edges(candidates, sums, self.best_index_, plan.units)
         warnings = [note for note in notes if note.severity is Severity.WARNING]
-        warnings += [*unseen_class_notes(dataset, folds), *_failure_notes(results)]
+        warnings += [*unseen_class_notes(dataset, rows_of_unseen_classes(dataset, folds)), *_failure_notes(results)]
         self.notes_ = word_notes([*warnings, *map(AtGridEdge, self.edges_)])
 
         winner = learner.fit(self.best_params_, dataset, refit_rows(self.cv, dataset, folds))
         if isinstance(winner, Regressor) and not winner.model_.has_t_intervals:
-            residuals = residuals_of_candidate(results, self.best_index_, self.n_jobs)
+            residuals = residuals_of_grid_point(results, self.best_index_, self.n_jobs)
             winner.model_ = replace(winner.model_, residuals=residuals)
         self.best_estimator_ = winner
         return self
@@ -312,8 +312,8 @@ class FailedCandidates(Note):
 def _failure_notes(results: CVResults) -> list[Note]:
     if not results.errors:
         return []
-    params = results.candidates[min(results.errors)]
-    return [FailedCandidates(len(results.errors), len(results.candidates), params, str(results.first_error))]
+    params = results.grid_points[min(results.errors)]
+    return [FailedCandidates(len(results.errors), len(results.grid_points), params, str(results.first_error))]
 
 
 def _parameter_column(name: str, values: list[Any]) -> pl.Series:

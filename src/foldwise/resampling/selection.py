@@ -14,7 +14,7 @@ from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.intervals import Score, bias_corrected_score
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.sampling_units import SamplingUnits
-from foldwise.resampling.results import CVResults, Portion, run_folds
+from foldwise.resampling.results import CVResults, CVSubset, run_folds
 from foldwise.threads import one_blas_thread
 
 # A candidate that is this many paired standard errors behind would almost never catch up on the remaining folds.
@@ -35,13 +35,13 @@ def race(
     scored in full, during the first round. Returns the indices of each racer's dropped candidates.
     """
     plan = racers[0].plan
-    run_folds([*alongside, *(Portion(results, range(n_first_folds)) for results in racers)], scheduler)
+    run_folds([*alongside, *(CVSubset(results, range(n_first_folds)) for results in racers)], scheduler)
     sums = np.hstack([_at_best_checkpoints(results, n_first_folds) for results in racers])
     is_dropped = _is_hopeless(plan.units_of_first(n_first_folds), sums, min_excess)
-    masks = np.split(is_dropped, np.cumsum([len(results.candidates) for results in racers])[:-1])
+    masks = np.split(is_dropped, np.cumsum([len(results.grid_points) for results in racers])[:-1])
     later_folds = range(n_first_folds, len(plan.folds))
     survivors = [
-        Portion(results, later_folds, np.flatnonzero(~mask).tolist())
+        CVSubset(results, later_folds, np.flatnonzero(~mask).tolist())
         for results, mask in zip(racers, masks, strict=True)
     ]
     run_folds(survivors, scheduler)
@@ -85,5 +85,7 @@ def selection_corrected_score(
     with one_blas_thread:
         chosen = choose(draws)
         is_done = ~np.isnan(chosen[:, 0])
-        blind_choice = float(np.nanmean(units.mean(sums)))
-        return bias_corrected_score(metric, units, sums[:, winner], chosen[is_done], draws[is_done], blind_choice)
+        mean_candidate_loss = float(np.nanmean(units.mean(sums)))
+        return bias_corrected_score(
+            metric, units, sums[:, winner], chosen[is_done], draws[is_done], mean_candidate_loss
+        )

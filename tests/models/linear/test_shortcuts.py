@@ -58,7 +58,7 @@ def make_folds(kind):
 
 def make_dataset(estimator, X, y, weighted):
     weights = np.random.default_rng(1).uniform(0.2, 3, ROWS) * (np.arange(ROWS) != 9) if weighted else None
-    return Dataset.of(X, y, estimator.code_target(y), sample_weight=weights)
+    return Dataset.of(X, y, estimator.target_coding_for(y), sample_weight=weights)
 
 
 def run_jobs(estimator, candidates, dataset, folds):
@@ -69,13 +69,13 @@ def run_jobs(estimator, candidates, dataset, folds):
     for job in estimator.jobs(FitRequest(candidates, folds, "loss"), dataset):
         for event in pickle.loads(pickle.dumps(job)).run(dataset):
             if isinstance(event, Failed):
-                failed.update(event.candidates)
+                failed.update(event.grid_points)
             elif isinstance(event, TrainingLoss):
-                losses.update({(c, event.fold): loss for c, loss in zip(event.candidates, event.losses, strict=True)})
+                losses.update({(c, event.fold): loss for c, loss in zip(event.grid_points, event.losses, strict=True)})
             elif isinstance(event, Predicted) and event.held_out:
                 for row, column in np.ndindex(event.outputs.shape[:2]):
                     fold_index = event.rows[row] if isinstance(folds, LeaveOneOut) else event.fold
-                    key = event.candidates[column], fold_index, event.rows[row]
+                    key = event.grid_points[column], fold_index, event.rows[row]
                     assert key not in outputs
                     outputs[key] = event.outputs[row, column].copy()
     return outputs, losses, failed
@@ -222,7 +222,7 @@ def test_a_softmax_path_divided_between_two_jobs(alphas):
     X = random.normal(size=(900, 30))
     y = (X[:, :4] + random.gumbel(size=(900, 4))).argmax(axis=1)
     folds = [Fold(*pair) for pair in KFold(3).split(X)]
-    assert_equals_refitting(estimator, {"alpha": alphas}, Dataset.of(X, y, estimator.code_target(y)), folds, 1e-4)
+    assert_equals_refitting(estimator, {"alpha": alphas}, Dataset.of(X, y, estimator.target_coding_for(y)), folds, 1e-4)
 
 
 @pytest.mark.parametrize("table", ["plain", "levels", "duplicates"])

@@ -61,7 +61,7 @@ def make_network(kind, **params):
 
 def make_trainer(network, X, y, weights=None):
     """The trainer that `network.fit` would use, before its first step."""
-    dataset = Dataset.of(X, y, network.code_target(y), sample_weight=weights)
+    dataset = Dataset.of(X, y, network.target_coding_for(y), sample_weight=weights)
     train, validation = network.split_validation(dataset, dataset.rows)
     return MLPTrainer(resolve_config(network, train), train, validation)
 

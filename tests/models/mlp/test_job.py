@@ -8,7 +8,7 @@ from foldwise.models.jobs import Checkpoint, FitRequest
 X = np.random.default_rng(0).normal(size=(60, 2))
 Y = X[:, 0] * X[:, 1]
 NETWORK = fw.MLPRegressor(4, epochs=20)
-DATASET = Dataset.of(X, Y, NETWORK.code_target(Y))
+DATASET = Dataset.of(X, Y, NETWORK.target_coding_for(Y))
 FIRST_FOLD = Fold(np.arange(10, 60), np.arange(10))
 LAST_FOLD = Fold(np.arange(50), np.arange(50, 60))
 

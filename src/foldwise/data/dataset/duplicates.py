@@ -1,6 +1,6 @@
 """Finding duplicate rows, and repeated measures of one subject.
 
-A few discrete inputs repeat by nature, and new rows will repeat them too. So equal rows count as duplicates only
+Low-cardinality inputs repeat by chance, and new rows will repeat them too. So equal rows count as duplicates only
 where they are far commoner than independent columns would make them, and only in sets that are small beside the table.
 """
 
@@ -38,7 +38,7 @@ def duplicate_groups(X: Any, targets: Array, schema: Schema | None = None) -> Ar
 
 
 def find_duplicates(inputs: RowValues, targets: Floats) -> Array | None:
-    """Equal inputs make duplicates. Where those repeat by nature, the targets must be equal too."""
+    """Equal inputs make duplicates. Where those repeat by chance, the targets must be equal too."""
     if _are_distinct(inputs.hashes):
         return None
     rows = np.arange(len(inputs))

@@ -9,6 +9,8 @@ from foldwise.errors import InputError
 
 
 class Fold(NamedTuple):
+    """Row indices. As in scikit-learn's splitters, `test` is whatever is held out: usually validation rows."""
+
     train: Rows
     test: Rows
 
@@ -22,14 +24,15 @@ class SplitConstraints(NamedTuple):
 
     @property
     def has_independent_rows(self) -> bool:
-        """Whether neither groups nor time order say which rows belong together. Only then do duplicates."""
+        """Whether neither groups nor time order say which rows belong together. Duplicates are grouped only then."""
         return self.groups is None and self.times is None
 
 
 def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int) -> Fold:
     """Hold out about `count` of `rows`: the latest if they have times, and otherwise a stratified random sample.
 
-    A group, a repeated row and the rows of one time stay on one side. Every class keeps a row for training.
+    A group, a repeated row and the rows of one time stay on one side. A random sample leaves each class a
+    row for training, unless groups mix the classes.
     """
     if count == 0:
         return Fold(rows, rows[:0])

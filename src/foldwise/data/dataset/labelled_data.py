@@ -92,8 +92,13 @@ class LabelledData:
         )
 
     def concat(self, other: "LabelledData") -> "LabelledData":
-        """The rows of both, to train on. Of the roles, only the weights are kept."""
+        """The rows of both, to train on. The other's groups are taken to be new ones, and its times to be later."""
         weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
+        roles = {"sample_weight": weights}
+        for role in self.roles.keys() - {"sample_weight"}:
+            own = np.unique(self.roles[role], return_inverse=True)[1]
+            others = np.unique(other.roles.get(role, np.arange(len(other))), return_inverse=True)[1]
+            roles[role] = np.concatenate([own, own.max() + 1 + others])
         inputs = _concat_rows(materialize(self.inputs), other.inputs)
         target = _concat_rows(self.target, other.target)
         table = self.table
@@ -101,7 +106,7 @@ class LabelledData:
             # `other` was read by this schema, which left its ignored columns unparsed, so they must stay ignored.
             ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
             table = replace(table, columns={**table.columns, **ignored})
-        return LabelledData(inputs, target, np.arange(len(weights)), len(weights), table, {"sample_weight": weights})
+        return LabelledData(inputs, target, np.arange(len(weights)), len(weights), table, roles)
 
     def schema(self, rows: Rows | None = None) -> Schema:
         """Infer the schema from all the rows, or only from `rows`."""

@@ -70,7 +70,7 @@ class TargetCoding:
         return self.is_multiclass and self.columns > 0
 
     @property
-    def outputs(self) -> int:
+    def n_outputs(self) -> int:
         """The number of output units of a model."""
         return len(self.classes) if self.is_multiclass else max(1, self.columns)
 
@@ -81,8 +81,8 @@ class TargetCoding:
             return self._indices_of(labels).take(codes)[:, np.newaxis]
         values = target_array(y)
         matrix = _as_numbers(values).reshape(len(values), -1)
-        if matrix.shape[1] != self.outputs:
-            raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.outputs} in training.")
+        if matrix.shape[1] != self.n_outputs:
+            raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.n_outputs} in training.")
         if not self.loss.supports(matrix):
             raise InputError(f"The target must hold {self.loss.support}, as in training.")
         return matrix / matrix.sum(axis=1, keepdims=True) if self.has_soft_labels else matrix

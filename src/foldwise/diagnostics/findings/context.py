@@ -90,7 +90,7 @@ class CheckContext:
         """Positions in `plan.oof_rows`."""
         plan = self.selector.plan
         weighted = np.flatnonzero(plan.weights[plan.oof_rows])
-        size = int(np.clip(_MAX_SAMPLE_OUTPUTS // self.dataset.coding.outputs, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS))
+        size = int(np.clip(_MAX_SAMPLE_OUTPUTS // self.dataset.coding.n_outputs, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS))
         drawn = self.rng.choice(weighted, min(size, len(weighted)), replace=False)
         first_of_each_row = np.unique(plan.oof_rows[drawn], return_index=True)[1]
         return drawn[np.sort(first_of_each_row)]

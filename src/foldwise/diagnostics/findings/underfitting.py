@@ -64,7 +64,7 @@ def _residuals_and_variances(context: CheckContext) -> tuple[Floats, Floats]:
     coding = context.dataset.coding
     predictions = context.sample_predictions
     means = coding.loss.inverse_link(predictions.outputs)
-    residuals = coding.loss.dense_targets(predictions.targets, coding.outputs) - means
+    residuals = coding.loss.dense_targets(predictions.targets, coding.n_outputs) - means
     if coding.is_classification:
         variances = means * (1 - means)
     else:

@@ -55,7 +55,7 @@ def summary(model: Model, predictor: LinearPredictor, level: float) -> pl.DataFr
     encoder = model.members[0].encoder
     names = np.array(["intercept", *term_names(model.schema, encoder, predictor.basis)], object)
     values = coefficients(predictor)
-    outputs = np.arange(model.coding.outputs)
+    outputs = np.arange(model.coding.n_outputs)
     uncertainty = predictor.uncertainty
     if uncertainty is None:
         return _summary_frame(model.coding, names, outputs, values, np.full(values.shape, np.nan), np.nan)
@@ -86,9 +86,9 @@ def _summary_frame(
         "high": estimates + critical_value * errors,
     }
     frame = pl.DataFrame(columns, nan_to_null=True)
-    if coding.outputs > 1:
+    if coding.n_outputs > 1:
         heading = "class" if coding.is_classification else "target"
-        labels = coding.classes.tolist() if coding.is_classification else coding.names or range(coding.outputs)
+        labels = coding.classes.tolist() if coding.is_classification else coding.names or range(coding.n_outputs)
         frame.insert_column(0, pl.Series(heading, [labels[output] for output in outputs for _ in names]))
     return frame
 

@@ -65,15 +65,15 @@ class LinearEstimator(Estimator):
         return not self.model_.coding.is_classification and not self.model_.coding.columns
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        if not all(params.keys() <= set(GridPoint._fields) for params in request.candidates):
+        if not all(params.keys() <= set(GridPoint._fields) for params in request.grid_points):
             return None
         points = {}
         jobs: list[Job] = []
-        for candidate, params in enumerate(request.candidates):
+        for grid_point, params in enumerate(request.grid_points):
             try:
-                points[candidate] = self._grid_point(params)
+                points[grid_point] = self._grid_point(params)
             except InputError as error:
-                jobs.append(FailingJob((candidate,), error))
+                jobs.append(FailingJob((grid_point,), error))
         if points:
             with one_blas_thread:
                 jobs += self._grid_jobs(Grid.of(points), request, dataset)
@@ -81,7 +81,7 @@ class LinearEstimator(Estimator):
 
     @abstractmethod
     def _grid_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]:
-        """Jobs that share work among the grid's candidates and the request's folds."""
+        """Jobs that share work among the grid's grid points and the request's folds."""
 
     def complexity(self, params: Params) -> tuple[float, ...]:
         return (self._param(params, "degree"), -self._param(params, "alpha"))

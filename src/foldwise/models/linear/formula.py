@@ -117,7 +117,7 @@ def _round_midpoint(minimum: float, maximum: float) -> float:
 def _target_names(coding: TargetCoding) -> list[str]:
     if coding.names:
         return list(coding.names)
-    return ["y"] if coding.outputs == 1 else [f"y{output}" for output in range(coding.outputs)]
+    return ["y"] if coding.n_outputs == 1 else [f"y{output}" for output in range(coding.n_outputs)]
 
 
 def _identity_equations(model: Model, outputs: list[Expression]) -> list[_Equation]:

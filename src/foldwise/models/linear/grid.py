@@ -1,4 +1,4 @@
-"""A search's candidates as a grid of degrees × alphas, and the events that report their fits."""
+"""A search's grid points as a grid of degrees × alphas, and the events that report their fits."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,19 +24,19 @@ class GridPoint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Candidates sorted by degree and then by alpha. They may repeat, and need not fill the grid."""
+    """Grid points sorted by degree and then by alpha. They may repeat, and need not fill the grid."""
 
-    candidates: tuple[int, ...]
+    grid_points: tuple[int, ...]
     points: tuple[GridPoint, ...]
 
     @classmethod
     def of(cls, points: dict[int, GridPoint]) -> "Grid":
-        """`points` is keyed by candidate."""
-        candidates = tuple(sorted(points, key=points.__getitem__))
-        return cls(candidates, tuple(points[candidate] for candidate in candidates))
+        """`points` is keyed by grid point."""
+        grid_points = tuple(sorted(points, key=points.__getitem__))
+        return cls(grid_points, tuple(points[grid_point] for grid_point in grid_points))
 
     def __bool__(self) -> bool:
-        return bool(self.candidates)
+        return bool(self.grid_points)
 
     @cached_property
     def min_alphas(self) -> dict[int, float]:
@@ -61,7 +61,7 @@ class Grid:
 
     @cached_property
     def _flat_indices(self) -> Array | slice:
-        """Each candidate's index in the flattened grid. A full grid gets a slice, which avoids a copy."""
+        """Each grid point's index in the flattened grid. A full grid gets a slice, which avoids a copy."""
         degrees, alphas = np.array(self.points).T
         rows = np.searchsorted(self.degrees, degrees)
         columns = np.searchsorted(self.alphas, alphas)
@@ -69,24 +69,24 @@ class Grid:
         is_full = np.array_equal(indices, range(len(self.degrees) * len(self.alphas)))
         return slice(None) if is_full else indices
 
-    def by_candidate(self, values: Floats) -> Floats:
-        """From … × degrees × alphas × outputs to … × candidates × outputs."""
+    def by_grid_point(self, values: Floats) -> Floats:
+        """From … × degrees × alphas × outputs to … × grid points × outputs."""
         flattened = values.reshape(*values.shape[:-3], -1, values.shape[-1])
         return flattened[..., self._flat_indices, :]
 
     def partition(self, predicate: Callable[[GridPoint], bool]) -> tuple["Grid", "Grid"]:
-        """The candidates that satisfy `predicate`, and the others."""
+        """The grid points that satisfy `predicate`, and the others."""
         matching = {}
         others = {}
-        for candidate, point in zip(self.candidates, self.points, strict=True):
+        for grid_point, point in zip(self.grid_points, self.points, strict=True):
             if predicate(point):
-                matching[candidate] = point
+                matching[grid_point] = point
             else:
-                others[candidate] = point
+                others[grid_point] = point
         return Grid.of(matching), Grid.of(others)
 
     def split_off(self, degree: int, alpha: float | None = None) -> tuple["Grid", "Grid"]:
-        """The candidates of this degree, and of this alpha if one is given, and the others."""
+        """The grid points of this degree, and of this alpha if one is given, and the others."""
         return self.partition(lambda point: point.degree == degree and alpha in (point.alpha, None))
 
     def at(self, degree: int, alpha: float | None = None) -> "Grid":
@@ -99,15 +99,15 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class GridFit:
-    """Several candidates fitted to one fold."""
+    """Several grid points fitted to one fold."""
 
     encoder: Encoder
     basis: Basis
-    candidates: Sequence[int]
+    grid_points: Sequence[int]
     weights: Floats
-    """Columns × candidates × outputs."""
+    """Columns × grid points × outputs."""
     training_losses: Floats | None = None
-    """Each candidate's mean loss on the training rows, if the solver gives it for free."""
+    """Each grid point's mean loss on the training rows, if the solver gives it for free."""
 
     def events(self, dataset: Dataset, fold_index: int, fold: Fold, training: str) -> Iterator[Event]:
         """The held-out predictions, and what `FitRequest.training` asks for."""
@@ -116,16 +116,16 @@ class GridFit:
 
     def training_events(self, dataset: Dataset, fold_index: int, rows: Rows, training: str) -> Iterator[Event]:
         if training == "loss" and self.training_losses is not None:
-            yield TrainingLoss(self.candidates, fold_index, self.training_losses)
+            yield TrainingLoss(self.grid_points, fold_index, self.training_losses)
         elif training != "none":
             yield from self.prediction_events(dataset, fold_index, rows, held_out=False)
 
     def prediction_events(self, dataset: Dataset, fold_index: int, rows: Rows, held_out: bool) -> Iterator[Predicted]:
         for block in cache_blocks(len(rows), max(self.weights[0].size, self.encoder.dense_width)):
-            yield Predicted(self.candidates, fold_index, rows[block], self.outputs(dataset, rows[block]), held_out)
+            yield Predicted(self.grid_points, fold_index, rows[block], self.outputs(dataset, rows[block]), held_out)
 
     def outputs(self, dataset: Dataset, rows: Rows) -> Floats:
-        """Rows × candidates × outputs."""
+        """Rows × grid points × outputs."""
         weights = np.ascontiguousarray(self.weights).reshape(len(self.weights), -1)
         outputs = self.basis.outputs(encode_rows(self.encoder, dataset, rows), weights)
         return outputs.reshape(len(rows), *self.weights.shape[1:])
@@ -133,10 +133,10 @@ class GridFit:
 
 @dataclass(frozen=True)
 class FailingJob:
-    """Reports candidates that are known to fail before any work is done."""
+    """Reports grid points that are known to fail before any work is done."""
 
-    candidates: tuple[int, ...]
+    grid_points: tuple[int, ...]
     error: Exception
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
-        yield Failed(self.candidates, self.error)
+        yield Failed(self.grid_points, self.error)

@@ -39,7 +39,7 @@ class TargetScaler:
         """Where the inputs are not scaled, neither are the targets."""
         coding = train.dataset.coding
         if not coding.loss.is_affine_equivariant or encoder_config.scaling == "none":
-            return cls(coding.loss, np.zeros(coding.outputs), np.ones(coding.outputs))
+            return cls(coding.loss, np.zeros(coding.n_outputs), np.ones(coding.n_outputs))
         targets = train.dataset.targets[train.rows]
         weights = train.weights[train.rows]
         means = np.average(targets, axis=0, weights=weights)

@@ -109,7 +109,9 @@ class MLP(Estimator):
 
         Without it, `patience` holds out whole `groups`, or the rows that come last by `order_by`.
         """
-        dataset = Dataset.of(X, y, self.code_target(y), sample_weight=sample_weight, groups=groups, order_by=order_by)
+        dataset = Dataset.of(
+            X, y, self.target_coding_for(y), sample_weight=sample_weight, groups=groups, order_by=order_by
+        )
         if validation_data is None:
             return self.fit_dataset(dataset, dataset.rows)
         validation_set = _validation_dataset(validation_data, dataset)
@@ -117,7 +119,7 @@ class MLP(Estimator):
         train = self._weighted_rows(dataset, dataset.rows)
         profile = quick_profile(dataset, dataset.rows)
         member = self._fit_and_store_warm_start(train, validation)
-        self.model_ = Model.of_one(member, dataset, profile).calibrated(validation_set)
+        self.model_ = Model.of_one(member, dataset, profile).conformalized(validation_set)
         self._running_stats = RunningStats.of(dataset, dataset.rows, profile)
         return self
 
@@ -193,11 +195,11 @@ class MLP(Estimator):
         return WeightedRows(dataset, rows[weights[rows] > 0], weights)
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        estimators = [clone_with_params(self, params) for params in request.candidates]
+        estimators = [clone_with_params(self, params) for params in request.grid_points]
         n_checkpoints = self.checkpoint_count() if request.checkpoints else 1
         return [
-            NetworkJob(estimator, request, candidate, fold, n_checkpoints)
-            for candidate, estimator in enumerate(estimators)
+            NetworkJob(estimator, request, grid_point, fold, n_checkpoints)
+            for grid_point, estimator in enumerate(estimators)
             for fold in range(len(request.folds))
         ]
 

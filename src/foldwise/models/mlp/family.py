@@ -50,8 +50,8 @@ class NetworkFamily(Family):
     has_checkpoints = True
     averages_folds = True
     # Robust scaling already bounds a network's inputs.
-    needs_bounds = False
-    wins_alone = False
+    clips_outputs = False
+    is_stack_only = True
 
     def candidates(self, dataset: Dataset, needs: Response, seed: int) -> list[Candidate]:
         network = MLPClassifier if dataset.coding.is_classification else MLPRegressor
@@ -79,7 +79,7 @@ def _sized(preset: _Preset, dataset: Dataset) -> dict[str, Any]:
     rows = max(1, len(dataset) * 4 // 5)
     affordable_bins = min(_MAX_KNOTS // max(1, len(dataset.schema.numbers)), rows // _ROWS_PER_BIN)
     bins = min(preset.bins, max(_BINS_ALWAYS_ALLOWED, affordable_bins))
-    min_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.outputs > 2 else 0
+    min_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.n_outputs > 2 else 0
     return {
         **({"bins": bins} if bins else {"preprocess": "robust"}),
         "hidden": (max(min_units, preset.hidden[0]), *preset.hidden[1:]),

@@ -20,16 +20,16 @@ CHECKPOINT_FRACTIONS = (0.1, 0.2, 0.33, 0.5, 0.75, 1.0)
 @dataclass(frozen=True)
 class NetworkJob:
     estimator: Any
-    """An MLP estimator, with the candidate's parameters already set."""
+    """An MLP estimator, with the grid point's parameters already set."""
     request: FitRequest
-    candidate: int
+    grid_point: int
     fold: int
     n_checkpoints: int
     """It reports the last this many of `CHECKPOINT_FRACTIONS`."""
 
     @property
-    def candidates(self) -> list[int]:
-        return [self.candidate]
+    def grid_points(self) -> list[int]:
+        return [self.grid_point]
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         fold = self.request.folds[self.fold]
@@ -41,7 +41,7 @@ class NetworkJob:
                 yield Progress(fraction_done)
             member = trainer.to_member()
             yield from self._predict(member, dataset, fold, checkpoint)
-            yield Checkpoint(self.candidate, self.fold, checkpoint, member)
+            yield Checkpoint(self.grid_point, self.fold, checkpoint, member)
 
     def _config(self, train: WeightedRows, fold: Fold) -> MLPConfig:
         config = resolve_config(self.estimator, train)
@@ -54,9 +54,9 @@ class NetworkJob:
 
     def _predict(self, member: Member, dataset: Dataset, fold: Fold, checkpoint: int) -> Iterator[Event]:
         yield from predict_in_chunks(
-            member, dataset, fold.test, self.candidate, self.fold, held_out=True, checkpoint=checkpoint
+            member, dataset, fold.test, self.grid_point, self.fold, held_out=True, checkpoint=checkpoint
         )
         if self.request.training != "none":
             yield from predict_in_chunks(
-                member, dataset, fold.train, self.candidate, self.fold, held_out=False, checkpoint=checkpoint
+                member, dataset, fold.train, self.grid_point, self.fold, held_out=False, checkpoint=checkpoint
             )

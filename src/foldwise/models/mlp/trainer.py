@@ -66,7 +66,7 @@ class MLPTrainer:
 
         n_inputs = self.encoder.dense_width + self.encoder.sparse_width
         nonzeros_per_row = self.encoder.nonzeros_per_row(train.dataset.features)
-        self._layout = MLPLayout(n_inputs, (*config.hidden, self._coding.outputs))
+        self._layout = MLPLayout(n_inputs, (*config.hidden, self._coding.n_outputs))
         self._workload = Workload(config, self._layout, nonzeros_per_row, self.encoder.sparse_width)
 
         rng = np.random.default_rng(config.seed)
@@ -271,7 +271,7 @@ class MLPTrainer:
     def _loss_of_zero_outputs(self) -> float:
         train = self._train
         targets = self._target_scaler.transform(train.dataset.targets[train.rows])
-        losses = self._coding.loss.row_losses(targets, np.zeros((1, self._coding.outputs)))
+        losses = self._coding.loss.row_losses(targets, np.zeros((1, self._coding.n_outputs)))
         return float(np.average(losses, weights=train.weights[train.rows]))
 
     def _divergence_error(self, epoch: int) -> FitError:

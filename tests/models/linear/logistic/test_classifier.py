@@ -111,7 +111,7 @@ def test_a_class_without_training_rows(absent):
     X, y = make_data(200, 8, 4)
     model = fw.SoftmaxClassifier()
     rows = np.flatnonzero(~np.isin(y, absent))
-    probabilities = model.fit_dataset(Dataset.of(X, y, model.code_target(y)), rows).predict_proba(X)
+    probabilities = model.fit_dataset(Dataset.of(X, y, model.target_coding_for(y)), rows).predict_proba(X)
     assert np.isfinite(model.decision_function(X)).all()
     assert probabilities[:, absent].max() < 1e-8
     if len(absent) < 3:

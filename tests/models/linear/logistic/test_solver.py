@@ -23,7 +23,7 @@ def test_gradient_and_hessian_match_finite_differences(n_classes):
     random = np.random.default_rng(0)
     X = pl.DataFrame(random.normal(size=(ROWS, 3))).with_columns(kind=pl.Series(random.choice(list("pqr"), ROWS)))
     y = random.integers(n_classes, size=ROWS)
-    dataset = Dataset.of(X, y, fw.SoftmaxClassifier.code_target(y), sample_weight=random.uniform(0.5, 2, ROWS))
+    dataset = Dataset.of(X, y, fw.SoftmaxClassifier.target_coding_for(y), sample_weight=random.uniform(0.5, 2, ROWS))
     loss = FoldProblems(dataset, dataset.rows, dataset.weights, EncoderConfig(), 1).subproblems[0].loss
     weights, direction = random.normal(size=(2, loss.inputs.width, loss.n_outputs))
     step = 1e-5
@@ -42,7 +42,7 @@ def test_the_solver_minimises_any_single_output_loss(alpha):
     random = np.random.default_rng(0)
     X = StandardScaler().fit_transform(random.normal(size=(ROWS, 3)))
     y = X @ [1, -2, 0.5] + 4 + random.normal(size=ROWS)
-    dataset = Dataset.of(X, y, fw.PolynomialRegressor.code_target(y))
+    dataset = Dataset.of(X, y, fw.PolynomialRegressor.target_coding_for(y))
     encoder = dataset.encoder(EncoderConfig(), dataset.rows)
     inputs, _ = StandardisedInputs.of(dataset, dataset.rows, encoder, dataset.weights, 1)
     targets = SolverTargets(dataset.coding.loss, dataset.targets, 1, y.var(), np.ones(1), has_hard_labels=False)

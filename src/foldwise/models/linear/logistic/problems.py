@@ -45,13 +45,13 @@ class FoldProblems:
         self.encoder = dataset.encoder(config, rows, n_jobs)
         self.inputs, self.basis = StandardisedInputs.of(dataset, rows, self.encoder, sample_weights, n_jobs)
         self.subproblems: list[Subproblem] = []
-        self._fixed_logits = np.zeros(coding.outputs)
-        self._n_labels = coding.outputs if coding.is_multilabel else 1
+        self._fixed_logits = np.zeros(coding.n_outputs)
+        self._n_labels = coding.n_outputs if coding.is_multilabel else 1
         targets = dataset.targets[positive_weight_rows(rows, sample_weights)]
         if coding.is_multiclass:
             self._add_multiclass(targets)
         else:
-            for output in range(coding.outputs):
+            for output in range(coding.n_outputs):
                 self._add_binary(coding.loss, targets[:, output : output + 1], output)
 
     def _add_binary(self, loss: Loss, targets: Floats, output: int) -> None:

@@ -57,7 +57,7 @@ def _uses_dual(encoder: Encoder, degree: int, n_rows: int) -> bool:
 
 
 def split_dual_primal(grid: Grid, encoder: Encoder, n_rows: int) -> tuple[Grid, Grid]:
-    """The candidates to solve in dual form, because they have more columns than rows, and the others."""
+    """The grid points to solve in dual form, because they have more columns than rows, and the others."""
     dual_degrees = {degree for degree in grid.degrees if _uses_dual(encoder, degree, n_rows)}
     if not dual_degrees:
         return Grid.of({}), grid
@@ -106,13 +106,13 @@ def _member(columns: DesignColumns, weights: Floats) -> Member:
 def fit_grid(
     dataset: Dataset, rows: Rows, config: EncoderConfig, grid: Grid, n_jobs: int | None, fraction_done: float
 ) -> Generator[Event, None, list[GridFit]]:
-    """Fit every candidate to these rows, yielding failures and progress."""
+    """Fit every grid point to these rows, yielding failures and progress."""
     rows = positive_weight_rows(rows, dataset.weights)
     encoder = dataset.encoder(config, rows, n_jobs)
     for degree in grid.unpenalised_degrees:
         if error := _underdetermined_error(encoder, degree, len(rows)):
             failed, grid = grid.split_off(degree, 0)
-            yield Failed(failed.candidates, error)
+            yield Failed(failed.grid_points, error)
     dual, primal = split_dual_primal(grid, encoder, len(rows))
     fits = []
     if primal:
@@ -131,20 +131,20 @@ def solve_primal_grid(
 ) -> Generator[Event, None, list[GridFit]]:
     """A fit for each fold in the stack, yielding failures and progress."""
     weights = yield from with_progress(ridge.weights(grid.degrees, grid.alphas), fraction_done)
-    weights = grid.by_candidate(weights)
+    weights = grid.by_grid_point(weights)
     folds = range(len(weights))
     for degree in grid.unpenalised_degrees:
         for fold in folds:
             if error := ridge.rank_error(fold, degree):
-                yield Failed(grid.at(degree, 0).candidates, error)
+                yield Failed(grid.at(degree, 0).grid_points, error)
                 break
     losses = ridge.mean_squared_errors(weights)
     weights[:, 0] += columns.target_offsets
-    return [GridFit(columns.encoder, columns.basis, grid.candidates, weights[fold], losses[fold]) for fold in folds]
+    return [GridFit(columns.encoder, columns.basis, grid.grid_points, weights[fold], losses[fold]) for fold in folds]
 
 
 def solve_dual_grid(ridge: DualRidge, columns: DesignColumns, grid: Grid) -> GridFit:
     """`grid` must have one degree."""
-    weights = grid.by_candidate(ridge.weights(grid.alphas)[:, np.newaxis])
+    weights = grid.by_grid_point(ridge.weights(grid.alphas)[:, np.newaxis])
     weights[0] += columns.target_offsets
-    return GridFit(columns.encoder, columns.basis, grid.candidates, weights)
+    return GridFit(columns.encoder, columns.basis, grid.grid_points, weights)

@@ -176,7 +176,7 @@ class RidgePath:
         return None
 
     def mean_squared_errors(self, weights: Floats) -> Floats:
-        """Folds × candidates: the training loss of `weights`, which are folds × columns × candidates × targets."""
+        """Folds × grid points: the training loss of `weights`, which are folds × columns × grid points × targets."""
         n_folds, width, _, n_targets = weights.shape
         triangles, projections = np.split(self.factors.matrices, [width], axis=2)
         fitted = (triangles @ weights.reshape(n_folds, width, -1)).reshape(weights.shape)
