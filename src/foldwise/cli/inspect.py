@@ -39,7 +39,8 @@ def inspect(
 def _show(inspection: "Inspection") -> None:
     from foldwise.cli.terminal import show, show_table
 
-    target, columns = inspection.target, inspection.columns
+    target = inspection.target
+    columns = inspection.columns
     show(f"Rows: {inspection.rows:,}. Columns: {len(columns):,}.")
     formats = {"missing": ",", "distinct": ",", "mean": ".6g", "entropy": ".3f"}
     headers = ["Column", "Kind", "Missing", "Distinct", "Mean", "Entropy, bits"]

@@ -30,7 +30,7 @@ def full_response(coding: TargetCoding) -> Response:
 
 
 class FittedModel(ABC):
-    """Gives outputs on the scale of its loss's link, and holds what is needed to turn them into answers.
+    """Gives outputs on the scale of its loss's link, and holds what is needed to turn them into predictions.
 
     Its implementations are frozen dataclasses with these fields.
     """

@@ -36,7 +36,7 @@ class Panel:
 def leaderboard_panel(run: RunSummary) -> Panel:
     caption = (
         "Bars are 95% intervals. A tie is judged row by row, so models whose bars overlap may still differ. "
-        "The winner was picked for this score, which therefore flatters it."
+        "The winner was picked for this score, which is therefore optimistic."
     )
     return _panel(selection.leaderboard(run.leaderboard, metric_label(run.metric)), caption, is_wide=True)
 

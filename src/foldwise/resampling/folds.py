@@ -264,7 +264,7 @@ class DuplicatesLeak(Note):
         options = interface.choose(python="cv, groups or order_by", cli="--cv, --groups or --order-by")
         return (
             f"{_duplicates_found(self.count)}, and with the {options} given, about {self.leaked_fraction:.0%} of the "
-            "held-out rows have one in training. That flatters the scores, unless new rows will repeat old ones too."
+            "held-out rows have one in training. The scores are optimistic, unless new rows will repeat old ones too."
         )
 
 

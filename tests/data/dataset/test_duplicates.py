@@ -49,7 +49,7 @@ def test_inputs_that_repeat_by_nature_are_split_as_usual(levels, is_binary):
     y = y > y.mean() if is_binary else y
     result = fw.select(X, y, models="linear")
     assert sorted(result.predictions["fold"].value_counts()["count"]) == [160] * 5 + [200]
-    assert not notes(result, "duplicate") + notes(result, "specimen") + notes(result, "flatter")
+    assert not notes(result, "duplicate") + notes(result, "specimen") + notes(result, "optimistic")
 
 
 def test_a_few_treatments_with_many_descriptors_are_not_duplicates():
@@ -68,7 +68,7 @@ def test_the_users_own_folds_stand_with_a_note(kind):
     )
     result = fw.select(table, target="y", test_size=0, models="baseline", **options)
     assert sides(table, result, "a") == 2
-    assert notes(result, "flatters the scores")
+    assert notes(result, "scores are optimistic")
 
 
 @pytest.fixture(scope="module")
