@@ -11,11 +11,11 @@ from foldwise.losses.definitions import LOSSES
 from foldwise.metrics.definitions import METRICS
 
 SOURCE = Path(foldwise.__file__).parent
-LOSS_WORDS = {*LOSSES, *(type(loss).__name__ for loss in LOSSES.values()), "kernel_code"}
+LOSS_WORDS = {*LOSSES, *(type(loss).__name__ for loss in LOSSES.values()), "fused_loss"}
 
 
 def words_tested(source):
-    """The strings, class names and `kernel_code`s in each comparison, `isinstance` call and `case`, with its line."""
+    """The strings, class names and `fused_loss`s in each comparison, `isinstance` call and `case`, with its line."""
     for node in ast.walk(ast.parse(source)):
         is_type_test = isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass")
         if is_type_test or isinstance(node, ast.Compare | ast.MatchValue | ast.MatchClass):
@@ -23,7 +23,7 @@ def words_tested(source):
                 name = getattr(part, "id", None) or getattr(part, "attr", "")
                 if isinstance(part, ast.Constant):
                     yield part.value, node.lineno
-                elif name[:1].isupper() or name == "kernel_code":
+                elif name[:1].isupper() or name == "fused_loss":
                     yield name, node.lineno
 
 
@@ -52,7 +52,7 @@ def test_no_code_asks_which_one_it_has(words, own_modules):
     [
         'loss.name in ("binary_crossentropy", "other")',
         "isinstance(loss, SquaredError)",
-        "coding.loss.kernel_code == 3",
+        "coding.loss.fused_loss == 3",
         'match name:\n    case "mean_squared_error": pass',
     ],
 )

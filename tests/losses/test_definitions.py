@@ -188,9 +188,9 @@ def test_an_equivariant_loss_follows_a_rescaled_target(loss, targets, weights):
 
 
 @numba.njit(pipeline_class=KernelCompiler)
-def run_fused_kernel(kernel_code, outputs, targets, weights, scale):
+def run_fused_kernel(fused_loss, outputs, targets, weights, scale):
     matrix = Matrix(address(outputs), outputs.shape[1])
-    return loss_and_gradient_in_place(kernel_code, matrix, address(targets), address(weights), scale, N_OUTPUTS, N_ROWS)
+    return loss_and_gradient_in_place(fused_loss, matrix, address(targets), address(weights), scale, N_OUTPUTS, N_ROWS)
 
 
 def in_kernel_layout(array, dtype):
@@ -204,7 +204,7 @@ def in_kernel_layout(array, dtype):
 def test_the_fused_kernel_agrees_with_the_definition(loss, case, targets, outputs, weights, dtype):
     scale = 0.25
     buffers = [in_kernel_layout(array, dtype) for array in (outputs, targets, weights[:, np.newaxis])]
-    total, _ = run_fused_kernel(loss.kernel_code, *buffers, scale)
+    total, _ = run_fused_kernel(loss.fused_loss, *buffers, scale)
     gradient = loss.gradient_and_hessian(targets, outputs)[0] / case.n_averaged
     tolerance = 50 * float(np.finfo(dtype).eps)
     assert total == pytest.approx(weights @ loss.row_losses(targets, outputs), rel=tolerance)
@@ -212,7 +212,7 @@ def test_the_fused_kernel_agrees_with_the_definition(loss, case, targets, output
 
 
 @pytest.mark.parametrize(
-    ("task", "has_labels", "name"),
+    ("task", "has_class_indices", "name"),
     [
         ("binary", True, "binary_crossentropy"),
         ("multilabel", False, "binary_crossentropy"),
@@ -221,5 +221,5 @@ def test_the_fused_kernel_agrees_with_the_definition(loss, case, targets, output
         ("regression", False, "mean_squared_error"),
     ],
 )
-def test_the_default_loss_follows_the_task(task, has_labels, name):
-    assert default_loss(task, has_labels).name == name
+def test_the_default_loss_follows_the_task(task, has_class_indices, name):
+    assert default_loss(task, has_class_indices).name == name

@@ -12,7 +12,7 @@ import foldwise as fw
 from foldwise.models.unwrap import find_model
 from foldwise.storage.migrations import FORMAT_VERSION
 from foldwise.storage.model_file import model_bytes
-from foldwise.storage.records import from_json, to_json
+from foldwise.storage.serialization import from_json, to_json
 from tests.storage.forgery import repack, unpack
 
 

@@ -40,10 +40,10 @@ def make_leaderboard(selector: ModelSelector, unscored: Mapping[Candidate, str])
         rows.append({"model": BLEND, "family": BLEND, "settings": settings})
 
     means = units.mean(selection.sums)
-    errors = metric.report_error(means, units.standard_error(selection.sums))
+    errors = metric.value_standard_error(means, units.standard_error(selection.sums))
     is_tied = units.is_tied(selection.sums, selection.sums[:, selection.winner])
     for index, row in enumerate(rows):
-        row["validation"] = metric.report(means[index])
+        row["validation"] = metric.from_loss(means[index])
         row["se"] = errors[index]
         row["tied"] = bool(is_tied[index])
         row["chosen"] = index == selection.winner

@@ -38,7 +38,7 @@ def _log_loss(selector: ModelSelector, test: Scores | None, estimate: Score) -> 
 
 def _class_counts(dataset: Dataset) -> Floats:
     """Weighted, as labels × classes."""
-    if dataset.coding.has_labels:
+    if dataset.coding.has_class_indices:
         return np.asarray(np.bincount(dataset.targets[:, 0].astype(np.intp), dataset.weights), np.float64)[np.newaxis]
     positives = dataset.weights @ dataset.targets
     if dataset.coding.is_multiclass:

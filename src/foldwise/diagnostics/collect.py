@@ -80,7 +80,7 @@ def collect_diagnostics(
         scored_rows=shown.take(sample_rows(len(shown), n_kept)),
         n_scored_rows=len(shown),
         baseline_outputs=baseline.outputs(dataset.features, slice(1)),
-        worst_rows=_worst_rows(parts, context.loss, dataset.schema),
+        worst_rows=_worst_rows(parts, context.loss_metric, dataset.schema),
         holdout_samples=holdout_samples,
         background=background,
         provenance=provenance,

@@ -92,7 +92,7 @@ class PolynomialFit:
     """The mean squared error under "training" and, if there are such rows, "validation"."""
 
 
-def fit_polynomial(x: NumericColumns, y: NumericColumns, split: Split, degree: int, alpha: float) -> PolynomialFit:
+def fit_curve(x: NumericColumns, y: NumericColumns, split: Split, degree: int, alpha: float) -> PolynomialFit:
     """Fit a ridge polynomial to the split's training rows."""
     model = PolynomialRegressor(degree, alpha).fit(x.values[split.train], y.values[split.train])
     mse = {}

@@ -47,7 +47,7 @@ class ScoredRows:
         zeros = np.zeros(len(self), np.intp)
         predictions = Predictions(self.coding, self.targets, constant_outputs[zeros], self.weights, zeros, zeros)
         metrics = metrics_for(self.coding, self.decision)
-        return {metric.name: float(metric.report(metric.mean_loss(predictions))) for metric in metrics}
+        return {metric.name: float(metric.from_loss(metric.mean_loss(predictions))) for metric in metrics}
 
     @cached_property
     def probabilities(self) -> Floats:

@@ -15,7 +15,7 @@ from foldwise.data.table.limits import require_classes
 from foldwise.errors import offset_row_errors
 from foldwise.evaluation.streamed_units import RowKeys, UnitAssigner
 from foldwise.evaluation.unseen_labels import count_unseen_labels, extend_coding, extend_logits
-from foldwise.metrics.intervals import UNDEFINED, Score, held_out_score
+from foldwise.metrics.intervals import UNDEFINED, Score, single_split_score
 from foldwise.metrics.logit_summary import is_summary, needs_summary, summarise_logits, summarise_model
 from foldwise.metrics.metric import MAX_UNITS, Metric
 from foldwise.metrics.predictions import Predictions
@@ -27,7 +27,7 @@ _PAGE_CELLS = 2**20
 _MAX_HASHES = 2**19
 
 
-class _Page(NamedTuple):
+class _SpilledBatch(NamedTuple):
     """The rows that are written and read at one time."""
 
     targets: Floats
@@ -73,13 +73,17 @@ class PredictionSpill:
             keys = self._assigner.observe(batch, dataset)
         for rows, outputs in self._predict_pages(dataset, first_row):
             self._page_offsets.append(self._file.tell())
-            pickle.dump(_Page(dataset.targets[rows], outputs, dataset.weights[rows], keys.take(rows)), self._file)
+            pickle.dump(
+                _SpilledBatch(dataset.targets[rows], outputs, dataset.weights[rows], keys.take(rows)), self._file
+            )
 
     def __iter__(self) -> Iterator[Predictions]:
-        for page in self._read_pages():
-            outputs = np.asfortranarray(self._final_outputs(page))
+        for spilled in self._read_batches():
+            outputs = np.asfortranarray(self._final_outputs(spilled))
             folds = np.zeros(len(outputs), np.intp)
-            yield Predictions(self.coding, page.targets, outputs, page.weights, folds, self._assigner.assign(page.keys))
+            yield Predictions(
+                self.coding, spilled.targets, outputs, spilled.weights, folds, self._assigner.assign(spilled.keys)
+            )
 
     def score(self, metric: Metric) -> Score:
         counts, is_used = self._counts
@@ -95,7 +99,7 @@ class PredictionSpill:
         sums = np.zeros(MAX_UNITS)
         for batch in self:
             sums += np.bincount(batch.units, losses_of(batch) * batch.weights, MAX_UNITS)
-        return held_out_score(metric, units, sums[is_used])
+        return single_split_score(metric, units, sums[is_used])
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         counts, _ = self._counts
@@ -103,7 +107,7 @@ class PredictionSpill:
 
     def row_hashes(self) -> Array:
         stride = self.n_rows // _MAX_HASHES + 1
-        return np.concatenate([page.keys.row_hashes[::stride].copy() for page in self._read_pages()])
+        return np.concatenate([spilled.keys.row_hashes[::stride].copy() for spilled in self._read_batches()])
 
     def _predict_pages(self, dataset: Dataset, first_row: int) -> Iterator[tuple[slice, Floats]]:
         page_rows = len(dataset) if self.is_summarised else max(1, _PAGE_CELLS // self.coding.n_outputs)
@@ -116,19 +120,19 @@ class PredictionSpill:
                     outputs = self.model.outputs(dataset.features.take(rows))
             yield rows, outputs
 
-    def _read_pages(self) -> Iterator[_Page]:
+    def _read_batches(self) -> Iterator[_SpilledBatch]:
         for offset in self._page_offsets:
             self._file.seek(offset)
             yield pickle.load(self._file)
 
-    def _final_outputs(self, page: _Page) -> Floats:
-        """A page was written before all the labels were known, and perhaps before summaries became necessary."""
+    def _final_outputs(self, spilled: _SpilledBatch) -> Floats:
+        """A spilled was written before all the labels were known, and perhaps before summaries became necessary."""
         trained = self.model.coding
         if not self.is_summarised:
-            return extend_logits(page.outputs, trained, self.coding)
-        if is_summary(trained, page.outputs):
-            return page.outputs
-        return summarise_logits(trained, page.targets, page.outputs, self.model.decision)
+            return extend_logits(spilled.outputs, trained, self.coding)
+        if is_summary(trained, spilled.outputs):
+            return spilled.outputs
+        return summarise_logits(trained, spilled.targets, spilled.outputs, self.model.decision)
 
     @cached_property
     def _counts(self) -> tuple[SampleCounts, Array]:

@@ -13,7 +13,7 @@ from foldwise.notes import Interface, Note, Severity
 
 
 @dataclass(frozen=True)
-class UnseenLabels(Note):
+class UnseenClasses(Note):
     example: Any
     n_rows: int
     severity = Severity.WARNING
@@ -24,7 +24,7 @@ class UnseenLabels(Note):
 
 def count_unseen_labels(trained: TargetCoding, y: Any) -> Counter[Any]:
     """How many rows have each unseen label, in order of first appearance."""
-    if not trained.has_labels:
+    if not trained.has_class_indices:
         return Counter()
     known = set(trained.classes.tolist())
     return Counter(label for label in target_array(y).ravel().tolist() if label not in known)
@@ -40,7 +40,7 @@ def check_unseen_labels(trained: TargetCoding, unseen: Counter[Any], n_rows: int
             f"Most of these rows have a label that the model does not know, such as {example!r}. "
             f"It was trained on labels such as {trained.classes.tolist()[0]!r}."
         )
-    return [UnseenLabels(example, unseen.total())]
+    return [UnseenClasses(example, unseen.total())]
 
 
 def extend_coding(trained: TargetCoding, unseen: Counter[Any]) -> TargetCoding:

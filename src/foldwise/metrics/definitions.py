@@ -25,7 +25,7 @@ from foldwise.models.decision import Decision, default_decision
 _MAX_UNITS_FOR_CUSTOM = 40
 
 # A metric from 0 to 1, where 1 is best.
-_proportion = partial(Metric, report=one_minus, interval="wilson")
+_proportion = partial(Metric, from_loss=one_minus, interval="wilson")
 
 _BUILT_IN = (
     Metric("log_loss", "log loss", "probabilities", pointwise.log_losses, chance_loss=log(2)),
@@ -71,9 +71,9 @@ _BUILT_IN = (
     ),
     Metric("cost", "cost a row", "labels", pointwise.decision_costs, needs_positive_class=True, needs_costs=True),
     Metric("mse", "MSE", "values", pointwise.squared_errors),
-    Metric("rmse", "RMSE", "values", pointwise.squared_errors, report=np.sqrt),
+    Metric("rmse", "RMSE", "values", pointwise.squared_errors, from_loss=np.sqrt),
     Metric("mae", "MAE", "values", pointwise.absolute_errors),
-    Metric("r2", "R²", "values", pooled=pooled.r2_loss, report=one_minus),
+    Metric("r2", "R²", "values", pooled=pooled.r2_loss, from_loss=one_minus),
 )
 
 METRICS: dict[str, Metric] = {metric.name: metric for metric in _BUILT_IN}
@@ -148,7 +148,7 @@ def _custom_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
         metric_label(name),
         needs="probabilities" if loss.takes_probabilities else "labels",
         pooled=loss,
-        report=np.negative if loss.greater_is_better else np.positive,
+        from_loss=np.negative if loss.greater_is_better else np.positive,
         interval="t",
         max_units=_MAX_UNITS_FOR_CUSTOM,
     )

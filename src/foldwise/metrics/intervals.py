@@ -32,12 +32,12 @@ class Score(NamedTuple):
 UNDEFINED = Score(nan, nan, nan)
 
 
-def held_out_score(metric: Metric, units: SamplingUnits, sums: Floats) -> Score:
+def single_split_score(metric: Metric, units: SamplingUnits, sums: Floats) -> Score:
     """The score of one fitted model on rows that it was not trained on."""
     return _score(metric, units, sums, units.mean(sums), units.standard_error(sums))
 
 
-def resampled_score(metric: Metric, units: SamplingUnits, sums: Floats) -> Score:
+def cv_score(metric: Metric, units: SamplingUnits, sums: Floats) -> Score:
     """The score of one candidate, from the models of several folds."""
     return _score(metric, units, sums, units.mean(sums), units.cv_standard_error(sums))
 
@@ -59,7 +59,7 @@ def bias_corrected_score(
     """
     is_usable = (bootstrap_counts == 0).any(axis=1)
     if is_usable.sum() < 2:
-        return resampled_score(metric, units, winner_sums)
+        return cv_score(metric, units, winner_sums)
     is_out_of_bag = bootstrap_counts[is_usable] == 0
     out_of_bag_weights = is_out_of_bag @ units.weights
     reselected_losses = (reselected_sums[is_usable] * is_out_of_bag).sum(axis=1) / out_of_bag_weights
@@ -118,8 +118,8 @@ def _score(metric: Metric, units: SamplingUnits, sums: Floats, mean: float, erro
         ends = _gamma_interval(mean, error * units.small_sample_inflation, _worst_increment(metric, units, sums, mean))
     else:
         ends = (mean - units.critical_value * error, mean + units.critical_value * error)
-    low, high = sorted(float(metric.report(end)) for end in ends)
-    return Score(float(metric.report(mean)), low, high)
+    low, high = sorted(float(metric.from_loss(end)) for end in ends)
+    return Score(float(metric.from_loss(mean)), low, high)
 
 
 def _effective_wilson_interval(units: SamplingUnits, proportion: float, error: float) -> tuple[float, float]:

@@ -53,7 +53,7 @@ def too_many_probabilities(
 
 
 def needs_summary(coding: TargetCoding, n_rows: float) -> bool:
-    return coding.has_labels and coding.n_outputs > _FEW_CLASSES and n_rows * coding.n_outputs > _MAX_CELLS
+    return coding.has_class_indices and coding.n_outputs > _FEW_CLASSES and n_rows * coding.n_outputs > _MAX_CELLS
 
 
 def is_summary(coding: TargetCoding, outputs: Floats) -> bool:

@@ -27,7 +27,7 @@ def one_minus(loss: Any) -> Any:
 class Metric:
     """Inside foldwise every metric is the weighted mean of a loss for each row, so lower is better.
 
-    `report` turns that mean into the number that users know. Code asks these attributes, and never tests `name`:
+    `from_loss` turns that mean into the number that users know. Code asks these attributes, and never tests `name`:
     a user's function may have any name.
     """
 
@@ -43,7 +43,7 @@ class Metric:
     pooled: PooledLoss | None = None
 
     # How it is shown.
-    report: Callable[[Any], Any] = np.positive
+    from_loss: Callable[[Any], Any] = np.positive
     """From the mean loss to the metric's value. It is monotonic, and so sets the metric's direction."""
     is_percentage: bool = False
 
@@ -73,7 +73,7 @@ class Metric:
 
     @property
     def greater_is_better(self) -> bool:
-        return bool(self.report(0.0) > self.report(1.0))
+        return bool(self.from_loss(0.0) > self.from_loss(1.0))
 
     @property
     def is_pooled(self) -> bool:
@@ -149,9 +149,9 @@ class Metric:
             return self.pooled.mean_loss(predictions, self.decision)
         return float(predictions.mean(self.losses(predictions)))
 
-    def report_error(self, loss: Floats, error: Floats) -> Floats:
+    def value_standard_error(self, loss: Floats, error: Floats) -> Floats:
         """A mean loss's standard error on the reported scale, by the delta method."""
-        if self.report is np.sqrt:
+        if self.from_loss is np.sqrt:
             root: Floats = np.sqrt(np.where(loss > 0, loss, 1))
             return error / (2 * root)
         return error

@@ -32,7 +32,7 @@ def log_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decision:
 
 def brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decision: Decision | None) -> Floats:
     """The squared error of the probabilities. It is summed over the classes of a multiclass target."""
-    if coding.is_multiclass and coding.has_labels:
+    if coding.is_multiclass and coding.has_class_indices:
         of_true_class, sum_of_squares = true_class_probabilities(coding, targets, outputs)
         return np.maximum(sum_of_squares - 2 * of_true_class + 1, 0)
     losses = squared_errors(coding, targets, outputs, decision)

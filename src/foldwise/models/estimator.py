@@ -51,7 +51,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """How many checkpoints of each fold's model its jobs report, when a request asks for them."""
         return 1
 
-    def complexity(self, settings: Params) -> tuple[float, ...]:
+    def complexity(self, params: Params) -> tuple[float, ...]:
         """A sort key that puts the simplest grid point first, for the one-standard-error rule."""
         return ()
 
@@ -194,7 +194,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         factors = self._class_factors(coding.classes.tolist(), totals)
         if not (factors * totals).any():
             raise FitError("class_weight leaves every training row with a weight of zero.")
-        return weights * (factors[classes] if coding.has_labels else dataset.targets @ factors)
+        return weights * (factors[classes] if coding.has_class_indices else dataset.targets @ factors)
 
     def _class_factors(self, labels: list[Any], totals: Array) -> Floats:
         if self.class_weight == "balanced":

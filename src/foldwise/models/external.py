@@ -100,7 +100,7 @@ class ExternalModel(FittedModel):
         if self.coding.is_multilabel:
             return np.asarray(given, np.float64)
         classes = self.estimator.classes_
-        indices = self.coding.encode(classes)[:, 0] if self.coding.has_labels else np.asarray(classes)
+        indices = self.coding.encode(classes)[:, 0] if self.coding.has_class_indices else np.asarray(classes)
         probabilities = np.zeros((len(given), len(self.coding.classes)))
         probabilities[:, indices.astype(np.intp)] = given
         return probabilities

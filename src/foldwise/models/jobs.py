@@ -55,7 +55,7 @@ class LeaveOneOut(LazyFolds):
 class FitRequest:
     """Fit each grid point on each fold, and predict the fold's held-out rows."""
 
-    grid_points: Sequence[Params]
+    grid: Sequence[Params]
     folds: Sequence[Fold]
     """Training rows may repeat, and held-out rows need not cover the dataset."""
     training: Literal["none", "loss", "outputs"] = "none"
@@ -68,7 +68,7 @@ class FitRequest:
 class Predicted:
     """A chunk of one fold's outputs, as rows × grid points × outputs. The job may reuse the array afterwards."""
 
-    grid_points: Sequence[int]
+    grid_indices: Sequence[int]
     fold: int
     rows: Rows
     outputs: Floats
@@ -77,21 +77,21 @@ class Predicted:
 
 
 def predict_in_chunks(
-    member: Member, dataset: Dataset, rows: Rows, grid_point: int, fold: int, *, held_out: bool, checkpoint: int = 0
+    member: Member, dataset: Dataset, rows: Rows, grid_index: int, fold: int, *, held_out: bool, checkpoint: int = 0
 ) -> Iterator[Predicted]:
     """One fitted model's outputs on `rows`, in chunks of a bounded size however many classes there are."""
     step = max(16, _CHUNK_VALUES // max(64, dataset.coding.n_outputs))
     for start in range(0, len(rows), step):
         chunk = rows[start : start + step]
         outputs = member.outputs(dataset.features, chunk)[:, np.newaxis]
-        yield Predicted([grid_point], fold, chunk, outputs, held_out, checkpoint)
+        yield Predicted([grid_index], fold, chunk, outputs, held_out, checkpoint)
 
 
 @dataclass(frozen=True)
 class TrainingLoss:
     """Each grid point's weighted mean loss on a fold's training rows, or on all rows under `EVERY_FOLD`."""
 
-    grid_points: Sequence[int]
+    grid_indices: Sequence[int]
     fold: int
     losses: Floats
 
@@ -100,7 +100,7 @@ class TrainingLoss:
 class Checkpoint:
     """A fold model whose held-out outputs have all been reported. A fit that is not iterative sends just one."""
 
-    grid_point: int
+    grid_index: int
     fold: int
     checkpoint: int
     member: Member
@@ -110,7 +110,7 @@ class Checkpoint:
 class Failed:
     """These grid points cannot be fitted, on one fold at least."""
 
-    grid_points: Sequence[int]
+    grid_indices: Sequence[int]
     error: Exception
 
 
@@ -128,7 +128,7 @@ class Job(Protocol):
     """Picklable, and holds no copy of the dataset. It runs on one of several threads, with BLAS held to one."""
 
     @property
-    def grid_points(self) -> Sequence[int]:
+    def grid_indices(self) -> Sequence[int]:
         """The indices in the request of the grid points that it covers."""
 
     def run(self, dataset: Dataset) -> Iterator[Event]:

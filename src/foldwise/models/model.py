@@ -223,7 +223,7 @@ class Model(FittedModel):
 
         if self.coding.has_soft_labels and np.ndim(y) == 2:
             y = self.coding.classes[self.coding.encode(y).argmax(axis=1)]
-        if self.coding.has_labels:
+        if self.coding.has_class_indices:
             # scikit-learn refuses some labels that can be fitted, such as 0.5, so they are compared here.
             predictions = one_per_row(target_array(y).ravel(), "y", len(predictions)) == predictions
             if not predictions.any():

@@ -11,7 +11,7 @@ from foldwise.data.dataset.dataset import Dataset, count_rows
 from foldwise.data.dataset.target import classification_coding, regression_coding
 from foldwise.data.dataset.task import guess_task
 from foldwise.data.table.frames import as_array, column_names
-from foldwise.diagnostics.fitted_curve import NumericColumns, evaluate_curve, fit_polynomial
+from foldwise.diagnostics.fitted_curve import NumericColumns, evaluate_curve, fit_curve
 from foldwise.errors import InputError
 from foldwise.models.unwrap import best_estimator
 from foldwise.report.figures import curve_fits
@@ -38,8 +38,8 @@ def classes(X: Any, y: Any, model: Any = None) -> Figure:
 def _decision_regions(model: Any, inputs: NumericColumns) -> DecisionRegions:
     x = inputs.grid(0, _REGION_GRID_POINTS, AXIS_MARGIN)
     y = inputs.grid(1, _REGION_GRID_POINTS, AXIS_MARGIN)
-    grid_points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    labels = model.predict(inputs.as_model_input(grid_points))
+    grid_indices = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+    labels = model.predict(inputs.as_model_input(grid_indices))
     return DecisionRegions(x, y, np.asarray(labels).reshape(len(y), len(x)))
 
 
@@ -86,7 +86,7 @@ def polynomial_fits(
     else:
         parts = Split(split.train, split.validation, test=no_rows)
     _require_split_within(parts, n_rows)
-    fits = [fit_polynomial(inputs, target, parts, degree, alpha) for degree in degrees]
+    fits = [fit_curve(inputs, target, parts, degree, alpha) for degree in degrees]
     return Figure(curve_fits.polynomial_fits(inputs, target, parts, fits, alpha, true_curve))
 
 

@@ -114,7 +114,7 @@ def bootstrap(
     results = CVResults(plan, estimator)
     sums = cross_validate_one(results, Scheduler(n_jobs))
     out_of_bag = float(plan.units.mean(sums))
-    result = Bootstrap(scored_by.name, method, plan.score(sums), float(scored_by.report(out_of_bag)))
+    result = Bootstrap(scored_by.name, method, plan.score(sums), float(scored_by.from_loss(out_of_bag)))
     if method == "oob":
         return result
 
@@ -124,10 +124,10 @@ def bootstrap(
     if method == ".632+":
         no_information = _no_information_error(scored_by, predictions, seed)
         loss += _overfitting_term(train, out_of_bag, no_information)
-        result = replace(result, no_information=float(scored_by.report(no_information)))
+        result = replace(result, no_information=float(scored_by.from_loss(no_information)))
     # Shifting every row's loss alike keeps the out-of-bag spread about the new value.
     shifted = sums + (loss - out_of_bag) * plan.units.weights
-    return replace(result, score=plan.score(shifted), train=float(scored_by.report(train)))
+    return replace(result, score=plan.score(shifted), train=float(scored_by.from_loss(train)))
 
 
 def _training_predictions(learner: Learner, dataset: Dataset, metric: Metric) -> Predictions:

@@ -30,10 +30,10 @@ def outputs_to_keep(plan: CVPlan, estimator: Any, n_grid_points: int) -> KeepOpt
     return KeepOptions(outputs=n_grid_points * plan.n_held_out.sum() * plan.dataset.coding.n_outputs <= _MAX_KEPT_CELLS)
 
 
-def residuals_of_grid_point(results: CVResults, grid_point: int, n_jobs: int | None) -> Residuals | None:
+def residuals_of_grid_point(results: CVResults, grid_index: int, n_jobs: int | None) -> Residuals | None:
     if not results.keep.outputs:
-        params = results.grid_points[grid_point]
+        params = results.grid[grid_index]
         results = CVResults(results.plan, results.learner.estimator, [params], keep=KeepOptions(outputs=True))
         run_folds([results], Scheduler(n_jobs))
-        grid_point = 0
-    return None if grid_point in results.errors else oof_residuals(results.plan, results.outputs(grid_point))
+        grid_index = 0
+    return None if grid_index in results.errors else oof_residuals(results.plan, results.outputs(grid_index))

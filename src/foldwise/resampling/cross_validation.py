@@ -72,7 +72,7 @@ def cross_validate(
     return CrossValidation(
         metric=plan.metric.name,
         score=plan.score(sums),
-        folds=plan.metric.report(results.fold_losses(0)),
+        folds=plan.metric.from_loss(results.fold_losses(0)),
         predictions=_predictions(plan, outputs),
         probabilities=probabilities,
         notes=word_notes(warnings),

@@ -93,8 +93,8 @@ def _curve_point(results: CVResults) -> dict[str, Any]:
     mean = plan.units.mean(sums)
     return {
         "rows": round(np.mean([len(fold.train) for fold in plan.folds])),
-        "train": float(plan.metric.report(np.nan if results.errors else results.training_losses()[0])),
-        "validation": float(plan.metric.report(mean)),
-        "se": float(plan.metric.report_error(mean, plan.units.standard_error(sums))),
+        "train": float(plan.metric.from_loss(np.nan if results.errors else results.training_losses()[0])),
+        "validation": float(plan.metric.from_loss(mean)),
+        "se": float(plan.metric.value_standard_error(mean, plan.units.standard_error(sums))),
         "note": f"failed: {results.first_error}" if results.errors else None,
     }

@@ -38,12 +38,12 @@ class AtGridEdge(Finding):
         return "Extend the grid beyond it." if self.is_users_grid else "Try values beyond it with fw.Search."
 
 
-def find_grid_edges(grid_points: Sequence[Params], sums: Floats, winner: int, units: SamplingUnits) -> list[Edge]:
+def find_grid_edges(grid: Sequence[Params], sums: Floats, winner: int, units: SamplingUnits) -> list[Edge]:
     """The winner's numeric parameters that end their range, and beat the next value by over a standard error."""
     means = units.mean(sums)
     edges = []
-    for name, value in grid_points[winner].items():
-        values = np.array([_number(params.get(name)) for params in grid_points])
+    for name, value in grid[winner].items():
+        values = np.array([_number(params.get(name)) for params in grid])
         tried = np.unique(values[np.isfinite(values + means)])
         if len(tried) < 2 or _number(value) not in (tried[0], tried[-1]):
             continue

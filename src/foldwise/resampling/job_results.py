@@ -22,12 +22,12 @@ from foldwise.resampling.plan import CVPlan
 class Trials(NamedTuple):
     """Some of a request's grid points, at one checkpoint."""
 
-    grid_points: tuple[int, ...]
+    grid_indices: tuple[int, ...]
     checkpoint: int = 0
 
     @classmethod
-    def of(cls, grid_points: Sequence[int], checkpoint: int = 0) -> "Trials":
-        return cls(tuple(grid_points.tolist() if isinstance(grid_points, np.ndarray) else grid_points), checkpoint)
+    def of(cls, grid_indices: Sequence[int], checkpoint: int = 0) -> "Trials":
+        return cls(tuple(grid_indices.tolist() if isinstance(grid_indices, np.ndarray) else grid_indices), checkpoint)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class JobResults:
 
     def add(self, chunk: Predicted, plan: CVPlan, keep: KeepOptions) -> None:
         chunk = _checked_and_summarised(chunk, plan.dataset)
-        trials = Trials.of(chunk.grid_points, chunk.checkpoint)
+        trials = Trials.of(chunk.grid_indices, chunk.checkpoint)
         if chunk.held_out:
             self.n_predicted[trials] += len(chunk.rows)
         is_pooled = plan.metric.is_pooled
@@ -80,16 +80,16 @@ class JobResults:
 
     def _add_held_out_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
         if trials not in self.unit_sums:
-            self.unit_sums[trials] = _zero_sums(len(plan.units.weights), len(chunk.grid_points))
+            self.unit_sums[trials] = _zero_sums(len(plan.units.weights), len(chunk.grid_indices))
         values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
         add_losses(values, targets, plan.weights[chunk.rows], plan.unit_of_row[chunk.rows], self.unit_sums[trials])
 
     def _add_training_losses(self, chunk: Predicted, trials: Trials, plan: CVPlan) -> None:
         weights = plan.dataset.weights[chunk.rows]
-        sums = _zero_sums(1, len(chunk.grid_points))
+        sums = _zero_sums(1, len(chunk.grid_indices))
         values, targets = _kernel_operands(chunk, plan.dataset, plan.metric)
         add_losses(values, targets, weights, np.zeros(len(weights), np.intp), sums)
-        self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.grid_points)], weights.sum()))
+        self.training_sums.append(TrainingSum(trials, chunk.fold, sums[0, : len(chunk.grid_indices)], weights.sum()))
 
 
 def run_job(job: Job, plan: CVPlan, keep: KeepOptions, context: TaskContext) -> JobResults:
@@ -101,8 +101,8 @@ def run_job(job: Job, plan: CVPlan, keep: KeepOptions, context: TaskContext) -> 
             match event:
                 case Predicted():
                     results.add(event, plan, keep)
-                case TrainingLoss(grid_points, fold, losses):
-                    results.training_sums.append(TrainingSum(Trials.of(grid_points), fold, losses, 1))
+                case TrainingLoss(grid_indices, fold, losses):
+                    results.training_sums.append(TrainingSum(Trials.of(grid_indices), fold, losses, 1))
                 case Checkpoint() if keep.members:
                     results.fold_models.append(event)
                 case Failed():
@@ -112,13 +112,13 @@ def run_job(job: Job, plan: CVPlan, keep: KeepOptions, context: TaskContext) -> 
             if context.should_stop:
                 break
     except Exception as error:  # A grid point may fail in any way, and the others must still be scored.
-        results.failures.append(Failed(job.grid_points, error))
+        results.failures.append(Failed(job.grid_indices, error))
     return results
 
 
 def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
     coding = dataset.coding
-    if chunk.outputs.shape != (len(chunk.rows), len(chunk.grid_points), coding.n_outputs):
+    if chunk.outputs.shape != (len(chunk.rows), len(chunk.grid_indices), coding.n_outputs):
         raise FitError(f"It gave predictions of shape {chunk.outputs[:, 0].shape} for {len(chunk.rows)} rows.")
     if not needs_summary(coding, len(dataset)):
         return chunk
@@ -127,8 +127,8 @@ def _checked_and_summarised(chunk: Predicted, dataset: Dataset) -> Predicted:
     return replace(chunk, outputs=np.stack(summaries, axis=1))
 
 
-def _zero_sums(units: int, grid_points: int) -> Floats:
-    return aligned_zeros(units * round_up_to_lanes(grid_points), np.float64).reshape(units, -1)
+def _zero_sums(units: int, grid_indices: int) -> Floats:
+    return aligned_zeros(units * round_up_to_lanes(grid_indices), np.float64).reshape(units, -1)
 
 
 def _kernel_operands(chunk: Predicted, dataset: Dataset, metric: Metric) -> tuple[Array, Array]:

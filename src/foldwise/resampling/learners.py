@@ -59,14 +59,14 @@ class Learner(ABC):
     def jobs(self, request: FitRequest, dataset: Dataset, needs: Response) -> list[Job]:
         """One plain fit for each grid point on each fold."""
         return [
-            SingleFit(self, request, grid_point, fold, needs)
-            for grid_point in range(len(request.grid_points))
+            SingleFit(self, request, grid_index, fold, needs)
+            for grid_index in range(len(request.grid))
             for fold in range(len(request.folds))
         ]
 
-    def complexity_ranks(self, grid_points: Sequence[Params]) -> Array:
+    def complexity_ranks(self, grid: Sequence[Params]) -> Array:
         """Each grid point's rank from the simplest, which is 0. Without better knowledge, it is the grid's order."""
-        return np.arange(len(grid_points))
+        return np.arange(len(grid))
 
 
 @dataclass(frozen=True)
@@ -75,17 +75,17 @@ class SingleFit:
 
     learner: Learner
     request: FitRequest
-    grid_point: int
+    grid_index: int
     fold: int
     needs: Response
 
     @property
-    def grid_points(self) -> list[int]:
-        return [self.grid_point]
+    def grid_indices(self) -> list[int]:
+        return [self.grid_index]
 
     @property
     def params(self) -> Params:
-        return self.request.grid_points[self.grid_point]
+        return self.request.grid[self.grid_index]
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         return self.learner.fit_and_predict(self, dataset)
@@ -121,13 +121,13 @@ class NativeLearner(Learner):
     def fit_and_predict(self, job: SingleFit, dataset: Dataset) -> Iterator[Event]:
         train, test = job.request.folds[job.fold]
         member = clone_with_params(self.estimator, job.params).fit_member(dataset, train)
-        yield from predict_in_chunks(member, dataset, test, job.grid_point, job.fold, held_out=True)
+        yield from predict_in_chunks(member, dataset, test, job.grid_index, job.fold, held_out=True)
         if job.request.training != "none":
-            yield from predict_in_chunks(member, dataset, train, job.grid_point, job.fold, held_out=False)
-        yield Checkpoint(job.grid_point, job.fold, 0, member)
+            yield from predict_in_chunks(member, dataset, train, job.grid_index, job.fold, held_out=False)
+        yield Checkpoint(job.grid_index, job.fold, 0, member)
 
-    def complexity_ranks(self, grid_points: Sequence[Params]) -> Array:
-        keys = [self.estimator.complexity(params) for params in grid_points]
+    def complexity_ranks(self, grid: Sequence[Params]) -> Array:
+        keys = [self.estimator.complexity(params) for params in grid]
         return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
@@ -156,19 +156,19 @@ class SklearnLearner(Learner):
             outputs = model.outputs(inputs_of(model.estimator, dataset, rows, train), job.needs)[:, np.newaxis]
             n_held_out = int(np.clip(len(test) - block.start, 0, len(rows)))
             if n_held_out:
-                yield Predicted(job.grid_points, job.fold, rows[:n_held_out], outputs[:n_held_out])
+                yield Predicted(job.grid_indices, job.fold, rows[:n_held_out], outputs[:n_held_out])
             if n_held_out < len(rows):
-                yield Predicted(job.grid_points, job.fold, rows[n_held_out:], outputs[n_held_out:], held_out=False)
+                yield Predicted(job.grid_indices, job.fold, rows[n_held_out:], outputs[n_held_out:], held_out=False)
 
-    def complexity_ranks(self, grid_points: Sequence[Params]) -> Array:
+    def complexity_ranks(self, grid: Sequence[Params]) -> Array:
         """A pipeline defers to its last step, which may be one of foldwise's estimators."""
         if not hasattr(self.estimator, "steps"):
-            return super().complexity_ranks(grid_points)
+            return super().complexity_ranks(grid)
         name, last_step = self.estimator.steps[-1]
         prefix = f"{name}__"
         step_params = [
             {key.removeprefix(prefix): value for key, value in params.items() if key.startswith(prefix)}
-            for params in grid_points
+            for params in grid
         ]
         return as_learner(last_step).complexity_ranks(step_params)
 

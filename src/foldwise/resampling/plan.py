@@ -10,7 +10,7 @@ from foldwise.arrays import Array, Floats, Rows, as_slice, take_rows, unique_inv
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.errors import InputError
-from foldwise.metrics.intervals import Score, held_out_score, resampled_score
+from foldwise.metrics.intervals import Score, cv_score, single_split_score
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
 from foldwise.metrics.sampling_units import SampleCounts, SamplingUnits, time_blocks
@@ -126,7 +126,7 @@ class CVPlan:
 
     def score(self, sums: Floats, units: SamplingUnits | None = None) -> Score:
         """One candidate's score from its `unit_sums`, with no correction for selection."""
-        score = held_out_score if len(self.folds) == 1 else resampled_score
+        score = single_split_score if len(self.folds) == 1 else cv_score
         return score(self.metric, units or self.units, sums)
 
     def by_row(self, values: Floats) -> Floats:

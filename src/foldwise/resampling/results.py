@@ -28,7 +28,7 @@ class CVResults:
         self,
         plan: CVPlan,
         estimator: Any,
-        grid_points: Sequence[Params] = ({},),
+        grid: Sequence[Params] = ({},),
         *,
         keep: KeepOptions = KeepOptions(),  # noqa: B008
         scores_training: bool = False,
@@ -40,10 +40,10 @@ class CVResults:
             )
         self.plan = plan
         self.learner = as_learner(estimator)
-        self.grid_points = grid_points
+        self.grid = grid
         self.keep = keep
         self.n_checkpoints = self.learner.checkpoint_count if checkpoints else 1
-        self.n_trials = len(grid_points) * self.n_checkpoints
+        self.n_trials = len(grid) * self.n_checkpoints
         self.errors: dict[int, Exception] = {}
         """Why each failed grid point failed."""
         self.members: dict[int, list[Member]] = defaultdict(list)
@@ -58,14 +58,14 @@ class CVResults:
         # By trial and fold, for a pooled metric: the training rows with their outputs.
         self._training_chunks: dict[tuple[int, int], list[tuple[Array, Floats]]] = defaultdict(list)
 
-    def tasks(self, grid_points: Sequence[int], folds: range) -> list[FitTask[JobResults]]:
+    def tasks(self, grid_indices: Sequence[int], folds: range) -> list[FitTask[JobResults]]:
         """The work for these grid points on these folds. Pass each task's result to `record`."""
         plan = self.plan
         training: Literal["none", "loss", "outputs"] = "none"
         if self._scores_training:
             training = "loss" if plan.metric.is_training_loss else "outputs"
         request = FitRequest(
-            [self.grid_points[index] for index in grid_points],
+            [self.grid[index] for index in grid_indices],
             plan.folds if len(folds) == len(plan.folds) else plan.folds[folds.start : folds.stop],
             training,
             self._wants_checkpoints,
@@ -73,21 +73,21 @@ class CVResults:
         try:
             jobs = self.learner.jobs(request, plan.dataset, plan.metric.needs)
         except FitError as error:
-            self.errors.update(dict.fromkeys(grid_points, error))
+            self.errors.update(dict.fromkeys(grid_indices, error))
             return []
         return [FitTask(run_job, (job, plan, self.keep), plan.dataset, self.learner.is_external) for job in jobs]
 
-    def record(self, results: JobResults, grid_points: Sequence[int], folds: range) -> None:
+    def record(self, results: JobResults, grid_indices: Sequence[int], folds: range) -> None:
         """Add the results of one of the `tasks` for these grid points and folds."""
-        first_trials = np.asarray(grid_points) * self.n_checkpoints
+        first_trials = np.asarray(grid_indices) * self.n_checkpoints
 
         @cache
         def indices(trials: Trials) -> Array | slice:
-            numbers = first_trials[list(trials.grid_points)] + trials.checkpoint
+            numbers = first_trials[list(trials.grid_indices)] + trials.checkpoint
             return slice(numbers[0], numbers[-1] + 1) if (np.diff(numbers) == 1).all() else numbers
 
         for trials, sums in results.unit_sums.items():
-            self._unit_sums[:, indices(trials)] += sums[:, : len(trials.grid_points)]
+            self._unit_sums[:, indices(trials)] += sums[:, : len(trials.grid_indices)]
         for trials, count in results.n_predicted.items():
             self._n_predicted[indices(trials)] += count
         for part in results.training_sums:
@@ -95,12 +95,12 @@ class CVResults:
             sums[0, indices(part.trials)] += part.losses
             sums[1, indices(part.trials)] += part.weight
         for chunk in results.predictions:
-            self._store(chunk, first_trials[list(chunk.grid_points)] + chunk.checkpoint, folds.start + chunk.fold)
+            self._store(chunk, first_trials[list(chunk.grid_indices)] + chunk.checkpoint, folds.start + chunk.fold)
         for saved in results.fold_models:
-            self.members[int(first_trials[saved.grid_point]) + saved.checkpoint].append(saved.member)
+            self.members[int(first_trials[saved.grid_index]) + saved.checkpoint].append(saved.member)
         for failure in results.failures:
-            for grid_point in failure.grid_points:
-                self.errors.setdefault(grid_points[grid_point], failure.error)
+            for grid_index in failure.grid_indices:
+                self.errors.setdefault(grid_indices[grid_index], failure.error)
 
     def _store(self, chunk: Predicted, trials: Array, fold: int) -> None:
         positions = self.plan.positions(fold, chunk.rows) if chunk.held_out else None
@@ -114,7 +114,7 @@ class CVResults:
             self._outputs[trial][positions] = outputs
 
     def params(self, trial: int) -> Params:
-        return self.grid_points[trial // self.n_checkpoints]
+        return self.grid[trial // self.n_checkpoints]
 
     def outputs(self, trial: int) -> Floats:
         """The out-of-fold outputs, or their summaries, for `plan.oof_rows`. They must have been kept."""
@@ -137,8 +137,8 @@ class CVResults:
         is_finite = np.isfinite(sums.sum(axis=0))
         if n_folds is None:
             has_failed = (is_complete & ~is_finite).reshape(-1, self.n_checkpoints).all(axis=1)
-            for grid_point in np.flatnonzero(has_failed).tolist():
-                self.errors[grid_point] = FitError(f"Its {plan.metric.name} is not a finite number on these folds.")
+            for grid_index in np.flatnonzero(has_failed).tolist():
+                self.errors[grid_index] = FitError(f"Its {plan.metric.name} is not a finite number on these folds.")
         sums[:, ~(is_complete & is_finite)] = np.nan
         return sums
 
@@ -182,7 +182,7 @@ class CVSubset(NamedTuple):
 
     results: CVResults
     folds: range | None = None
-    grid_points: Sequence[int] | None = None
+    grid_indices: Sequence[int] | None = None
 
 
 def run_folds(work: Sequence[CVResults | CVSubset], scheduler: Scheduler) -> None:
@@ -190,15 +190,15 @@ def run_folds(work: Sequence[CVResults | CVSubset], scheduler: Scheduler) -> Non
     tasks = []
     owners = []
     for part in work:
-        results, folds, grid_points = part if isinstance(part, CVSubset) else CVSubset(part)
+        results, folds, grid_indices = part if isinstance(part, CVSubset) else CVSubset(part)
         folds = range(len(results.plan.folds)) if folds is None else folds
-        grid_points = range(len(results.grid_points)) if grid_points is None else grid_points
-        new_tasks = results.tasks(grid_points, folds) if grid_points else []
+        grid_indices = range(len(results.grid)) if grid_indices is None else grid_indices
+        new_tasks = results.tasks(grid_indices, folds) if grid_indices else []
         tasks += new_tasks
-        owners += [(results, grid_points, folds)] * len(new_tasks)
+        owners += [(results, grid_indices, folds)] * len(new_tasks)
     for index, job_results in scheduler.run(tasks):
-        results, grid_points, folds = owners[index]
-        results.record(job_results, grid_points, folds)
+        results, grid_indices, folds = owners[index]
+        results.record(job_results, grid_indices, folds)
 
 
 def cross_validate_one(results: CVResults, scheduler: Scheduler) -> Floats:

@@ -112,7 +112,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.metric_ = plan.metric.name
         self.best_index_ = self._ranking.winner
         self.best_params_ = dict(candidates[self.best_index_])
-        self.best_score_ = float(plan.metric.report(self._ranking.means[self.best_index_]))
+        self.best_score_ = float(plan.metric.from_loss(self._ranking.means[self.best_index_]))
         self.edges_ = find_grid_edges(candidates, sums, self.best_index_, plan.units)
         warnings = [note for note in notes if note.severity is Severity.WARNING]
         warnings += [*unseen_class_notes(dataset, rows_of_unseen_classes(dataset, folds)), *_failure_notes(results)]
@@ -165,9 +165,9 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         columns = [_parameter_column(name, [params.get(name) for params in candidates]) for name in names]
         training = np.where(np.isnan(ranking.means), np.nan, self._training_losses)
         scores = {
-            "train": ranking.metric.report(training),
-            "validation": ranking.metric.report(ranking.means),
-            "se": ranking.metric.report_error(ranking.means, ranking.standard_errors),
+            "train": ranking.metric.from_loss(training),
+            "validation": ranking.metric.from_loss(ranking.means),
+            "se": ranking.metric.value_standard_error(ranking.means, ranking.standard_errors),
         }
         return pl.DataFrame(
             columns + [pl.Series(name, values, nan_to_null=True) for name, values in scores.items()]
@@ -312,8 +312,8 @@ class FailedCandidates(Note):
 def _failure_notes(results: CVResults) -> list[Note]:
     if not results.errors:
         return []
-    params = results.grid_points[min(results.errors)]
-    return [FailedCandidates(len(results.errors), len(results.grid_points), params, str(results.first_error))]
+    params = results.grid[min(results.errors)]
+    return [FailedCandidates(len(results.errors), len(results.grid), params, str(results.first_error))]
 
 
 def _parameter_column(name: str, values: list[Any]) -> pl.Series:

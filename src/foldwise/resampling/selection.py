@@ -38,7 +38,7 @@ def race(
     run_folds([*alongside, *(CVSubset(results, range(n_first_folds)) for results in racers)], scheduler)
     sums = np.hstack([_at_best_checkpoints(results, n_first_folds) for results in racers])
     is_dropped = _is_hopeless(plan.units_of_first(n_first_folds), sums, min_excess)
-    masks = np.split(is_dropped, np.cumsum([len(results.grid_points) for results in racers])[:-1])
+    masks = np.split(is_dropped, np.cumsum([len(results.grid) for results in racers])[:-1])
     later_folds = range(n_first_folds, len(plan.folds))
     survivors = [
         CVSubset(results, later_folds, np.flatnonzero(~mask).tolist())

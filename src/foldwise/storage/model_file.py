@@ -22,7 +22,7 @@ from foldwise.models.model import Model
 from foldwise.models.unwrap import best_estimator, find_model
 from foldwise.storage.atomic import write_files
 from foldwise.storage.migrations import FORMAT_VERSION, MIGRATIONS, migrate
-from foldwise.storage.records import from_json, to_json
+from foldwise.storage.serialization import from_json, to_json
 
 # safetensors writes several metadata keys in no fixed order, so everything goes under one.
 _METADATA_KEY = "foldwise"

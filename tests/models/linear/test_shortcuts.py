@@ -69,13 +69,13 @@ def run_jobs(estimator, candidates, dataset, folds):
     for job in estimator.jobs(FitRequest(candidates, folds, "loss"), dataset):
         for event in pickle.loads(pickle.dumps(job)).run(dataset):
             if isinstance(event, Failed):
-                failed.update(event.grid_points)
+                failed.update(event.grid_indices)
             elif isinstance(event, TrainingLoss):
-                losses.update({(c, event.fold): loss for c, loss in zip(event.grid_points, event.losses, strict=True)})
+                losses.update({(c, event.fold): loss for c, loss in zip(event.grid_indices, event.losses, strict=True)})
             elif isinstance(event, Predicted) and event.held_out:
                 for row, column in np.ndindex(event.outputs.shape[:2]):
                     fold_index = event.rows[row] if isinstance(folds, LeaveOneOut) else event.fold
-                    key = event.grid_points[column], fold_index, event.rows[row]
+                    key = event.grid_indices[column], fold_index, event.rows[row]
                     assert key not in outputs
                     outputs[key] = event.outputs[row, column].copy()
     return outputs, losses, failed

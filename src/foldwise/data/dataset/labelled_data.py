@@ -198,7 +198,7 @@ def load_test_xy(data: Any, trained: LabelledData, schema: Schema, read: ReadOpt
 
 def schema_with_target(schema: Schema, coding: TargetCoding) -> Schema:
     """Add a target column to an estimator's schema, which has none, so that a file's labels match its classes."""
-    if schema.targets or not coding.has_labels or coding.classes.dtype.kind in "iuf":
+    if schema.targets or not coding.has_class_indices or coding.classes.dtype.kind in "iuf":
         return schema
     labels = pl.Series(coding.classes.tolist())
     name = coding.names[0] if coding.names else ""

@@ -34,7 +34,7 @@ class TargetCoding:
 
     @cached_property
     def loss(self) -> Loss:
-        return default_loss(self.task, self.has_labels)
+        return default_loss(self.task, self.has_class_indices)
 
     @property
     def is_classification(self) -> bool:
@@ -60,7 +60,7 @@ class TargetCoding:
         return self.is_binary or self.is_multiclass
 
     @property
-    def has_labels(self) -> bool:
+    def has_class_indices(self) -> bool:
         """Whether each row's target is one class index."""
         return self.is_classification and self.columns == 0
 
@@ -76,7 +76,7 @@ class TargetCoding:
 
     def encode(self, y: Any) -> Floats:
         """The target as a float64 matrix: a column of class indices, or else a column for each output."""
-        if self.has_labels:
+        if self.has_class_indices:
             labels, codes = factorize_text(y) or _factorize(target_array(y))
             return self._indices_of(labels).take(codes)[:, np.newaxis]
         values = target_array(y)
@@ -84,7 +84,7 @@ class TargetCoding:
         if matrix.shape[1] != self.n_outputs:
             raise InputError(f"The target has {matrix.shape[1]} columns here, but {self.n_outputs} in training.")
         if not self.loss.supports(matrix):
-            raise InputError(f"The target must hold {self.loss.support}, as in training.")
+            raise InputError(f"The target must hold {self.loss.target_domain}, as in training.")
         return matrix / matrix.sum(axis=1, keepdims=True) if self.has_soft_labels else matrix
 
     def _indices_of(self, labels: Array) -> Floats:
@@ -96,7 +96,7 @@ class TargetCoding:
 
     def class_indices(self, targets: Floats) -> Array | None:
         """Each encoded row's class index, or the argmax of its soft labels. `None` unless it is single-label."""
-        if self.has_labels:
+        if self.has_class_indices:
             return targets[:, 0].astype(np.intp)
         return targets.argmax(axis=1) if self.is_multiclass else None
 
@@ -186,11 +186,11 @@ def is_class_matrix(matrix: Floats) -> bool:
 
 
 def _are_distributions(matrix: Floats) -> bool:
-    return default_loss("multiclass", has_labels=False).supports(matrix)
+    return default_loss("multiclass", has_class_indices=False).supports(matrix)
 
 
 def _are_indicators(matrix: Floats) -> bool:
-    return default_loss("multilabel", has_labels=False).supports(matrix)
+    return default_loss("multilabel", has_class_indices=False).supports(matrix)
 
 
 def target_array(y: Any) -> Array:

@@ -25,7 +25,7 @@ BATCH_BYTES = 2**23
 
 
 @dataclass(frozen=True)
-class UnseenLabels(CellsNote):
+class UnseenLevels(CellsNote):
     severity = Severity.WARNING
 
     def text(self, interface: Interface) -> str:
@@ -156,7 +156,7 @@ class _BatchParser:
         for column in self._schema.categories:
             labels = by_name[column.name]
             is_unseen = labels.is_not_null() & label_indices(labels, column.levels).is_null()
-            self._note_counter.add(UnseenLabels, column.name, raw, labels, is_unseen)
+            self._note_counter.add(UnseenLevels, column.name, raw, labels, is_unseen)
 
 
 def _restore_booleans(values: pl.Series, column: Column) -> pl.Series:

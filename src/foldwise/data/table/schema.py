@@ -27,8 +27,8 @@ from foldwise.data.table.frames import (
     table_to_frame,
 )
 from foldwise.data.table.limits import require_columns, require_sparse_columns
-from foldwise.data.table.record import RecordReader
 from foldwise.data.table.series import is_plain_number
+from foldwise.data.table.single_row import RecordReader
 from foldwise.data.table.stored import StoredRows
 from foldwise.errors import InputError, offset_row_errors, printable
 from foldwise.wording import join_names, quoted

@@ -52,7 +52,7 @@ class CheckContext:
         return self.selector.oof_response == full_response(self.dataset.coding)
 
     @cached_property
-    def loss(self) -> Metric:
+    def loss_metric(self) -> Metric:
         """What the checks measure by: the training loss if the outputs allow it, whatever the selection metric."""
         return default_metric(self.dataset.coding, has_probabilities=self.has_full_response)
 
@@ -69,12 +69,14 @@ class CheckContext:
     @cached_property
     def baseline_loss(self) -> float:
         outputs = self.selector.baseline.outputs(0)[self._sample]
-        return self.loss.mean_loss(Predictions.of_one_model(self.dataset, self.sample_rows, outputs))
+        return self.loss_metric.mean_loss(Predictions.of_one_model(self.dataset, self.sample_rows, outputs))
 
     @cached_property
     def relative_loss(self) -> float:
         """The winner's out-of-fold loss as a fraction of the baseline's. Under squared error it is 1 − R²."""
-        return self.loss.mean_loss(self.sample_predictions) / self.baseline_loss if self.baseline_loss > 0 else 1.0
+        return (
+            self.loss_metric.mean_loss(self.sample_predictions) / self.baseline_loss if self.baseline_loss > 0 else 1.0
+        )
 
     @cached_property
     def beats_baseline(self) -> bool:

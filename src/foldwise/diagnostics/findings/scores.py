@@ -40,8 +40,8 @@ def check_overfitting(context: CheckContext) -> Iterator[Finding]:
     if not gap > _GAP_STANDARD_ERRORS * standard_error:
         return
     if gap > _OVERFITTING_GAP * max(context.baseline_loss, held_out):
-        metric = context.loss
-        yield Overfitting(metric.label, metric.report(training), metric.report(held_out))
+        metric = context.loss_metric
+        yield Overfitting(metric.label, metric.from_loss(training), metric.from_loss(held_out))
     if gap > _WIDE_GAP * held_out and context.beats_baseline:
         yield MoreRowsWouldHelp(gap / held_out)
 
@@ -65,8 +65,8 @@ def _generalisation_gap(context: CheckContext) -> _Gap:
         rows = context.rng.choice(weighted, min(_GAP_SAMPLE_ROWS, len(weighted)), replace=False)
     outputs = context.model.outputs(dataset.X[rows], context.selector.plan.metric.needs)
     training = Predictions.of_one_model(dataset, rows, outputs)
-    training_losses = context.loss.losses(training)
-    held_out_losses = context.loss.losses(held_out)
+    training_losses = context.loss_metric.losses(training)
+    held_out_losses = context.loss_metric.losses(held_out)
     differences = held_out_losses - training_losses if is_paired else held_out_losses
     standard_error = np.sqrt(differences.var() / len(differences))
     return _Gap(training.mean(training_losses), held_out.mean(held_out_losses), standard_error)

@@ -64,7 +64,7 @@ def _weighted_by_targets(term: Any) -> Callable[[RowGroup, LossOptions, Any], tu
     sum_unweighted = sum_over_classes(inlined(with_unique_name(unweighted_terms, term)))
 
     def sum_smoothed(group: RowGroup, options: LossOptions, extra: Any) -> tuple[Vector, Vector]:
-        if group.has_labels:
+        if group.has_class_indices:
             total = term(value_at_label(group), extra)
             target_sum = splat(1, group.values)
         else:

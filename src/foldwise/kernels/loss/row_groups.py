@@ -46,7 +46,7 @@ _allocate_tile = stack_allocator(_MAX_TILE_CLASSES + 1)
 class RowGroup(NamedTuple):
     values: Pointer
     targets: Pointer
-    """In the layout of `values`. Ignored if `has_labels`."""
+    """In the layout of `values`. Ignored if `has_class_indices`."""
     out: Pointer
     """Receives one result for each value."""
     prefetch_from: Pointer
@@ -54,7 +54,7 @@ class RowGroup(NamedTuple):
     size: int
     """The number of values."""
     n_classes: int
-    has_labels: bool
+    has_class_indices: bool
     label: Vector
 
 
@@ -96,7 +96,7 @@ def load_values(group: RowGroup, offset: int) -> Vector:
 @inlined
 def load_targets(group: RowGroup, offset: int) -> Vector:
     """The targets that match `load_values`. Labels are one-hot encoded on the fly."""
-    if not group.has_labels:
+    if not group.has_class_indices:
         return load_partial(group.targets + offset, group.size - offset, group.values)
     if _is_single_row(group):
         class_index = lane_indices(group.values) + offset
@@ -184,7 +184,7 @@ def rowwise_kernel(formula: Any) -> LossKernel:
         n_rows = values.size // n_classes
         rows_per_group = 1 if n_classes > _MAX_TILE_CLASSES else lanes(like)
         size = rows_per_group * n_classes
-        has_labels = labels.size > 0
+        has_class_indices = labels.size > 0
         total = fold_to_float64(splat(0, like))
         for row in range(0, n_rows, rows_per_group):
             offset = row * n_classes
@@ -194,7 +194,7 @@ def rowwise_kernel(formula: Any) -> LossKernel:
             group_targets = address(targets) + offset if targets.size else group_values
             group_out = address(out) + offset
             prefetch_from = group_values + max(size, PREFETCH_DISTANCE)
-            label = load_partial(address(labels) + row, count if has_labels else 0, like)
+            label = load_partial(address(labels) + row, count if has_class_indices else 0, like)
             if rows_per_group == 1:
                 label = splat(reduce_sum(label), like)
             else:
@@ -204,7 +204,9 @@ def rowwise_kernel(formula: Any) -> LossKernel:
                 group_values = value_tile
                 group_targets = target_tile if targets.size else value_tile
                 group_out = out_tile
-            group = RowGroup(group_values, group_targets, group_out, prefetch_from, size, n_classes, has_labels, label)
+            group = RowGroup(
+                group_values, group_targets, group_out, prefetch_from, size, n_classes, has_class_indices, label
+            )
             loss = formula(group, options)
             total += fold_to_float64(where(prefix_mask(count, like), loss, 0))
             if losses.size:

@@ -73,7 +73,7 @@ def _run_rows(ctx: TrainContext, shard: int, round_: Any) -> None:
             keys = pointer_cast(scratch + network.dropout_keys, np.int32)
             draw_dropout_keys(keys, round_.random_counter + first_row, chunk.size)
         forward(network, table if has_table else parameters, parameters, examples.design, chunk)
-        loss, correct = _loss_and_logit_gradient(network, ctx.config.loss_code, examples, chunk, 1 / round_.batch_size)
+        loss, correct = _loss_and_logit_gradient(network, ctx.config.fused_loss, examples, chunk, 1 / round_.batch_size)
         loss_sum += loss
         correct_sum += correct
         if is_training:
@@ -86,7 +86,7 @@ def _run_rows(ctx: TrainContext, shard: int, round_: Any) -> None:
 
 @inlined
 def _loss_and_logit_gradient(
-    network: Network, loss_code: FusedLoss, examples: ExampleWindow, chunk: RowChunk, scale: float
+    network: Network, fused_loss: FusedLoss, examples: ExampleWindow, chunk: RowChunk, scale: float
 ) -> tuple[float, float]:
     """Overwrite the chunk's logits with `scale` times their gradient.
 
@@ -103,7 +103,7 @@ def _loss_and_logit_gradient(
         for row in range(chunk.size):
             targets[column * network.logit_stride + row] = all_targets[chunk.rows[row] * columns + column]
     logits = Matrix(chunk.scratch + network.logits, network.logit_stride)
-    return loss_and_gradient_in_place(loss_code, logits, targets, weights, scale, network.layers[-1].units, chunk.size)
+    return loss_and_gradient_in_place(fused_loss, logits, targets, weights, scale, network.layers[-1].units, chunk.size)
 
 
 @inlined

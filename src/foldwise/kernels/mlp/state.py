@@ -89,7 +89,7 @@ class ExampleWindow(NamedTuple):
 class LoopConfig(NamedTuple):
     """What stays fixed throughout a fit."""
 
-    loss_code: FusedLoss
+    fused_loss: FusedLoss
     batch_size: int
     max_round_rows: int
     """A larger batch is passed in several rounds, so that Ctrl-C can be handled between them."""

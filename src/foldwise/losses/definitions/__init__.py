@@ -19,8 +19,8 @@ LOSSES: dict[str, Loss] = {
 }
 
 
-def default_loss(task: str, has_labels: bool) -> Loss:
-    """`has_labels` says that the target is one column of labels, and not a column for each output."""
+def default_loss(task: str, has_class_indices: bool) -> Loss:
+    """`has_class_indices` says that the target is one column of labels, and not a column for each output."""
     if task == "multiclass":
-        return LOSSES["sparse_categorical_crossentropy" if has_labels else "categorical_crossentropy"]
+        return LOSSES["sparse_categorical_crossentropy" if has_class_indices else "categorical_crossentropy"]
     return LOSSES["mean_squared_error" if task == "regression" else "binary_crossentropy"]

@@ -25,10 +25,10 @@ class Loss(ABC):
     """Completes "It is lowest when", for the report."""
     link_name: ClassVar[str]
     """The link function, by which a linear model's formula is written out."""
-    kernel_code: FusedLoss
+    fused_loss: FusedLoss
     """Selects its formula in the compiled training loops. A loss with a parameter sets this on each instance."""
     default_metric: ClassVar[str]
-    support: ClassVar[str]
+    target_domain: ClassVar[str]
     """The targets that `supports` accepts, in words."""
     has_temperature: ClassVar[bool] = False
     """Whether dividing the outputs by a constant only changes the model's confidence, as with logits."""

@@ -28,9 +28,9 @@ class BinaryCrossEntropy(Loss):
     label = "binary cross-entropy"
     lowest_when = "the probability of each outcome is honest"
     link_name = "logit"
-    kernel_code = fused.BINARY_CROSSENTROPY
+    fused_loss = fused.BINARY_CROSSENTROPY
     default_metric = "log_loss"
-    support = "only 0 and 1"
+    target_domain = "only 0 and 1"
     has_temperature = True
 
     def supports(self, targets: Floats) -> bool:
@@ -67,9 +67,9 @@ class CategoricalCrossEntropy(Loss):
     label = "cross-entropy"
     lowest_when = "the probabilities of the classes are honest"
     link_name = "multinomial_logit"
-    kernel_code = fused.CATEGORICAL_CROSSENTROPY
+    fused_loss = fused.CATEGORICAL_CROSSENTROPY
     default_metric = "log_loss"
-    support = "probabilities that sum to 1 in each row"
+    target_domain = "probabilities that sum to 1 in each row"
     has_temperature = True
 
     def supports(self, targets: Floats) -> bool:
@@ -118,8 +118,8 @@ class SparseCategoricalCrossEntropy(CategoricalCrossEntropy):
     """Categorical cross-entropy against one column of class indices, which saves one-hot encoding them."""
 
     name = "sparse_categorical_crossentropy"
-    kernel_code = fused.SPARSE_CATEGORICAL_CROSSENTROPY
-    support = "class indices"
+    fused_loss = fused.SPARSE_CATEGORICAL_CROSSENTROPY
+    target_domain = "class indices"
 
     def supports(self, targets: Floats) -> bool:
         return bool(((targets >= 0) & (targets % 1 == 0)).all())

@@ -17,9 +17,9 @@ class SquaredError(Loss):
     label = "squared error"
     lowest_when = "the prediction is the true mean"
     link_name = "identity"
-    kernel_code = fused.SQUARED_ERROR
+    fused_loss = fused.SQUARED_ERROR
     default_metric = "mse"
-    support = "finite numbers"
+    target_domain = "finite numbers"
     is_affine_equivariant = True
 
     def supports(self, targets: Floats) -> bool:

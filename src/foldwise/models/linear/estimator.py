@@ -65,15 +65,15 @@ class LinearEstimator(Estimator):
         return not self.model_.coding.is_classification and not self.model_.coding.columns
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        if not all(params.keys() <= set(GridPoint._fields) for params in request.grid_points):
+        if not all(params.keys() <= set(GridPoint._fields) for params in request.grid):
             return None
         points = {}
         jobs: list[Job] = []
-        for grid_point, params in enumerate(request.grid_points):
+        for grid_index, params in enumerate(request.grid):
             try:
-                points[grid_point] = self._grid_point(params)
+                points[grid_index] = self._grid_point(params)
             except InputError as error:
-                jobs.append(FailingJob((grid_point,), error))
+                jobs.append(FailingJob((grid_index,), error))
         if points:
             with one_blas_thread:
                 jobs += self._grid_jobs(Grid.of(points), request, dataset)

@@ -26,17 +26,18 @@ class GridPoint(NamedTuple):
 class Grid:
     """Grid points sorted by degree and then by alpha. They may repeat, and need not fill the grid."""
 
-    grid_points: tuple[int, ...]
+    grid_indices: tuple[int, ...]
+    """Each point's index in the request."""
     points: tuple[GridPoint, ...]
 
     @classmethod
     def of(cls, points: dict[int, GridPoint]) -> "Grid":
-        """`points` is keyed by grid point."""
-        grid_points = tuple(sorted(points, key=points.__getitem__))
-        return cls(grid_points, tuple(points[grid_point] for grid_point in grid_points))
+        """`points` is keyed by index in the request."""
+        grid_indices = tuple(sorted(points, key=points.__getitem__))
+        return cls(grid_indices, tuple(points[grid_index] for grid_index in grid_indices))
 
     def __bool__(self) -> bool:
-        return bool(self.grid_points)
+        return bool(self.grid_indices)
 
     @cached_property
     def min_alphas(self) -> dict[int, float]:
@@ -78,11 +79,11 @@ class Grid:
         """The grid points that satisfy `predicate`, and the others."""
         matching = {}
         others = {}
-        for grid_point, point in zip(self.grid_points, self.points, strict=True):
+        for grid_index, point in zip(self.grid_indices, self.points, strict=True):
             if predicate(point):
-                matching[grid_point] = point
+                matching[grid_index] = point
             else:
-                others[grid_point] = point
+                others[grid_index] = point
         return Grid.of(matching), Grid.of(others)
 
     def split_off(self, degree: int, alpha: float | None = None) -> tuple["Grid", "Grid"]:
@@ -103,7 +104,7 @@ class GridFit:
 
     encoder: Encoder
     basis: Basis
-    grid_points: Sequence[int]
+    grid_indices: Sequence[int]
     weights: Floats
     """Columns × grid points × outputs."""
     training_losses: Floats | None = None
@@ -116,13 +117,13 @@ class GridFit:
 
     def training_events(self, dataset: Dataset, fold_index: int, rows: Rows, training: str) -> Iterator[Event]:
         if training == "loss" and self.training_losses is not None:
-            yield TrainingLoss(self.grid_points, fold_index, self.training_losses)
+            yield TrainingLoss(self.grid_indices, fold_index, self.training_losses)
         elif training != "none":
             yield from self.prediction_events(dataset, fold_index, rows, held_out=False)
 
     def prediction_events(self, dataset: Dataset, fold_index: int, rows: Rows, held_out: bool) -> Iterator[Predicted]:
         for block in cache_blocks(len(rows), max(self.weights[0].size, self.encoder.dense_width)):
-            yield Predicted(self.grid_points, fold_index, rows[block], self.outputs(dataset, rows[block]), held_out)
+            yield Predicted(self.grid_indices, fold_index, rows[block], self.outputs(dataset, rows[block]), held_out)
 
     def outputs(self, dataset: Dataset, rows: Rows) -> Floats:
         """Rows × grid points × outputs."""
@@ -135,8 +136,8 @@ class GridFit:
 class FailingJob:
     """Reports grid points that are known to fail before any work is done."""
 
-    grid_points: tuple[int, ...]
+    grid_indices: tuple[int, ...]
     error: Exception
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
-        yield Failed(self.grid_points, self.error)
+        yield Failed(self.grid_indices, self.error)

@@ -195,11 +195,11 @@ class MLP(Estimator):
         return WeightedRows(dataset, rows[weights[rows] > 0], weights)
 
     def jobs(self, request: FitRequest, dataset: Dataset) -> list[Job] | None:
-        estimators = [clone_with_params(self, params) for params in request.grid_points]
+        estimators = [clone_with_params(self, params) for params in request.grid]
         n_checkpoints = self.checkpoint_count() if request.checkpoints else 1
         return [
-            NetworkJob(estimator, request, grid_point, fold, n_checkpoints)
-            for grid_point, estimator in enumerate(estimators)
+            NetworkJob(estimator, request, grid_index, fold, n_checkpoints)
+            for grid_index, estimator in enumerate(estimators)
             for fold in range(len(request.folds))
         ]
 

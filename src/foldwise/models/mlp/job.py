@@ -22,14 +22,14 @@ class NetworkJob:
     estimator: Any
     """An MLP estimator, with the grid point's parameters already set."""
     request: FitRequest
-    grid_point: int
+    grid_index: int
     fold: int
     n_checkpoints: int
     """It reports the last this many of `CHECKPOINT_FRACTIONS`."""
 
     @property
-    def grid_points(self) -> list[int]:
-        return [self.grid_point]
+    def grid_indices(self) -> list[int]:
+        return [self.grid_index]
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         fold = self.request.folds[self.fold]
@@ -41,7 +41,7 @@ class NetworkJob:
                 yield Progress(fraction_done)
             member = trainer.to_member()
             yield from self._predict(member, dataset, fold, checkpoint)
-            yield Checkpoint(self.grid_point, self.fold, checkpoint, member)
+            yield Checkpoint(self.grid_index, self.fold, checkpoint, member)
 
     def _config(self, train: WeightedRows, fold: Fold) -> MLPConfig:
         config = resolve_config(self.estimator, train)
@@ -54,9 +54,9 @@ class NetworkJob:
 
     def _predict(self, member: Member, dataset: Dataset, fold: Fold, checkpoint: int) -> Iterator[Event]:
         yield from predict_in_chunks(
-            member, dataset, fold.test, self.grid_point, self.fold, held_out=True, checkpoint=checkpoint
+            member, dataset, fold.test, self.grid_index, self.fold, held_out=True, checkpoint=checkpoint
         )
         if self.request.training != "none":
             yield from predict_in_chunks(
-                member, dataset, fold.train, self.grid_point, self.fold, held_out=False, checkpoint=checkpoint
+                member, dataset, fold.train, self.grid_index, self.fold, held_out=False, checkpoint=checkpoint
             )

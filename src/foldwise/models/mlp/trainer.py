@@ -108,7 +108,7 @@ class MLPTrainer:
     def _loop_config(self, seed: int) -> LoopConfig:
         config = self.config
         return LoopConfig(
-            loss_code=self._coding.loss.kernel_code,
+            fused_loss=self._coding.loss.fused_loss,
             batch_size=config.batch_size,
             max_round_rows=self._workload.max_round_rows,
             n_validation_rows=self._n_validation_rows,

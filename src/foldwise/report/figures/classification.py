@@ -148,7 +148,9 @@ def calibration(scored: ScoredRows) -> Spec:
     colour = role_colour(scored.role)
     bars = error_bars(observed - curve.low, curve.high - observed, with_opacity(colour, 0.5))
     traces = [_diagonal(), line(curve.mean_probability, observed, None, colour, mode="lines+markers", error_y=bars)]
-    return figure("Calibration", traces, xaxis=_unit_axis("Predicted probability"), yaxis=_unit_axis("Observed frequency"))
+    return figure(
+        "Calibration", traces, xaxis=_unit_axis("Predicted probability"), yaxis=_unit_axis("Observed frequency")
+    )
 
 
 def cost_against_threshold(scored: ScoredRows, curve: CostCurve) -> Spec:

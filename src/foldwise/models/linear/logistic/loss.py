@@ -12,13 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.kernels.linear.softmax_regression import (
-    BATCH,
-    BatchedTargets,
-    GradientWorkspace,
-    PaddedWeights,
-    add_loss_gradient,
-)
+from foldwise.kernels.linear.glm import TILE_ROWS, BatchedTargets, GradientWorkspace, PaddedWeights, add_loss_gradient
 from foldwise.losses.definitions import Loss
 from foldwise.models.linear.chunking import Interruptible, aligned_matrix, chunk_count, split_evenly
 from foldwise.models.linear.logistic.inputs import StandardisedInputs
@@ -74,7 +68,7 @@ class LinearModelLoss:
         self.n_outputs = targets.n_outputs
         self.pass_cost = self._estimate_pass_cost()
         sample_weights = _in_batches(inputs.sample_weights[:, None])
-        self._batches = BatchedTargets(targets.loss.kernel_code, _in_batches(targets.values), sample_weights)
+        self._batches = BatchedTargets(targets.loss.fused_loss, _in_batches(targets.values), sample_weights)
         self._padded_weights = self._padded_zeros()
         batch_ranges = split_evenly(len(sample_weights), self._chunk_count())
         self._chunks = [(batch_range, self._new_workspace()) for batch_range in batch_ranges]
@@ -92,8 +86,8 @@ class LinearModelLoss:
         return min(chunk_count(self.pass_cost), len(self._batches.sample_weights), _MAX_CHUNKS, affordable_even)
 
     def _new_workspace(self) -> GradientWorkspace:
-        logits = aligned_matrix(2 * BATCH, self.n_outputs)
-        inputs = aligned_matrix(2 * BATCH, self.inputs.n_dense)
+        logits = aligned_matrix(2 * TILE_ROWS, self.n_outputs)
+        inputs = aligned_matrix(2 * TILE_ROWS, self.inputs.n_dense)
         return GradientWorkspace(self._padded_zeros(), logits, inputs)
 
     def _padded_zeros(self) -> PaddedWeights:
@@ -216,8 +210,8 @@ def _copy_leading_columns(source: Floats, out: Floats, n_columns: int) -> None:
 
 
 def _in_batches(matrix: Floats) -> Floats:
-    """From rows × columns to batches × columns × `BATCH`, padded with zeros."""
+    """From rows × columns to batches × columns × `TILE_ROWS`, padded with zeros."""
     n_rows, n_columns = matrix.shape
-    padded = np.zeros((ceil(n_rows / BATCH) * BATCH, n_columns))
+    padded = np.zeros((ceil(n_rows / TILE_ROWS) * TILE_ROWS, n_columns))
     padded[:n_rows] = matrix
-    return np.ascontiguousarray(padded.reshape(-1, BATCH, n_columns).mT)
+    return np.ascontiguousarray(padded.reshape(-1, TILE_ROWS, n_columns).mT)

@@ -48,7 +48,7 @@ def path_jobs(
     sparse = dataset.features.sparse
     n_values = len(dataset) * dataset.schema.width if sparse is None else sparse.nnz
     task_lists = _divide_folds(grid, len(request.folds), n_values * dataset.coding.n_outputs)
-    return [SoftmaxPathJob(grid.grid_points, tasks, config, training_weights, request, n_jobs) for tasks in task_lists]
+    return [SoftmaxPathJob(grid.grid_indices, tasks, config, training_weights, request, n_jobs) for tasks in task_lists]
 
 
 def _divide_folds(grid: Grid, n_folds: int, problem_size: int) -> list[list[FoldTask]]:
@@ -69,7 +69,7 @@ def _divide_folds(grid: Grid, n_folds: int, problem_size: int) -> list[list[Fold
 
 @dataclass(frozen=True)
 class SoftmaxPathJob:
-    grid_points: Sequence[int]
+    grid_indices: Sequence[int]
     tasks: list[FoldTask]
     config: EncoderConfig
     training_weights: TrainingWeights
@@ -97,7 +97,7 @@ class SoftmaxPathJob:
                     yield from with_progress(_extend_path(problems, alpha, path, previous_path), fraction_done)
                 except FoldwiseError as error:
                     failed_alphas.add(alpha)
-                    yield Failed(grid.at(1, alpha).grid_points, error)
+                    yield Failed(grid.at(1, alpha).grid_indices, error)
                 yield Progress(fraction_done)
 
             if path:
@@ -149,4 +149,4 @@ def _grid_fit(problems: FoldProblems, grid: Grid, path: SolutionPath, has_class_
     weights = np.stack([problems.weights(solutions) for solutions in by_grid_point], axis=1)
     # The reported training loss must not include class weights, and the solver's does.
     losses = None if has_class_weights else np.array([problems.mean_loss(solutions) for solutions in by_grid_point])
-    return GridFit(problems.encoder, problems.basis, solved.grid_points, weights, losses)
+    return GridFit(problems.encoder, problems.basis, solved.grid_indices, weights, losses)

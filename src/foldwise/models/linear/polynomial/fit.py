@@ -112,7 +112,7 @@ def fit_grid(
     for degree in grid.unpenalised_degrees:
         if error := _underdetermined_error(encoder, degree, len(rows)):
             failed, grid = grid.split_off(degree, 0)
-            yield Failed(failed.grid_points, error)
+            yield Failed(failed.grid_indices, error)
     dual, primal = split_dual_primal(grid, encoder, len(rows))
     fits = []
     if primal:
@@ -136,15 +136,15 @@ def solve_primal_grid(
     for degree in grid.unpenalised_degrees:
         for fold in folds:
             if error := ridge.rank_error(fold, degree):
-                yield Failed(grid.at(degree, 0).grid_points, error)
+                yield Failed(grid.at(degree, 0).grid_indices, error)
                 break
     losses = ridge.mean_squared_errors(weights)
     weights[:, 0] += columns.target_offsets
-    return [GridFit(columns.encoder, columns.basis, grid.grid_points, weights[fold], losses[fold]) for fold in folds]
+    return [GridFit(columns.encoder, columns.basis, grid.grid_indices, weights[fold], losses[fold]) for fold in folds]
 
 
 def solve_dual_grid(ridge: DualRidge, columns: DesignColumns, grid: Grid) -> GridFit:
     """`grid` must have one degree."""
     weights = grid.by_grid_point(ridge.weights(grid.alphas)[:, np.newaxis])
     weights[0] += columns.target_offsets
-    return GridFit(columns.encoder, columns.basis, grid.grid_points, weights)
+    return GridFit(columns.encoder, columns.basis, grid.grid_indices, weights)

@@ -65,8 +65,8 @@ class PolynomialFoldsJob:
     n_jobs: int | None
 
     @property
-    def grid_points(self) -> Sequence[int]:
-        return self.grid.grid_points
+    def grid_indices(self) -> Sequence[int]:
+        return self.grid.grid_indices
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         remaining = {index: self.request.folds[index] for index in self.fold_indices}

@@ -51,7 +51,7 @@ def primal_leave_one_out_jobs(
     for degree in grid.unpenalised_degrees:
         if error := ridge.rank_error(0, degree):
             failed, grid = grid.split_off(degree, 0)
-            jobs.append(FailingJob(failed.grid_points, error))
+            jobs.append(FailingJob(failed.grid_indices, error))
     factor_size = columns.basis.width**2
     alphas_per_job = max(FLOAT64_LANES, _MAX_PACKED_VALUES // factor_size)
     for first in range(0, len(grid.alphas), alphas_per_job):
@@ -73,8 +73,8 @@ class PrimalLeaveOneOutJob:
     request: FitRequest
 
     @property
-    def grid_points(self) -> Sequence[int]:
-        return self.grid.grid_points
+    def grid_indices(self) -> Sequence[int]:
+        return self.grid.grid_indices
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         grid = self.grid
@@ -87,7 +87,7 @@ class PrimalLeaveOneOutJob:
 
         packed_fits = self._packed_fits()
         min_denominators = np.where(grid.alphas > 0, _MIN_PENALISED_DENOMINATOR, _MIN_DENOMINATOR)
-        values_per_row = max(len(grid.grid_points) * len(self.columns.target_offsets), self.columns.basis.width)
+        values_per_row = max(len(grid.grid_indices) * len(self.columns.target_offsets), self.columns.basis.width)
         for block in cache_blocks(len(job_rows), values_per_row // 4):
             rows = job_rows[block]
             outputs, denominators = self._press_predictions(packed_fits, dataset, rows)
@@ -100,7 +100,7 @@ class PrimalLeaveOneOutJob:
                 for position in np.flatnonzero(~is_accurate.all(axis=1)):
                     alphas = grid.alphas[~is_accurate[position]]
                     yield from self._refit_without(dataset, rows[position], alphas, outputs[position])
-            yield Predicted(grid.grid_points, EVERY_FOLD, rows, outputs)
+            yield Predicted(grid.grid_indices, EVERY_FOLD, rows, outputs)
             yield Progress(block.start / len(job_rows))
 
     def _packed_fits(self) -> PackedRidgeFits:
@@ -140,7 +140,7 @@ class PrimalLeaveOneOutJob:
         fraction_done = self.row_range.index(row) / len(self.row_range)
         fits = yield from fit_grid(dataset, train, config, self.grid.with_alphas(alphas), 1, fraction_done)
         for fit in fits:
-            positions = [self.grid.grid_points.index(grid_point) for grid_point in fit.grid_points]
+            positions = [self.grid.grid_indices.index(grid_index) for grid_index in fit.grid_indices]
             outputs[positions] = fit.outputs(dataset, test)[0]
 
 
@@ -153,8 +153,8 @@ class DualLeaveOneOutJob:
     request: FitRequest
 
     @property
-    def grid_points(self) -> Sequence[int]:
-        return self.grid.grid_points
+    def grid_indices(self) -> Sequence[int]:
+        return self.grid.grid_indices
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         rows = positive_weight_rows(dataset.rows, dataset.weights)
@@ -166,4 +166,4 @@ class DualLeaveOneOutJob:
         yield from full_fit.prediction_events(dataset, EVERY_FOLD, zero_weight_rows, held_out=True)
         residuals = ridge.leave_one_out_residuals(self.grid.alphas, dataset.weights[rows])
         predictions = dataset.targets[rows, None] - self.grid.by_grid_point(residuals[:, None])
-        yield Predicted(self.grid_points, EVERY_FOLD, rows, predictions)
+        yield Predicted(self.grid_indices, EVERY_FOLD, rows, predictions)

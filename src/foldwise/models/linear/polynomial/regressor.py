@@ -140,7 +140,7 @@ def _polynomial_jobs(
             check_size(encoder.dense_width, encoder.sparse_width, degree, n_rows)
         except FoldwiseError as error:
             failed, grid = grid.split_off(degree)
-            jobs.append(FailingJob(failed.grid_points, error))
+            jobs.append(FailingJob(failed.grid_indices, error))
     dual, primal = split_dual_primal(grid, encoder, n_rows)
 
     # Pooled levels and imputed means differ from fold to fold, so the folds cannot then share one encoding.

@@ -158,8 +158,8 @@ class RunningFactor:
         old_nodes = np.where(np.isnan(self.stats_at_basis.extremes[0]), np.nan, old_basis.nodes)
         values = np.vstack([chunk_numbers, old_nodes, stats.extremes])
         # A 0/1 column's first node must be 0, so that the product of two mutually exclusive ones is exactly zero.
-        grid_points = np.flatnonzero(np.isin(stats.extremes, (0, 1)).all(axis=0))
-        binary_columns = grid_points[np.isin(values[:, grid_points], (0, 1)).all(axis=0)]
+        maybe_binary = np.flatnonzero(np.isin(stats.extremes, (0, 1)).all(axis=0))
+        binary_columns = maybe_binary[np.isin(values[:, maybe_binary], (0, 1)).all(axis=0)]
         values[:-1, binary_columns] = 0
         return choose_basis(values, np.arange(len(values)), means, old_basis.degree, old_basis.indicators)
 

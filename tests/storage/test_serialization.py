@@ -1,6 +1,6 @@
 """The names in a model file. If this fails, the format has changed: see "Compatibility" in docs/model-file.md."""
 
-from foldwise.storage.records import saved_fields
+from foldwise.storage.serialization import saved_fields
 
 FORMAT = {
     "Model": "schema coding members temperature decision residuals profile fingerprint",
