@@ -11,12 +11,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
+from foldwise.data.dataset.target import classification_coding, regression_coding
 from foldwise.kernels.jit.linking import KernelCompiler
-from foldwise.kernels.loss.fused import loss_and_gradient_in_place
+from foldwise.kernels.loss.fused import FusedLoss, loss_and_gradient_in_place
 from foldwise.kernels.simd.matmul import Matrix
 from foldwise.kernels.simd.memory import address
 from foldwise.kernels.simd.processor import round_up_to_lanes
 from foldwise.losses.definitions import LOSSES, default_loss
+from foldwise.metrics.definitions import METRICS
 
 # More rows than one vector holds, and not a whole number of vectors.
 N_ROWS = 21
@@ -25,7 +27,7 @@ SHAPE = (N_ROWS, N_OUTPUTS)
 
 
 def exact_binary(targets, *logits):
-    return sum(mpmath.log1p(mpmath.exp(-z if t else z)) for t, z in zip(targets, logits, strict=True))
+    return sum(exact_categorical([1 - t, t], 0, z) for t, z in zip(targets, logits, strict=True))
 
 
 def exact_categorical(targets, *logits):
@@ -157,6 +159,41 @@ def test_predicting_the_targets_gives_finite_outputs_and_no_gradient(loss, targe
     assert_allclose(loss.gradient_and_hessian(targets, perfect)[0], 0, atol=1e-12)
 
 
+@pytest.mark.parametrize("scale", [1e-8, 1, 50])
+def test_row_losses_are_never_negative(loss, targets, outputs, scale):
+    perfect = loss.link(loss.dense_targets(targets, N_OUTPUTS))
+    assert (loss.row_losses(targets, scale * outputs) >= 0).all()
+    assert (loss.row_losses(targets, perfect + scale * outputs) >= 0).all()
+
+
+def test_a_perfect_prediction_has_no_loss(loss, targets):
+    if loss.name == "categorical_crossentropy":  # Soft labels cost their entropy.
+        targets = np.eye(N_OUTPUTS)[targets.argmax(axis=1)]
+    perfect = loss.link(loss.dense_targets(targets, N_OUTPUTS))
+    assert_allclose(loss.row_losses(targets, perfect), 0, atol=1e-12)
+
+
+def test_the_hessian_diagonal_is_positive(loss, targets, outputs):
+    assert (loss.gradient_and_hessian(targets, outputs)[1] > 0).all()
+    if not loss.has_temperature:
+        for extreme in (50 * outputs, loss.link(targets)):
+            assert (loss.gradient_and_hessian(targets, extreme)[1] > 0).all()
+
+
+def test_the_default_metric_is_pointwise_and_has_the_same_values(loss, targets, outputs):
+    metric = METRICS[loss.default_metric]
+    coding = (regression_coding if metric.needs == "values" else classification_coding)(targets)
+    vars(coding)["loss"] = loss
+    assert not metric.is_pooled
+    values = metric.row_losses(coding, targets, outputs[:, np.newaxis])[:, 0]
+    assert_allclose(values, loss.row_losses(targets, outputs), rtol=1e-12)
+
+
+def test_only_the_squared_error_is_least_squares(loss, targets, outputs):
+    is_squared_error = np.allclose(loss.row_losses(targets, outputs), np.square(outputs - targets).mean(axis=1))
+    assert loss.is_least_squares == (is_squared_error and np.array_equal(loss.inverse_link(outputs), outputs))
+
+
 def test_nan_outputs_affect_only_their_own_row(loss, outputs):
     expected = loss.inverse_link(outputs).copy()
     expected[4] = np.nan
@@ -209,6 +246,30 @@ def test_the_fused_kernel_agrees_with_the_definition(loss, case, targets, output
     tolerance = 50 * float(np.finfo(dtype).eps)
     assert total == pytest.approx(weights @ loss.row_losses(targets, outputs), rel=tolerance)
     assert_allclose(buffers[0][:, :N_ROWS].T, scale * weights[:, np.newaxis] * gradient, atol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_fused_loss_without_a_branch_gives_nan(outputs, weights, dtype):
+    buffers = [in_kernel_layout(array, dtype) for array in (outputs, outputs, weights[:, np.newaxis])]
+    total, _ = run_fused_kernel(FusedLoss(-1), *buffers, 1.0)
+    assert np.isnan(total)
+    assert np.isnan(buffers[0]).all()
+
+
+def test_binary_crossentropy_takes_soft_targets_as_its_kernel_does(outputs, weights):
+    loss = LOSSES["binary_crossentropy"]
+    targets = np.random.default_rng(0).uniform(size=SHAPE)
+    exact = [float(exact_binary(t, *z)) / N_OUTPUTS for t, z in zip(targets.tolist(), outputs.tolist(), strict=True)]
+    buffers = [in_kernel_layout(array, np.float64) for array in (outputs, targets, weights[:, np.newaxis])]
+    assert_allclose(loss.row_losses(targets, outputs), exact, rtol=1e-12)
+    assert run_fused_kernel(loss.fused_loss, *buffers, 1.0)[0] == pytest.approx(weights @ exact, rel=1e-12)
+
+
+def test_an_infinite_logit_costs_nothing_only_if_it_is_right():
+    targets = np.array([[0], [0.5], [1]])
+    loss = LOSSES["binary_crossentropy"]
+    assert loss.row_losses(targets, np.full((3, 1), np.inf)).tolist() == [np.inf, np.inf, 0]
+    assert loss.row_losses(targets, np.full((3, 1), -np.inf)).tolist() == [0, np.inf, np.inf]
 
 
 @pytest.mark.parametrize(

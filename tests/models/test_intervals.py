@@ -92,3 +92,11 @@ def test_a_model_without_intervals_says_how_to_get_them():
         fw.PolynomialRegressor().fit(X, y).predict_interval(X, 95)
     with pytest.raises(fw.InputError, match="alpha=0"):
         fw.PolynomialRegressor(alpha=1).fit(X, y).mean_interval(X)
+
+
+def test_calibration_skips_rows_of_weight_zero_but_counts_them_in_an_error():
+    X, y = sample(50)
+    model = fw.PolynomialRegressor(3, alpha=1).fit(X, y)
+    X[[2, 9]] = 1e300
+    with pytest.raises(fw.InputError, match="Row 10 holds values too large"):
+        model.calibrate(X, y, np.arange(50) != 2)

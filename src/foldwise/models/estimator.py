@@ -1,6 +1,7 @@
 """What foldwise's estimators share: scikit-learn's conventions around one fitted `Model`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from foldwise.arguments import check_number
 from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding
@@ -60,14 +62,18 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self.fit_dataset(dataset, dataset.rows)
 
     def fit_dataset(self, dataset: Dataset, rows: Rows) -> Self:
+        return self._fit_model(dataset, rows, lambda: self._fit_own_member(dataset, rows))
+
+    def _fit_model(self, dataset: Dataset, rows: Rows, fit_member: Callable[[], Member]) -> Self:
+        """Set `model_` to the member that `fit_member` returns, with a profile of the training rows."""
         with one_blas_thread:
             if dataset.features.numbers.size > _CELLS_FOR_A_THREAD and thread_count(self._threads) > 1:
                 # A fit starts with single-threaded passes, so another thread finds the columns' ranges meanwhile.
                 pending = thread_pool().submit(quick_profile, dataset, rows)
-                member = self._fit_own_member(dataset, rows)
+                member = fit_member()
                 profile = pending.result()
             else:
-                member = self._fit_own_member(dataset, rows)
+                member = fit_member()
                 profile = quick_profile(dataset, rows)
         self.model_ = Model.of_one(member, dataset, profile)
         self._running_stats = RunningStats.of(dataset, rows, profile)
@@ -99,10 +105,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
+        check_is_fitted(self)
         return self.model_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
+        check_is_fitted(self)
         return self.model_.feature_names_in_
 
     @property
@@ -157,7 +165,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
-        return self.model_.classes_
+        return self._model.classes_
 
     def predict(self, X: Any, *, top: int | None = None) -> Array:
         """Each row's label; or its `top` likeliest labels, likeliest first."""
@@ -190,23 +198,23 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes = dataset.constraints.strata
         if classes is None:
             raise InputError("class_weight needs one class a row. For several labels, use sample_weight.")
-        totals = np.bincount(classes[rows], weights[rows], len(coding.classes))
+        if coding.has_soft_labels:
+            totals = (weights[rows, np.newaxis] * dataset.targets[rows]).sum(axis=0)
+        else:
+            totals = np.bincount(classes[rows], weights[rows], len(coding.classes))
         factors = self._class_factors(coding.classes.tolist(), totals)
         if not (factors * totals).any():
             raise FitError("class_weight leaves every training row with a weight of zero.")
         return weights * (factors[classes] if coding.has_class_indices else dataset.targets @ factors)
 
     def _class_factors(self, labels: list[Any], totals: Array) -> Floats:
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)  # type: ignore[no-any-return]
         if not isinstance(self.class_weight, dict):
             raise InputError(f'class_weight must be "balanced" or a dict by label, not {self.class_weight!r}.')
         if unknown := set(self.class_weight) - set(labels):
             raise InputError(f"class_weight names {unknown.pop()!r}, which is not a label of the target.")
-        factors = np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
-        if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise InputError("class_weight must be finite numbers, none negative.")
-        return factors
+        return np.array([check_number(f"class_weight[{label!r}]", self.class_weight.get(label, 1)) for label in labels])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

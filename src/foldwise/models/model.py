@@ -156,9 +156,15 @@ class Model(FittedModel):
         """A copy that knows its residuals on these rows, if it predicts quantities."""
         if self.coding.is_classification:
             return self
-        errors = held_out.targets - self.coding.loss.inverse_link(self.outputs(held_out.features))
-        rows = int(np.count_nonzero(held_out.weights))
-        return replace(self, residuals=summarise_residuals(errors, held_out.weights, rows))
+        rows = np.flatnonzero(held_out.weights)
+        features = held_out.features if len(rows) == len(held_out) else held_out.features.take(rows)
+        try:
+            outputs = self.outputs(features)
+        except RowError as error:  # Count the rows of weight 0 too, as the user does.
+            prefix, row_number, suffix = error.args
+            raise RowError(prefix, rows[row_number - 1] + 1, suffix) from None
+        errors = held_out.targets[rows] - self.coding.loss.inverse_link(outputs)
+        return replace(self, residuals=summarise_residuals(errors, held_out.weights[rows], len(rows)))
 
     def check(self) -> None:
         """Raise `InputError` unless the parts fit each other. Kernels trust them without looking."""

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_classification
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import foldwise as fw
@@ -114,6 +114,32 @@ def test_a_regressors_history_is_in_the_targets_units():
     assert network.score(X, y) > 0.98
 
 
+@pytest.mark.parametrize("preprocess", ["auto", None])
+def test_the_history_of_several_targets_is_the_loss_that_training_minimises(preprocess):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    Y = np.c_[1000 * X[:, 0], rng.normal(size=200)]
+    network = fw.MLPRegressor(keep="last", preprocess=preprocess)
+    network.fit(X[:100], Y[:100], validation_data=(X[100:], Y[100:]))
+    errors = mean_squared_error(Y[100:], network.predict(X[100:]), multioutput="raw_values")
+    variances = Y[:100].var(axis=0) if preprocess else 1
+    assert network.history_["val_loss"][-1] == pytest.approx(np.mean(errors / variances), rel=1e-4)
+
+
+@pytest.mark.parametrize(("bad_input", "bad_target"), [(0, 1e30), (0, 1e308), (1e300, 0)])
+@pytest.mark.parametrize("preprocess", ["standard", None])
+def test_a_validation_row_of_weight_zero_has_no_effect(bad_input, bad_target, preprocess):
+    X = np.random.default_rng(0).normal(size=(120, 2))
+    y = 0.1 * X[:, 0]
+    X[80] = bad_input
+    y[80] = bad_target
+    network = fw.MLPRegressor(8, dropout=0.2, epochs=10, preprocess=preprocess)
+    dropped = clone(network).fit(X[:80], y[:80], validation_data=(X[81:], y[81:]))
+    network.fit(X[:80], y[:80], validation_data=(X[80:], y[80:], np.arange(40) > 0))
+    assert network.history_ == dropped.history_
+    np.testing.assert_array_equal(network.predict_interval(X[:80], 0.8), dropped.predict_interval(X[:80], 0.8))
+
+
 def test_in_a_full_batch_a_weight_of_two_is_a_repeated_row():
     X, y = make_blobs(30, random_state=0)
     counts = np.arange(30) % 3
@@ -171,11 +197,22 @@ def test_a_classifier_whose_loss_explodes_but_stays_finite_has_diverged(kind):
         ({"optimizer": fw.SGD("auto")}, "learning_rate must be"),
         ({"init": "zeros"}, "never learn"),
         ({"class_weight": {7: 2}}, "class_weight names 7"),
+        ({"class_weight": np.array([1, 2])}, 'class_weight must be "balanced" or a dict'),
+        ({"class_weight": {1: "high"}}, r"class_weight\[1\] must be a finite number"),
+        ({"hidden": np.float32(3)}, "Each width in hidden must be a whole number"),
+        ({"init": np.zeros(2)}, "No init"),
+        ({"optimizer": fw.SGD(weight_decay=np.ones(2))}, "weight_decay must be"),
+        ({"optimizer": fw.SGD(nesterov=np.ones(2))}, "nesterov must be"),
     ],
 )
 def test_an_invalid_parameter_is_named_in_the_error(settings, message):
     with pytest.raises(fw.InputError, match=message):
         fw.MLPClassifier(**settings).fit(*make_blobs(20, random_state=0))
+
+
+def test_a_search_for_the_simplest_network_skips_an_invalid_one():
+    search = fw.Search(fw.MLPClassifier(epochs=1), {"hidden": [None, 2]}, rule="one_se")
+    assert search.fit(*make_blobs(40, random_state=0)).best_params_ == {"hidden": 2}
 
 
 @pytest.mark.parametrize("batch_size", [32, None])

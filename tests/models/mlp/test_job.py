@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import foldwise as fw
 from foldwise.data.dataset.dataset import Dataset
@@ -32,3 +33,17 @@ def test_a_folds_model_does_not_depend_on_its_position_in_the_request():
     (alone,) = NETWORK.jobs(FitRequest([{}], [LAST_FOLD], checkpoints=True), DATASET)
     _, second = NETWORK.jobs(FitRequest([{}], [FIRST_FOLD, LAST_FOLD], checkpoints=True), DATASET)
     np.testing.assert_equal(checkpoints_of(second)[-1].weights, checkpoints_of(alone)[-1].weights)
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_with_a_generator_a_folds_model_does_not_depend_on_which_job_runs_first(generator, order):
+    def network():
+        return fw.MLPRegressor(4, epochs=5, random_state=generator(0))
+
+    folds = [FIRST_FOLD, LAST_FOLD]
+    jobs = network().jobs(FitRequest([{}], folds), DATASET)
+    for index in order:
+        (predictor,) = checkpoints_of(jobs[index])
+        rows = folds[index].train
+        np.testing.assert_equal(predictor.weights, network().fit(X[rows], Y[rows]).weights_)

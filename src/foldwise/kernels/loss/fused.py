@@ -3,9 +3,10 @@
 A model's outputs are stored as outputs × rows, so a vector's lanes run over rows and a softmax over classes needs no
 horizontal operations. Targets have the same layout, and a class label is stored as a float.
 
-To add a loss that treats each output independently, give it a `FusedLoss` below and a branch in `_elementwise_loss`.
+To add a loss, see "A loss" in `docs/architecture.md`.
 """
 
+from math import nan
 from typing import Final, NamedTuple
 
 from foldwise.kernels.jit.decorators import inlined, subroutine
@@ -20,8 +21,6 @@ class FusedLoss(NamedTuple):
     """Selects a loss at run time, so that one compiled training loop serves them all. Callers only pass it on."""
 
     code: int
-    parameter: float = 0.0
-    """For a loss that has one, such as a quantile's level."""
 
 
 BINARY_CROSSENTROPY: Final[FusedLoss] = FusedLoss(0)
@@ -32,14 +31,20 @@ SQUARED_ERROR: Final[FusedLoss] = FusedLoss(3)
 
 @inlined
 def _elementwise_loss(loss: FusedLoss, output: Vector, target: Vector) -> tuple[Vector, Vector, Vector]:
-    """One output's loss, its gradient, and 1 where it predicts the right class."""
+    """One output's loss, its gradient, and 1 where it predicts the right class.
+
+    The SIMD `exp` wraps around on overflow instead of giving infinity, so a branch that calls it must clamp its
+    argument. The SIMD `log` takes only values up to 1.
+    """
     if loss.code == BINARY_CROSSENTROPY.code:
         value, gradient = binary_crossentropy(output, target)
         is_wrong = (output > 0) ^ (target > 0.5)
         return value, gradient, where(is_wrong, 0, 1)
-    # SQUARED_ERROR
-    error = output - target
-    return error * error, error + error, splat(0, output)
+    if loss.code == SQUARED_ERROR.code:
+        error = output - target
+        return error * error, error + error, splat(0, output)
+    # A code without a branch must not train on another loss. NaN ends the fit with an error.
+    return splat(nan, output), splat(nan, output), splat(0, output)
 
 
 @inlined

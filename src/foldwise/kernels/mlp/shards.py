@@ -1,8 +1,9 @@
 """Data parallelism: the work of one shard in one round, and keeping the shards' parameters equal.
 
-A batch is cut into a number of shards that follows from its shape alone. Each has its own scratch memory and gradient,
-and the gradients are summed in a fixed order, so results do not depend on which threads run the shards. A fit whose
-batches are too small to cut may have one more shard, which validates an epoch while the next is being trained.
+A batch is cut into a number of shards that follows from the shapes and the machine's core count, never from `n_jobs`.
+Each has its own scratch memory and gradient, and the gradients are summed in a fixed order, so results do not depend
+on which threads run the shards. A fit whose batches are too small to cut may have one more shard, which validates an
+epoch while the next is being trained.
 
 Each shard may also have a *replica* of the parameters. Between cores that share no cache, memory that one writes and
 another only reads moves three times slower than memory that each overwrites in turn. So the all-reduce works like

@@ -1,6 +1,6 @@
 """The losses that models are trained on, and the default loss for each task.
 
-To add one, write a `Loss` in a module here, list it in `LOSSES`, and add its formula to `kernels/loss/fused.py`.
+To add one, see "A loss" in `docs/architecture.md`.
 """
 
 from foldwise.losses.definitions.base import Loss

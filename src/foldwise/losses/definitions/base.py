@@ -25,15 +25,18 @@ class Loss(ABC):
     """Completes "It is lowest when", for the report."""
     link_name: ClassVar[str]
     """The link function, by which a linear model's formula is written out."""
-    fused_loss: FusedLoss
-    """Selects its formula in the compiled training loops. A loss with a parameter sets this on each instance."""
+    fused_loss: ClassVar[FusedLoss]
+    """Selects its formula in the compiled training loops."""
     default_metric: ClassVar[str]
+    """A pointwise entry of `METRICS` with the values of `row_losses`, since a solver's loss may stand in for it."""
     target_domain: ClassVar[str]
     """The targets that `supports` accepts, in words."""
     has_temperature: ClassVar[bool] = False
     """Whether dividing the outputs by a constant only changes the model's confidence, as with logits."""
     is_affine_equivariant: ClassVar[bool] = False
     """Whether shifting and scaling the target does the same to the best outputs, so that it can be standardised."""
+    is_least_squares: ClassVar[bool] = False
+    """Whether it is the squared error with the identity link, as closed-form fits and t intervals assume."""
 
     @abstractmethod
     def supports(self, targets: Floats) -> bool:
@@ -49,13 +52,21 @@ class Loss(ABC):
 
     @abstractmethod
     def row_losses(self, targets: Floats, outputs: Floats, cap: float = inf) -> Floats:
-        """Each row's loss. Independent outputs' losses are averaged, after each has been clipped at `cap`."""
+        """Each row's loss. Independent outputs' losses are averaged, after each has been clipped at `cap`.
+
+        It must never be negative, and must be 0 for a perfect prediction: the gamma confidence interval needs
+        that, and so do the checks that compare losses by their ratio. So use the deviance, and not the negative
+        log-likelihood. Soft labels are the one exception: their least cross-entropy is their entropy, and not 0.
+        """
 
     @abstractmethod
     def gradient_and_hessian(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """The gradient and the Hessian's diagonal with respect to the outputs.
 
         Unlike in `row_losses`, independent outputs' losses are summed.
+
+        The diagonal must be positive, because stacking divides by it. A loss without curvature returns a positive
+        surrogate. Only with `has_temperature`, which stacking solves another way, may it round to 0.
         """
 
     @abstractmethod

@@ -43,8 +43,9 @@ class BinaryCrossEntropy(Loss):
         return np.asarray(expit(outputs))
 
     def row_losses(self, targets: Floats, outputs: Floats, cap: float = inf) -> Floats:
-        margins = np.where(targets > 0.5, outputs, -outputs)
-        losses = np.maximum(-margins, 0) + np.log1p(np.exp(-abs(margins)))
+        """max(z, 0) − t·z + ln(1 + exp(−|z|)), for any t from 0 to 1. An infinite logit that is right costs 0."""
+        slopes = np.subtract(outputs > 0, targets, dtype=outputs.dtype)
+        losses = slopes * np.where(slopes == 0, 0, outputs) + np.log1p(np.exp(-abs(outputs)))
         return mean_over_outputs(np.minimum(losses, cap))
 
     def gradient_and_hessian(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:

@@ -21,6 +21,7 @@ class SquaredError(Loss):
     default_metric = "mse"
     target_domain = "finite numbers"
     is_affine_equivariant = True
+    is_least_squares = True
 
     def supports(self, targets: Floats) -> bool:
         return bool(np.isfinite(targets).all())

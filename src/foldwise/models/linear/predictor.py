@@ -84,8 +84,7 @@ class LinearPredictor:
 
 def least_squares_predictor(members: Sequence[Member], coding: TargetCoding) -> LinearPredictor | None:
     """The model's predictor, if the model is a single, unclipped least-squares fit that has a covariance."""
-    # A t interval assumes errors that add to the output and have one scale, which no other link gives.
-    if not coding.loss.is_affine_equivariant or len(members) != 1 or members[0].bounds is not None:
+    if not coding.loss.is_least_squares or len(members) != 1 or members[0].bounds is not None:
         return None
     predictor = members[0].predictor
     return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None

@@ -50,11 +50,14 @@ class TargetScaler:
         return (targets - self.offsets) / self.scales if self.loss.is_affine_equivariant else targets
 
     def loss_factor(self) -> float:
-        """The factor that converts a loss on the scaled targets to the targets' own units."""
-        if not self.loss.is_affine_equivariant:
+        """The factor that converts the loss on one scaled target to that target's own units.
+
+        The kernel sums several targets' losses together, and no one factor converts that sum, so it stays as it is.
+        """
+        if not self.loss.is_affine_equivariant or len(self.scales) > 1:
             return 1.0
-        # An error of 1 in the scaled targets is an error of `scales` in the original ones.
-        zeros = np.zeros((1, len(self.scales)))
+        # An error of 1 in the scaled target is an error of `scales` in the original one.
+        zeros = np.zeros((1, 1))
         return float(self.loss.row_losses(zeros, zeros + self.scales)[0] / self.loss.row_losses(zeros, zeros + 1)[0])
 
 
@@ -92,10 +95,9 @@ class BatchLoader:
     def _encode(self, dataset_rows: Rows | slice, order: Rows, start: int) -> ExampleWindow:
         """Encode `dataset_rows`. The kernel will read the encoded rows in `order`, from position `start` on."""
         dataset = self._data.dataset
-        targets = self._target_scaler.transform(dataset.targets[dataset_rows])
         weights = self._data.weights[dataset_rows] / self._mean_weight
         with np.errstate(over="ignore"):  # A target too large for float32 is reported later, as divergence.
-            targets = targets.astype(np.float32)
+            targets = self._target_scaler.transform(dataset.targets[dataset_rows]).astype(np.float32)
             weights = weights.astype(np.float32)
         design = self._encoder.transform(dataset.features, dataset_rows)
         return ExampleWindow(design, targets, weights, order, start)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 from math import sqrt
-from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from foldwise.arguments import check_choice, check_integer, check_number, seed_from
 from foldwise.data.preprocessing.config import MAX_LEVELS, EncoderConfig
@@ -12,7 +13,7 @@ from foldwise.kernels.mlp.activation import ACTIVATIONS
 from foldwise.models.mlp.batch_loader import WeightedRows
 from foldwise.models.mlp.config import MLPConfig
 from foldwise.models.mlp.initializers import INITIALIZERS
-from foldwise.models.mlp.optimizers import Adam, Optimizer
+from foldwise.models.mlp.optimizers import SCHEDULES, Adam, Optimizer
 from foldwise.models.mlp.warm_start import WarmStart
 from foldwise.models.params import clone_with_params
 
@@ -77,7 +78,8 @@ def resolve_partial_fit_config(
     config = _resolve(estimator, chunk, _partial_fit_adam(steps, rows_seen))
     if estimator.patience is not None or getattr(estimator, "class_weight", None) == "balanced":
         raise InputError('patience and class_weight="balanced" need all the rows, so partial_fit cannot use them.')
-    if config.optimizer.schedule != "constant" or check_number("warmup", config.optimizer.warmup) > 0:
+    schedule = check_choice("schedule", config.optimizer.schedule, SCHEDULES)
+    if schedule != "constant" or check_number("warmup", config.optimizer.warmup) > 0:
         raise InputError(
             "A schedule and a warm-up need to know the last step, so partial_fit cannot use them. "
             "Lower optimizer__learning_rate between calls instead."
@@ -100,7 +102,8 @@ def _resolve(estimator: Any, train: WeightedRows, default_optimizer: Adam) -> ML
     encoder_config = _resolve_preprocessing(estimator, is_sparse=train.dataset.schema.sparse_width > 0)
     optimizer = _resolve_optimizer(estimator.optimizer, default_optimizer)
     hidden = _resolve_hidden(estimator.hidden, rows)
-    if hidden and estimator.init == "zeros":
+    init = check_choice("init", estimator.init, INITIALIZERS)
+    if hidden and init == "zeros":
         raise InputError('Hidden layers that start from init="zeros" never learn. Use it with hidden=() only.')
     batch_size = _resolve_batch_size(estimator.batch_size, rows)
     default_dropout = 0.2 if encoder_config.scaling in ("robust", "peak") else 0
@@ -108,7 +111,7 @@ def _resolve(estimator: Any, train: WeightedRows, default_optimizer: Adam) -> ML
         encoder_config=encoder_config,
         hidden=hidden,
         activation=check_choice("activation", estimator.activation, ACTIVATIONS),
-        init=check_choice("init", estimator.init, INITIALIZERS),
+        init=init,
         dropout=check_number("dropout", _replace_auto(estimator.dropout, default_dropout), below=1),
         optimizer=optimizer,
         epochs=_resolve_epochs(estimator.epochs, rows, batch_size),
@@ -147,8 +150,12 @@ def _resolve_optimizer(optimizer: Any, default: Adam) -> Optimizer:
 
 def _resolve_hidden(hidden: Any, rows: int) -> tuple[int, ...]:
     hidden = _replace_auto(hidden, (128,) if rows < 2 * _REFERENCE_ROWS else (256, 128))
-    widths = (hidden,) if isinstance(hidden, Integral | float | str | None) else hidden
-    return tuple(check_integer("Each width in hidden", width, 1) for width in widths)
+    return tuple(check_integer("Each width in hidden", width, 1) for width in layer_widths(hidden))
+
+
+def layer_widths(hidden: Any) -> tuple[Any, ...]:
+    """`hidden` as an unchecked value for each layer."""
+    return tuple(hidden) if np.iterable(hidden) and not isinstance(hidden, str) else (hidden,)
 
 
 def _resolve_batch_size(batch_size: Any, rows: int) -> int:

@@ -1,6 +1,7 @@
 """`MLPClassifier` and `MLPRegressor`."""
 
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,15 +16,13 @@ from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.member import Member
 from foldwise.models.mlp.batch_loader import WeightedRows
 from foldwise.models.mlp.config import MLPConfig
-from foldwise.models.mlp.defaults import auto_adam, resolve_config, resolve_partial_fit_config
+from foldwise.models.mlp.defaults import auto_adam, layer_widths, resolve_config, resolve_partial_fit_config
 from foldwise.models.mlp.job import CHECKPOINT_FRACTIONS, NetworkJob
 from foldwise.models.mlp.optimizers import Optimizer
 from foldwise.models.mlp.partial_fit import RangeMonitor, append_history, chunk_coding, grow_warm_start
 from foldwise.models.mlp.predictor import NetworkPredictor
 from foldwise.models.mlp.trainer import MLPTrainer
 from foldwise.models.mlp.warm_start import WarmStart
-from foldwise.models.model import Model
-from foldwise.models.novelty.profile import quick_profile
 from foldwise.models.params import clone_with_params
 from foldwise.models.running_stats import RunningStats
 from foldwise.progress import progress_bar
@@ -115,12 +114,10 @@ class MLP(Estimator):
         if validation_data is None:
             return self.fit_dataset(dataset, dataset.rows)
         validation_set = _validation_dataset(validation_data, dataset)
-        validation = WeightedRows(validation_set, validation_set.rows, validation_set.weights)
+        validation = WeightedRows(validation_set, np.flatnonzero(validation_set.weights), validation_set.weights)
         train = self._weighted_rows(dataset, dataset.rows)
-        profile = quick_profile(dataset, dataset.rows)
-        member = self._fit_and_store_warm_start(train, validation)
-        self.model_ = Model.of_one(member, dataset, profile).conformalized(validation_set)
-        self._running_stats = RunningStats.of(dataset, dataset.rows, profile)
+        self._fit_model(dataset, dataset.rows, lambda: self._fit_and_store_warm_start(train, validation))
+        self.model_ = self.model_.conformalized(validation_set)
         return self
 
     def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
@@ -211,22 +208,29 @@ class MLP(Estimator):
         return len(CHECKPOINT_FRACTIONS) if self.keep == "best" and self.patience is None else 1
 
     def complexity(self, settings: Params) -> tuple[float, ...]:
-        """Fewer hidden parameters are simpler. Among equals, so is stronger weight decay."""
-        hidden = settings.get("hidden", self.hidden)
-        widths = np.atleast_1d(0 if isinstance(hidden, str) else hidden)
+        """Fewer hidden parameters are simpler. Among equals, so is stronger weight decay.
+
+        "auto" counts as 0. So does an invalid value, which the fit reports.
+        """
+        given = layer_widths(settings.get("hidden", self.hidden))
+        widths = np.array([width for width in given if isinstance(width, Integral)])
         n_hidden_parameters = widths.sum() + widths[1:] @ widths[:-1]
         weight_decay = settings.get("optimizer__weight_decay", 0)
-        return float(n_hidden_parameters), 0 if isinstance(weight_decay, str) else -weight_decay
+        return float(n_hidden_parameters), -float(weight_decay) if isinstance(weight_decay, Real) else 0
 
     @property
     def _predictor(self) -> NetworkPredictor:
-        predictor = self.model_.members[0].predictor
+        predictor = self._model.members[0].predictor
         assert isinstance(predictor, NetworkPredictor)
         return predictor
 
     @property
     def history_(self) -> dict[str, list[float]]:
-        """Each epoch's `loss` and, for classes, `accuracy`; with validation rows, also `val_loss` and so on."""
+        """Each epoch's `loss` and, for classes, `accuracy`; with validation rows, also `val_loss` and so on.
+
+        One numeric target's loss is in its squared units. That of several is the mean squared error of the
+        standardised targets, which is what training minimises.
+        """
         return {name: values.tolist() for name, values in self._predictor.history.items()}
 
     @property

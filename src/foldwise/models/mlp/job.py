@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sklearn.base import clone
+
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.models.jobs import Checkpoint, Event, FitRequest, Progress, predict_in_chunks
 from foldwise.models.member import Member
-from foldwise.models.mlp.batch_loader import WeightedRows
 from foldwise.models.mlp.config import MLPConfig
 from foldwise.models.mlp.defaults import resolve_config
 from foldwise.models.mlp.trainer import MLPTrainer
@@ -33,8 +34,10 @@ class NetworkJob:
 
     def run(self, dataset: Dataset) -> Iterator[Event]:
         fold = self.request.folds[self.fold]
-        train, validation = self.estimator.split_validation(dataset, fold.train)
-        config = self._config(train, fold)
+        # A `random_state` that is a generator is copied too. Folds that shared it would draw in the threads' order.
+        estimator = clone(self.estimator)
+        train, validation = estimator.split_validation(dataset, fold.train)
+        config = self._fold_config(resolve_config(estimator, train), fold)
         trainer = MLPTrainer(config, train, validation)
         for checkpoint, fraction in enumerate(CHECKPOINT_FRACTIONS[-self.n_checkpoints :]):
             for fraction_done in trainer.train_until(max(1, round(fraction * config.epochs))):
@@ -43,8 +46,7 @@ class NetworkJob:
             yield from self._predict(member, dataset, fold, checkpoint)
             yield Checkpoint(self.grid_index, self.fold, checkpoint, member)
 
-    def _config(self, train: WeightedRows, fold: Fold) -> MLPConfig:
-        config = resolve_config(self.estimator, train)
+    def _fold_config(self, config: MLPConfig, fold: Fold) -> MLPConfig:
         if not self.request.checkpoints:
             return config
         # These fold models will be averaged, which works better if their seeds differ. The seed follows from the

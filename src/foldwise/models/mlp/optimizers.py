@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from foldwise.arguments import check_choice, check_number, check_positive
 from foldwise.errors import InputError
 from foldwise.kernels.mlp.optimizer_step import ADAM, MOMENTUM, NESTEROV, OptimizerConfig
+
+SCHEDULES = ("constant", "cosine")
 
 
 class Optimizer(BaseEstimator, ABC):  # type: ignore[misc]
@@ -27,13 +30,13 @@ class Optimizer(BaseEstimator, ABC):  # type: ignore[misc]
         method, beta1, beta2 = self._method_and_betas()
         learning_rate = check_positive("learning_rate", self.learning_rate)
         warmup_steps = int(check_number("warmup", self.warmup, below=1) * total_steps)
-        schedule = check_choice("schedule", self.schedule, ("constant", "cosine"))
+        schedule = check_choice("schedule", self.schedule, SCHEDULES)
         return OptimizerConfig(
             method=method,
             learning_rate=learning_rate,
             momentum=beta1,
             beta2=beta2,
-            weight_decay=check_number("weight_decay", self.weight_decay or 0.0),
+            weight_decay=check_number("weight_decay", 0.0 if self.weight_decay is None else self.weight_decay),
             warmup_steps=warmup_steps,
             cosine_steps=total_steps - warmup_steps if schedule == "cosine" else 0,
         )
@@ -64,7 +67,7 @@ class SGD(Optimizer):
         self.warmup = warmup
 
     def _method_and_betas(self) -> tuple[int, float, float]:
-        if self.nesterov not in (True, False):
+        if np.ndim(self.nesterov) or self.nesterov not in (True, False):
             raise InputError(f"nesterov must be True or False, not {self.nesterov!r}.")
         method = NESTEROV if self.nesterov else MOMENTUM
         return method, check_number("momentum", self.momentum, below=1), 0.0

@@ -32,7 +32,8 @@ class Workload:
     """A cost model of one fit.
 
     The numbers of shards and of rows in a round affect rounding. They follow from the shapes of the network and the
-    batch, and never from `n_jobs`, so results are bit-identical on any number of threads.
+    batch, and the machine's core count limits the shards. Neither depends on `n_jobs`, so on one machine results are
+    bit-identical on any number of threads.
     """
 
     def __init__(self, config: MLPConfig, layout: MLPLayout, nonzeros_per_row: float, sparse_width: int) -> None:

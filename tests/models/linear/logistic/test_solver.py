@@ -24,15 +24,15 @@ def test_gradient_and_hessian_match_finite_differences(n_classes):
     X = pl.DataFrame(random.normal(size=(ROWS, 3))).with_columns(kind=pl.Series(random.choice(list("pqr"), ROWS)))
     y = random.integers(n_classes, size=ROWS)
     dataset = Dataset.of(X, y, fw.SoftmaxClassifier.target_coding_for(y), sample_weight=random.uniform(0.5, 2, ROWS))
-    loss = FoldProblems(dataset, dataset.rows, dataset.weights, EncoderConfig(), 1).subproblems[0].loss
-    weights, direction = random.normal(size=(2, loss.inputs.width, loss.n_outputs))
+    data_term = FoldProblems(dataset, dataset.rows, dataset.weights, EncoderConfig(), 1).subproblems[0].data_term
+    coef, direction = random.normal(size=(2, data_term.inputs.width, data_term.n_outputs))
     step = 1e-5
-    ahead = loss.loss_and_gradient(weights + step * direction)
-    behind = loss.loss_and_gradient(weights - step * direction)
+    ahead = data_term.loss_and_gradient(coef + step * direction)
+    behind = data_term.loss_and_gradient(coef - step * direction)
 
-    gradient = loss.loss_and_gradient(weights).gradient
+    gradient = data_term.loss_and_gradient(coef).gradient
     assert (gradient * direction).sum() == pytest.approx((ahead.loss - behind.loss) / (2 * step), rel=1e-7)
-    hessian = run_to_completion(loss.hessian(weights))
+    hessian = run_to_completion(data_term.hessian(coef))
     expected = (ahead.gradient - behind.gradient) / (2 * step)
     np.testing.assert_allclose(np.einsum("jckd,dk->cj", hessian, direction), expected, atol=1e-6)
 

@@ -46,7 +46,7 @@ class SoftmaxClassifier(LinearEstimator, Classifier):
         alpha = self._grid_point({}).alpha
         sample_weights = self.training_weights(dataset, rows)
         problems = FoldProblems(dataset, rows, sample_weights, self._encoder_config, self.n_jobs)
-        solutions = [run_to_completion(solve(problem.loss, alpha, _TOLERANCE)) for problem in problems.subproblems]
+        solutions = [run_to_completion(solve(problem.data_term, alpha, _TOLERANCE)) for problem in problems.subproblems]
         # Class weights are costs and not frequencies, so the usual standard errors would be wrong.
         return Member(problems.encoder, problems.predictor(solutions, with_uncertainty=self.class_weight is None))
 

@@ -146,7 +146,8 @@ def minimise(objective: Objective, start: Iterate, history: History, tolerance: 
                 preconditioned = next_preconditioned
                 continue
             if len(history) == 0 and not objective.reset_preconditioner():
-                return None if abs(decrement) > _ROUNDING_TOLERANCE * current.value else current.position
+                is_converged = abs(decrement) <= _ROUNDING_TOLERANCE * current.value  # False for NaN.
+                return current.position if is_converged else None
 
         # Restart, after a new preconditioner or a failed line search.
         history.clear()

@@ -114,7 +114,8 @@ def _extend_path(
     tolerance = _cross_validation_tolerance(problems.inputs.n_rows)
     solutions = []
     for index, subproblem in enumerate(problems.subproblems):
-        solution = yield from solve(subproblem.loss, alpha, tolerance, _warm_start(index, alpha, path, previous_fold))
+        warm_start = _warm_start(index, alpha, path, previous_fold)
+        solution = yield from solve(subproblem.data_term, alpha, tolerance, warm_start)
         solutions.append(solution)
     hessian_values = sum(solution.weights.size**2 for solution in solutions)
     if len(path) * hessian_values > _MAX_KEPT_VALUES:

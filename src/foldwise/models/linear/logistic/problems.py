@@ -19,13 +19,13 @@ _ABSENT_CLASS_LOGIT = -20.0
 
 
 class Subproblem(NamedTuple):
-    loss: LinearModelLoss
+    data_term: LinearModelLoss
     output_indices: Array
     """Which of the model's outputs it gives."""
 
     def output_weights(self, solution: Solution) -> Floats:
         """Two classes are solved as one sigmoid however they are coded. With an output each, they split its logit."""
-        if len(self.output_indices) > self.loss.n_outputs:
+        if len(self.output_indices) > self.data_term.n_outputs:
             return np.hstack([-0.5 * solution.weights, 0.5 * solution.weights])
         return solution.weights
 

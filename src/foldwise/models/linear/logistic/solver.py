@@ -49,23 +49,23 @@ class Solution(NamedTuple):
 
 
 def solve(
-    loss: LinearModelLoss, alpha: float, tolerance: float, warm_start: Solution | None = None
+    data_term: LinearModelLoss, alpha: float, tolerance: float, warm_start: Solution | None = None
 ) -> Interruptible[Solution]:
     """Minimise the penalised loss, until about the fraction `tolerance` of it is left to gain."""
     if alpha == 0:
-        _check_hessian_size(loss.inputs.width * loss.n_outputs)
-    objective = PenalisedObjective(loss, alpha)
+        _check_hessian_size(data_term.inputs.width * data_term.n_outputs)
+    objective = PenalisedObjective(data_term, alpha)
     start, history = _initialise(objective, warm_start)
-    position = yield from minimise(objective, start, history, _adjusted_tolerance(loss, alpha, tolerance))
+    position = yield from minimise(objective, start, history, _adjusted_tolerance(data_term, alpha, tolerance))
     if position is None:
         raise FitError("The fit could not reach its optimum, because the classes are all but separable. Raise alpha.")
-    weights = position.reshape(loss.inputs.width, loss.n_outputs)
+    weights = position.reshape(data_term.inputs.width, data_term.n_outputs)
     covariance_roots = None
     if alpha == 0:
-        weights, covariance_roots = yield from _newton(loss, weights)
+        weights, covariance_roots = yield from _newton(data_term, weights)
     assert objective.preconditioner is not None
     state = SolverState(alpha, objective.preconditioner, history)
-    return Solution(loss.centred(weights), objective.latest_mean_loss, state, covariance_roots)
+    return Solution(data_term.centred(weights), objective.latest_mean_loss, state, covariance_roots)
 
 
 def _check_hessian_size(n_parameters: int) -> None:
@@ -74,27 +74,27 @@ def _check_hessian_size(n_parameters: int) -> None:
     require_memory(n_bytes, task, "Give a penalty, such as alpha=1.")
 
 
-def _adjusted_tolerance(loss: LinearModelLoss, alpha: float, tolerance: float) -> float:
+def _adjusted_tolerance(data_term: LinearModelLoss, alpha: float, tolerance: float) -> float:
     if alpha == 0:
         return _TOLERANCE_BEFORE_NEWTON
-    if not loss.inputs.has_outliers:
+    if not data_term.inputs.has_outliers:
         return tolerance
     # An outlier makes a nearly flat direction. The smaller alpha is, the more the decrement underestimates along it.
-    return min(tolerance, max(_OUTLIER_TOLERANCE_FACTOR * alpha / loss.inputs.total_weight, _MIN_TOLERANCE))
+    return min(tolerance, max(_OUTLIER_TOLERANCE_FACTOR * alpha / data_term.inputs.total_weight, _MIN_TOLERANCE))
 
 
 def _initialise(objective: PenalisedObjective, warm_start: Solution | None) -> tuple[Iterate, History]:
     """Start from `warm_start`, unless that is worse than the intercept-only model."""
-    loss = objective.loss
+    data_term = objective.data_term
     if warm_start is not None:
         weights = warm_start.weights
         if objective.alpha == 0:
             # Without a penalty, nothing else would remove its component in this fold's null space.
-            weights = loss.inputs.principal_axes.without_null_component(weights)
+            weights = data_term.inputs.principal_axes.without_null_component(weights)
         start = objective.evaluate(weights.ravel())
-        if start.value < loss.targets.null_loss * loss.inputs.total_weight:
+        if start.value < data_term.targets.null_loss * data_term.inputs.total_weight:
             return start, _reuse_state(objective, warm_start.state, weights.size)
-    weights = loss.null_weights()
+    weights = data_term.null_coef()
     return objective.evaluate(weights.ravel()), History(weights.size)
 
 
@@ -111,30 +111,30 @@ def _reuse_state(objective: PenalisedObjective, state: SolverState | None, n_par
     return state.history.shifted(objective.alpha - state.alpha, objective.precondition)
 
 
-def _newton(loss: LinearModelLoss, weights: Floats) -> Interruptible[tuple[Floats, Floats]]:
+def _newton(data_term: LinearModelLoss, weights: Floats) -> Interruptible[tuple[Floats, Floats]]:
     """The maximum-likelihood weights and their covariance roots, by Newton's method from nearby.
 
     The steps vanish at once if the optimum exists, and never if the classes are even partly separable.
     """
-    axes = loss.inputs.principal_axes
+    axes = data_term.inputs.principal_axes
     varies = axes.sums_of_squares > 0
     whitening = axes.weights_from_axes(np.eye(len(varies))[:, varies] / np.sqrt(axes.sums_of_squares[varies]))
     # A softmax's first class is the reference, whose weights are held fixed.
-    free = slice(1, None) if loss.n_outputs > 1 else slice(None)
+    free = slice(1, None) if data_term.n_outputs > 1 else slice(None)
     for _ in range(_MAX_NEWTON_STEPS):
-        hessian = yield from loss.hessian(weights)
+        hessian = yield from data_term.hessian(weights)
         roots = _inverse_square_root(hessian[free, :, free], whitening)
         if roots is None:
             break
-        gradient = loss.loss_and_gradient(weights).gradient
+        gradient = data_term.loss_and_gradient(weights).gradient
         step = np.zeros_like(weights)
         step[:, free] = -(roots @ np.tensordot(gradient[:, free].T, roots)).T
         weights = weights + step
-        output_changes = abs(loss.inputs.outputs(step))
-        if (output_changes <= _NEWTON_TOLERANCE * (1 + abs(loss.inputs.outputs(weights)))).all():
+        output_changes = abs(data_term.inputs.outputs(step))
+        if (output_changes <= _NEWTON_TOLERANCE * (1 + abs(data_term.inputs.outputs(weights)))).all():
             # QR reduces each output's root to no more columns than it has rows.
             reduced = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
-            covariance_roots = np.zeros((loss.n_outputs, *reduced.shape[1:]))
+            covariance_roots = np.zeros((data_term.n_outputs, *reduced.shape[1:]))
             covariance_roots[free] = reduced
             return weights, covariance_roots
     raise perfect_separation_error()

@@ -57,7 +57,7 @@ class PolynomialRegressor(LinearEstimator, Regressor):
         return self._fit_and_factor(dataset, rows)[0]
 
     def _fit_and_factor(self, dataset: Dataset, rows: Rows) -> tuple[Member, FactoredProblem | None]:
-        _require_dense(dataset)
+        _check_supported(dataset)
         degree, alpha = self._grid_point({})
         return fit_polynomial(dataset, rows, self._encoder_config, degree, alpha, self.n_jobs)
 
@@ -74,7 +74,7 @@ class PolynomialRegressor(LinearEstimator, Regressor):
         """
         dataset = self._next_chunk(X, y, sample_weight)
         degree, alpha = self._grid_point({})
-        _require_dense(dataset)
+        _check_supported(dataset)
         rows = positive_weight_rows(dataset.rows, dataset.weights)
         chunk_stats = RunningStats.of(dataset, rows)
         stats_before = chunk_stats if self._running_stats is None else self._running_stats
@@ -112,7 +112,7 @@ class PolynomialRegressor(LinearEstimator, Regressor):
         return super()._model
 
     def _grid_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]:
-        _require_dense(dataset)
+        _check_supported(dataset)
         return _polynomial_jobs(grid, self._encoder_config, request, dataset, self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
@@ -121,7 +121,9 @@ class PolynomialRegressor(LinearEstimator, Regressor):
         return tags
 
 
-def _require_dense(dataset: Dataset) -> None:
+def _check_supported(dataset: Dataset) -> None:
+    if not dataset.coding.loss.is_least_squares:
+        raise InputError(f"PolynomialRegressor fits only least squares, not {dataset.coding.loss.label}.")
     if dataset.schema.sparse_width:
         raise InputError(
             "PolynomialRegressor cannot be fitted to a sparse matrix. "
