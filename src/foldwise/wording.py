@@ -5,6 +5,10 @@ from itertools import islice
 from math import floor, isfinite, isnan, log10
 
 _MAX_QUOTED_CHARACTERS = 60
+_MAX_NAMES_SHOWN = 6
+
+MAX_NAMES_NEEDED = _MAX_NAMES_SHOWN + 1
+"""How many items to keep for `join_names`: one more than it shows, so that it can tell that the list goes on."""
 
 
 def quoted(value: object) -> str:
@@ -19,7 +23,7 @@ def quoted(value: object) -> str:
     return f'"{text}"'
 
 
-def join_names(items: Iterable[object], limit: int = 6) -> str:
+def join_names(items: Iterable[object], limit: int = _MAX_NAMES_SHOWN) -> str:
     """The first `limit` items, separated by commas, and an ellipsis if there are more.
 
     >>> join_names("abcd", limit=2)
@@ -29,7 +33,7 @@ def join_names(items: Iterable[object], limit: int = 6) -> str:
     return ", ".join(first[:limit]) + (", …" if len(first) > limit else "")
 
 
-def join_quoted(names: Iterable[object], limit: int = 6) -> str:
+def join_quoted(names: Iterable[object], limit: int = _MAX_NAMES_SHOWN) -> str:
     """`join_names`, with each name in quotes.
 
     >>> print(join_quoted(["age", "sex"]))

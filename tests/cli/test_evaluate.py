@@ -56,3 +56,69 @@ def test_notes_go_to_standard_error(command, tmp_path):
     assert status == 0
     assert messages == "Note: Left out 1 row that has no target (line 5).\n"
     assert [line.split()[0] for line in printed.splitlines()[2:]] == ["mse", "rmse", "mae", "r2"]
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def run(request, model, command, in_batches, tmp_path):
+    """Run a command with the model on these rows."""
+
+    def run(name, rows, *flags):
+        rows.write_csv(tmp_path / "test.csv")
+        if request.param:
+            in_batches()
+        return command(name, tmp_path / "model.foldwise", tmp_path / "test.csv", *flags)
+
+    return run
+
+
+def with_cells(rows, name, positions, value):
+    return rows.with_columns(rows[name].cast(pl.String).scatter(positions, value))
+
+
+@pytest.mark.parametrize("flags", [(), ("--category", "g")])
+@pytest.mark.parametrize("position", [3, 1500])
+def test_a_group_may_be_any_text(position, flags, model, run):
+    test = with_cells(table(2000, seed=1).with_columns(g=np.arange(2000) % 100), "g", position, "A12")
+    status, printed, _ = run("evaluate", test, "--groups", "g", "--json", *flags)
+    assert status == 0
+    expected = fw.evaluate(model, test, groups=np.unique(test["g"], return_inverse=True)[1])["mse"]
+    assert json.loads(printed)["mse"] == pytest.approx(expected._asdict())
+
+
+@pytest.mark.parametrize("name", ["predict", "evaluate"])
+def test_only_the_flag_of_the_trained_type_excuses_a_bad_cell(name, run):
+    test = with_cells(table(2000, seed=1), "size", 1500, "oops")
+    status, _, messages = run(name, test, "--number", "size")
+    assert status == 0
+    assert "oops" in messages
+    for flag, column, trained in [("--category", "size", "number"), ("--number", "country", "category")]:
+        status, _, messages = run(name, test, flag, column)
+        assert status != 0
+        assert f'"{column}" was a {trained} in training' in messages
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(
+    ("column", "cell", "roles"),
+    [("g", None, {"groups": "g"}), ("g", None, {"order_by": "g"}), ("y", np.inf, {}), ("size", np.inf, {})],
+)
+def test_an_error_counts_the_rows_without_a_target(column, cell, roles, is_streamed, model, in_batches, tmp_path):
+    test = table(2000, seed=1).with_columns(g=np.arange(2000))
+    test = test.with_columns(test["y"].clone().scatter([2, 700, 1498], None))
+    test.with_columns(test[column].clone().scatter(1500, cell)).write_parquet(tmp_path / "test.parquet")
+    if is_streamed:
+        in_batches()
+    with pytest.raises(fw.InputError, match="row 1501"):
+        fw.evaluate(model, tmp_path / "test.parquet", **roles)
+
+
+def test_weights_that_are_all_zero_are_refused(run):
+    _, _, messages = run("evaluate", table(2000, seed=1).with_columns(w=0), "--sample-weight", "w")
+    assert "Every sample_weight is zero. At least one row needs a weight" in messages
+
+
+def test_test_data_cannot_share_groups_that_are_numbers_in_another_spelling(tmp_path):
+    rows = table(200, seed=1).with_columns(g=pl.Series([f"{index % 40}.50" for index in range(200)]))
+    rows.write_csv(path := tmp_path / "rows.csv")
+    with pytest.raises(fw.InputError, match="shares groups"):
+        fw.select(path, target="y", groups="g", test_data=path)

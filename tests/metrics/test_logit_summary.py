@@ -82,7 +82,7 @@ def test_evaluate_gives_the_same_scores_and_intervals_except_auc(model, decision
     for name, score in summarised.items():
         assert_allclose(tuple(score), tuple(whole[name]), rtol=1e-9, err_msg=name)
     if not decision_options:
-        f1 = metrics.f1_score(y, model.predict(X), average="macro", sample_weight=weights)
+        f1 = metrics.f1_score(y, model.predict(X), labels=model.classes_, average="macro", sample_weight=weights)
         assert summarised["f1"].value == pytest.approx(f1)
 
 

@@ -16,7 +16,8 @@ def evaluate(
     model: Annotated[Path, typer.Argument(help="A model file, as `foldwise fit` writes.")],
     file: Annotated[Path, typer.Argument(help="Rows with their targets.")],
     target: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="The target, if it had another name in training.")
+        list[str] | None,
+        typer.Option(metavar="COL", help="The target's column in this file, if its name differs from training."),
     ] = None,
     groups: Groups = None,
     order_by: OrderBy = None,
@@ -56,5 +57,5 @@ def evaluate(
 def _decision_lines(decision: dict[str, Any]) -> list[str]:
     lines = ["", 'The positive class is "{positive}": {positives:,} of {rows:,} rows.'.format(**decision)]
     if decision["threshold"] is not None:
-        lines.append(f"A row gets it from a probability of {decision['threshold']:.4g} up.")
+        lines.append(f"A row is predicted positive if its probability is at least {decision['threshold']:.4g}.")
     return lines

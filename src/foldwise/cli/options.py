@@ -20,9 +20,11 @@ Positive = Annotated[
     str | None, typer.Option(metavar="LABEL", help="The class of interest. The default is the rarer of two.")
 ]
 Costs = Annotated[
-    str | None, typer.Option(metavar="MISS,ALARM", help="What a miss and a false alarm cost, such as 5,1.")
+    str | None, typer.Option(metavar="FN,FP", help="The costs of a false negative and a false positive, such as 5,1.")
 ]
-Threshold = Annotated[float | None, typer.Option(help="Predict the positive class from this probability up.")]
+Threshold = Annotated[
+    float | None, typer.Option(help="Predict the positive class if its probability is at least this.")
+]
 
 
 def parse_groups(flags: list[str] | None) -> str | list[str] | None:
@@ -34,11 +36,13 @@ def parse_groups(flags: list[str] | None) -> str | list[str] | None:
 
 
 def parse_costs(flag: str | None) -> float | tuple[float, ...] | None:
-    """`--costs` as the `costs` argument: the cost of a miss alone, or a pair."""
+    """`--costs` as the `costs` argument: the cost of a false negative alone, or a pair."""
     if flag is None:
         return None
     try:
         costs = tuple(map(float, flag.replace(":", ",").split(",")))
     except ValueError:
-        raise InputError(f'--costs must be those of a miss and a false alarm, such as 5,1, not "{flag}".') from None
+        raise InputError(
+            f'--costs must be those of a false negative and a false positive, such as 5,1, not "{flag}".'
+        ) from None
     return costs[0] if len(costs) == 1 else costs

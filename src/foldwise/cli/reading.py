@@ -26,11 +26,11 @@ _FLAGS = (
     _flag("skip_lines", int, "How many lines lie above the table.", metavar="N"),
     _flag("decimal", str, 'The decimal mark: "." or ",".', metavar="MARK"),
     _flag("day_first", bool, "Whether 01/02/2024 is in February or January.", "--day-first/--month-first"),
-    _flag("keep_case", bool, 'Whether "a" and "A" are two labels or one.', "--keep-case/--merge-case"),
+    _flag("keep_case", bool, 'Whether "a" and "A" are two levels or one.', "--keep-case/--merge-case"),
     _flag("missing", list[str], "A mark for a missing value, such as -999. May be repeated.", metavar="MARK"),
     _flag("ignore", list[str], "A column to leave out. May be repeated.", metavar="COL"),
     _flag("number", list[str], "A column to use as numbers. Its other cells count as missing.", metavar="COL"),
-    _flag("category", list[str], "A column to use as labels.", metavar="COL"),
+    _flag("category", list[str], "A column to use as categories.", metavar="COL"),
     _flag("date", list[str], "A column to use as dates. Its other cells count as missing.", metavar="COL"),
 )
 

@@ -12,7 +12,7 @@ from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.errors import InputError
 from foldwise.evaluation.scores import Scores, decision_record, score_all
-from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, extend_coding, extend_logits
+from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, encode_for_model
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import UNDEFINED, Score
 from foldwise.metrics.logit_summary import needs_summary, summarise_model
@@ -36,17 +36,18 @@ def score_model(
 
     `known_outputs` holds any outputs that the caller has already computed for these rows.
     """
-    unseen = count_unseen_labels(model.coding, data.target)
-    notes = check_unseen_labels(model.coding, unseen, len(data))
-    dataset = data.dataset(extend_coding(model.coding, unseen), model.schema)
+    with data.source_row_errors():
+        dataset = encode_for_model(data, model)
+        notes = check_unseen_labels(model.coding, count_unseen_labels(dataset), int(np.count_nonzero(dataset.weights)))
 
-    decision = model.decision or default_decision(model.coding, dataset.constraints.strata)
-    if decision_options is not None:
-        decision = decision_options.resolve(model.coding, decision)
-    require_probabilities(model, decision)
+        decision = model.decision or default_decision(model.coding, dataset.constraints.strata)
+        if decision_options is not None:
+            decision = decision_options.resolve(model.coding, decision)
+        require_probabilities(model, decision)
 
-    requested = None if metric is None else find_metric(metric, dataset, decision)
-    scores = score_all(_InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {}), requested)
+        requested = None if metric is None else find_metric(metric, dataset, decision)
+        rows = _InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {})
+        scores = score_all(rows, requested)
     scores.note_records = (*notes, *scores.note_records)
     return scores
 
@@ -58,8 +59,6 @@ def score_outputs(plan: CVPlan, outputs: Floats) -> Score:
     predictions = plan.predictions(np.asfortranarray(outputs))
     if metric.support is not None:
         is_counted = metric.support(predictions, metric.decision) & (predictions.weights > 0)
-        if not is_counted.any():
-            return UNDEFINED
         units = units.with_support(len(np.unique(plan.oof_rows[is_counted])))
     with one_blas_thread:
         return plan.score(plan.unit_sums(predictions), units)
@@ -82,7 +81,6 @@ class _InMemorySet:
         self, model: FittedModel, dataset: Dataset, seed: int, known_outputs: Mapping[Response, Floats]
     ) -> None:
         self.model = model
-        self.coding = dataset.coding
         self.is_summarised = needs_summary(model.coding, len(dataset))
         self._dataset = dataset
         self._grouped = dataset if model.schema is None else dataset.with_duplicates_grouped()
@@ -112,7 +110,7 @@ class _InMemorySet:
         outputs = self._known_outputs.get(response)
         if outputs is None:
             outputs = self.model.outputs(self.model.inputs_of(self._dataset), response)
-        return extend_logits(outputs, self.model.coding, self.coding)
+        return outputs
 
 
 def _count_positives(decision: Decision, dataset: Dataset, rows: Array) -> tuple[int, int]:

@@ -58,10 +58,6 @@ class EvaluationSet(Protocol):
         """It carries the decision rule to score."""
 
     @property
-    def coding(self) -> TargetCoding:
-        """The model's, extended by any labels that were unseen in training."""
-
-    @property
     def is_summarised(self) -> bool:
         """Whether logit summaries are held in place of the logits."""
 
@@ -80,10 +76,10 @@ def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
     model = rows.model
     scores = Scores()
     notes = _overlap_notes(rows)
-    for metric in _with_requested_first(metrics_for(rows.coding, model.decision), requested):
+    for metric in _with_requested_first(metrics_for(model.coding, model.decision), requested):
         if metric.needs_all_probabilities and rows.is_summarised:
             if metric is requested:
-                raise too_many_probabilities(metric.label, rows.coding)
+                raise too_many_probabilities(metric.label, model.coding)
             notes.append(ProbabilitiesNotHeld(f"{metric.label} is left out", model.coding.n_outputs))
             continue
         score = rows.score(metric)
@@ -91,7 +87,7 @@ def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
             scores[metric.name] = score
     scores.built_in_loss = _built_in_loss(rows, scores, requested)
     if model.decision is not None:
-        scores.decision = decision_record(model.decision, rows.coding, *rows.count_positives(model.decision))
+        scores.decision = decision_record(model.decision, model.coding, *rows.count_positives(model.decision))
     scores.note_records = tuple(notes)
     return scores
 
@@ -116,7 +112,7 @@ def _with_requested_first(metrics: list[Metric], requested: Metric | None) -> li
 
 
 def _built_in_loss(rows: EvaluationSet, scores: Scores, requested: Metric | None) -> Score | None:
-    metric = loss_metric(rows.coding)
+    metric = loss_metric(rows.model.coding)
     is_displaced = requested is not None and requested.is_custom and requested.name == metric.name
     if not is_displaced:
         return scores.get(metric.name)

@@ -14,11 +14,11 @@ from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.table.limits import require_classes
 from foldwise.errors import offset_row_errors
 from foldwise.evaluation.streamed_units import RowKeys, UnitAssigner
-from foldwise.evaluation.unseen_labels import count_unseen_labels, extend_coding, extend_logits
-from foldwise.metrics.intervals import UNDEFINED, Score, single_split_score
+from foldwise.evaluation.unseen_labels import count_unseen_labels, encode_for_model
+from foldwise.metrics.intervals import Score, single_split_score
 from foldwise.metrics.logit_summary import is_summary, needs_summary, summarise_logits, summarise_model
 from foldwise.metrics.metric import MAX_UNITS, Metric
-from foldwise.metrics.predictions import Predictions
+from foldwise.metrics.predictions import Predictions, count_classes
 from foldwise.metrics.sampling_units import SampleCounts
 from foldwise.models.decision import Decision
 from foldwise.models.model import Model
@@ -46,14 +46,11 @@ class PredictionSpill:
         self.model = model
         self.coding = model.coding
         self.n_rows = 0
+        self.n_weighted_rows = 0
         self.unseen_labels = Counter[Any]()
         self._file = file
         self._page_offsets: list[int] = []
         self._assigner = UnitAssigner(model)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._page_offsets
 
     @property
     def is_summarised(self) -> bool:
@@ -61,21 +58,19 @@ class PredictionSpill:
 
     def add(self, batch: LabelledData) -> None:
         """Predict a batch, and write it to the file."""
-        first_row = self.n_rows
         self.n_rows += len(batch)
         if "sample_weight" in batch.roles and (batch.roles["sample_weight"] == 0).all():
             return
-        with offset_row_errors(first_row):
-            self.unseen_labels += count_unseen_labels(self.model.coding, batch.target)
-            self.coding = extend_coding(self.model.coding, self.unseen_labels)
-            require_classes(len(self.coding.classes))
-            dataset = batch.dataset(self.coding, self.model.schema)
+        with batch.source_row_errors():
+            dataset = encode_for_model(batch, self.model)
+            self.unseen_labels += count_unseen_labels(dataset)
+            require_classes(len(self.coding.classes) + len(self.unseen_labels))
+            self.n_weighted_rows += int(np.count_nonzero(dataset.weights))
             keys = self._assigner.observe(batch, dataset)
-        for rows, outputs in self._predict_pages(dataset, first_row):
-            self._page_offsets.append(self._file.tell())
-            pickle.dump(
-                _SpilledBatch(dataset.targets[rows], outputs, dataset.weights[rows], keys.take(rows)), self._file
-            )
+            for rows, outputs in self._predict_pages(dataset):
+                self._page_offsets.append(self._file.tell())
+                page = _SpilledBatch(dataset.targets[rows], outputs, dataset.weights[rows], keys.take(rows))
+                pickle.dump(page, self._file)
 
     def __iter__(self) -> Iterator[Predictions]:
         for spilled in self._read_batches():
@@ -92,8 +87,6 @@ class PredictionSpill:
             n_counted = sum(
                 np.count_nonzero(metric.support(batch, metric.decision)[batch.weights > 0]) for batch in self
             )
-            if n_counted == 0:
-                return UNDEFINED
             units = units.with_support(int(n_counted))
         losses_of = metric.accumulate(self)
         sums = np.zeros(MAX_UNITS)
@@ -109,11 +102,11 @@ class PredictionSpill:
         stride = self.n_rows // _MAX_HASHES + 1
         return np.concatenate([spilled.keys.row_hashes[::stride].copy() for spilled in self._read_batches()])
 
-    def _predict_pages(self, dataset: Dataset, first_row: int) -> Iterator[tuple[slice, Floats]]:
+    def _predict_pages(self, dataset: Dataset) -> Iterator[tuple[slice, Floats]]:
         page_rows = len(dataset) if self.is_summarised else max(1, _PAGE_CELLS // self.coding.n_outputs)
         for start in range(0, len(dataset), page_rows):
             rows = slice(start, start + page_rows)
-            with offset_row_errors(first_row + start):
+            with offset_row_errors(start):
                 if self.is_summarised:
                     outputs = summarise_model(self.model, dataset)
                 else:
@@ -126,28 +119,26 @@ class PredictionSpill:
             yield pickle.load(self._file)
 
     def _final_outputs(self, spilled: _SpilledBatch) -> Floats:
-        """A spilled was written before all the labels were known, and perhaps before summaries became necessary."""
-        trained = self.model.coding
-        if not self.is_summarised:
-            return extend_logits(spilled.outputs, trained, self.coding)
-        if is_summary(trained, spilled.outputs):
+        """The batch may have been written before summaries became necessary."""
+        if not self.is_summarised or is_summary(self.coding, spilled.outputs):
             return spilled.outputs
-        return summarise_logits(trained, spilled.targets, spilled.outputs, self.model.decision)
+        return summarise_logits(self.coding, spilled.targets, spilled.outputs, self.model.decision)
 
     @cached_property
     def _counts(self) -> tuple[SampleCounts, Array]:
         """The totals, and which of the `MAX_UNITS` units have any weight. Only those are in the totals."""
         unit_weights = np.zeros(MAX_UNITS)
-        n_rows = 0
         sum_of_squared_weights = 0.0
         class_sizes = np.zeros(len(self.coding.classes), np.int64)
         for batch in self:
             unit_weights += np.bincount(batch.units, batch.weights, MAX_UNITS)
-            n_rows += int(np.count_nonzero(batch.weights))
             sum_of_squared_weights += np.square(batch.weights).sum()
             classes = self.coding.class_indices(batch.targets)
             if classes is not None:
-                class_sizes += np.bincount(classes[batch.weights > 0], minlength=len(class_sizes))
+                class_sizes += count_classes(self.coding, classes[batch.weights > 0])
         is_used = unit_weights > 0
         is_clustered = self._assigner.is_clustered
-        return SampleCounts(unit_weights[is_used], n_rows, sum_of_squared_weights, class_sizes, is_clustered), is_used
+        counts = SampleCounts(
+            unit_weights[is_used], self.n_weighted_rows, sum_of_squared_weights, class_sizes, is_clustered
+        )
+        return counts, is_used

@@ -7,11 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.data.dataset.labelled_data import ColumnNames, RowsWithoutTarget, load_xy, schema_with_target
+from foldwise.data.dataset.dataset import ALL_WEIGHTS_ZERO
+from foldwise.data.dataset.labelled_data import (
+    ColumnNames,
+    RowsWithoutTarget,
+    load_xy,
+    requested_columns,
+    schema_with_target,
+)
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.batches import row_batches
 from foldwise.data.table.loading import LoadedTable
-from foldwise.errors import InputError
+from foldwise.errors import InputError, offset_row_errors
 from foldwise.evaluation.in_memory import score_model
 from foldwise.evaluation.scores import Scores, score_all
 from foldwise.evaluation.spill import PredictionSpill
@@ -21,9 +28,7 @@ from foldwise.models.decision import DecisionOptions
 from foldwise.models.model import Model
 from foldwise.notes import Note
 from foldwise.progress import progress_bar
-
-# As many line numbers as the note on rows without a target can use.
-_MAX_LINES_NOTED = 7
+from foldwise.wording import MAX_NAMES_NEEDED
 
 
 def score_file(
@@ -36,10 +41,10 @@ def score_file(
     roles: dict[str, Any],
 ) -> Scores:
     """`roles` holds `groups`, `order_by` and `sample_weight`, as column names or `None`."""
-    targets = [target] if isinstance(target, str | int) else list(target)
-    role_columns = [name for name in roles.values() if isinstance(name, str) and name not in targets]
+    columns = requested_columns(target, roles)
+    targets = columns["target"]
     schema = schema_with_target(model.schema, model.coding)
-    tables = row_batches(path, schema, read, role_columns, targets)
+    tables = row_batches(path, schema, read, columns)
     first = next(tables)
     if first.is_last:  # The whole file is one batch.
         data = load_xy(first, None, targets, schema=schema, **roles)
@@ -53,7 +58,7 @@ def score_file(
     with TemporaryFile() as file:
         spill = PredictionSpill(model, file)
         notes = _spill_labelled_rows(spill, tables, targets, roles)
-        notes += check_unseen_labels(model.coding, spill.unseen_labels, spill.n_rows)
+        notes += check_unseen_labels(model.coding, spill.unseen_labels, spill.n_weighted_rows)
         requested = None if metric is None else built_in_metric(metric, spill.coding, model.decision)
         scores = score_all(spill, requested)
     scores.note_records = (*notes, *scores.note_records)
@@ -68,14 +73,15 @@ def _spill_labelled_rows(
     unlabelled_lines: list[int] = []
     for table in with_progress(tables, "Scoring"):
         is_unlabelled = _lacks_target(table, targets)
-        n_unlabelled += int(is_unlabelled.sum())
-        unlabelled_lines += table.lines.filter(is_unlabelled).head(_MAX_LINES_NOTED - len(unlabelled_lines)).to_list()
+        unlabelled_lines += table.lines.filter(is_unlabelled).head(MAX_NAMES_NEEDED - len(unlabelled_lines)).to_list()
         if not is_unlabelled.all():
-            spill.add(load_xy(table, None, targets, schema=spill.model.schema, **roles))
+            with offset_row_errors(spill.n_rows + n_unlabelled):
+                spill.add(load_xy(table, None, targets, schema=spill.model.schema, **roles))
+        n_unlabelled += int(is_unlabelled.sum())
     if spill.n_rows == 0:
         raise InputError("The target is missing in every row.")
-    if spill.is_empty:
-        raise InputError("Every sample_weight is zero, so there is nothing to score.")
+    if spill.n_weighted_rows == 0:
+        raise InputError(ALL_WEIGHTS_ZERO)
     notes: list[Note] = list(table.notes)  # The last batch has the notes on all the rows.
     if n_unlabelled:
         notes.append(RowsWithoutTarget(n_unlabelled, table.place, tuple(unlabelled_lines)))

@@ -1,14 +1,19 @@
-"""Labels that were not in the training data. Each becomes a further class, to which the model gives probability 0."""
+"""Labels that were not in the training data. Such a row is in none of the model's classes, so it is misclassified."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from foldwise.arrays import Floats
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.dataset.target import TargetCoding, target_array
+from foldwise.data.parsing.labels import as_text
 from foldwise.errors import InputError
+from foldwise.metrics.predictions import is_unseen
+from foldwise.models.fitted import FittedModel
 from foldwise.notes import Interface, Note, Severity
 
 
@@ -22,12 +27,30 @@ class UnseenClasses(Note):
         return f"Scored rows whose label training never saw, such as {self.example!r}, count as missed: {self.n_rows}."
 
 
-def count_unseen_labels(trained: TargetCoding, y: Any) -> Counter[Any]:
-    """How many rows have each unseen label, in order of first appearance."""
-    if not trained.has_class_indices:
-        return Counter()
-    known = set(trained.classes.tolist())
-    return Counter(label for label in target_array(y).ravel().tolist() if label not in known)
+def encode_for_model(data: LabelledData, model: FittedModel) -> Dataset:
+    """The rows in the model's own coding. Unseen labels get the indices that follow its last class."""
+    coding = model.coding
+    classes = coding.classes.tolist()
+    labels = target_array(data.target).ravel().tolist() if coding.has_class_indices else []
+    if set(labels) <= set(classes):
+        return data.dataset(coding, model.schema)
+
+    # One stray word makes text of a whole column of booleans or numbers, so a class is also known by its text.
+    spellings = (as_text(pl.Series(classes, strict=False)), classes)
+    index_of = {label: index for spelling in spellings for index, label in enumerate(spelling)}
+    unseen = tuple(label for label in dict.fromkeys(labels) if label not in index_of)
+    index_of |= {label: index for index, label in enumerate(unseen, len(classes))}
+    indices = np.array([index_of[label] for label in labels]).reshape(len(data), -1)
+    # `encode` refuses an unseen label, so the last class stands in for it there.
+    dataset = replace(data, target=coding.classes.take(indices, mode="clip")).dataset(coding, model.schema)
+    return replace(dataset, y=data.target, targets=indices.astype(np.float64), unseen_labels=unseen)
+
+
+def count_unseen_labels(dataset: Dataset) -> Counter[Any]:
+    """How many rows have each unseen label, in order of first appearance. Rows of weight 0 do not count."""
+    is_counted = is_unseen(dataset.coding, dataset.targets) & (dataset.weights > 0)
+    indices = dataset.targets[is_counted, 0].astype(np.intp) - len(dataset.coding.classes)
+    return Counter(dataset.unseen_labels[index] for index in indices)
 
 
 def check_unseen_labels(trained: TargetCoding, unseen: Counter[Any], n_rows: int) -> list[Note]:
@@ -41,19 +64,3 @@ def check_unseen_labels(trained: TargetCoding, unseen: Counter[Any], n_rows: int
             f"It was trained on labels such as {trained.classes.tolist()[0]!r}."
         )
     return [UnseenClasses(example, unseen.total())]
-
-
-def extend_coding(trained: TargetCoding, unseen: Counter[Any]) -> TargetCoding:
-    """The coding with the unseen labels as its last classes."""
-    if not unseen:
-        return trained
-    return replace(trained, task="multiclass", classes=np.array([*trained.classes.tolist(), *unseen], object))
-
-
-def extend_logits(logits: Floats, trained: TargetCoding, extended: TargetCoding) -> Floats:
-    """The logits with a column of −∞ for each class that `extend_coding` added."""
-    if extended is trained:
-        return logits
-    if trained.is_binary:
-        logits = np.hstack([np.zeros_like(logits), logits])
-    return np.pad(logits, [(0, 0), (0, extended.n_outputs - logits.shape[1])], constant_values=-np.inf)

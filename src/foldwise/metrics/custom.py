@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from foldwise.metrics.logit_summary import (
     perfect_summary,
     too_many_probabilities,
 )
-from foldwise.metrics.predictions import Batches, BatchLosses, Predictions, class_indicators
+from foldwise.metrics.predictions import Batches, BatchLosses, Predictions, class_indicators, is_unseen
 from foldwise.models.decision import Decision
 
 _CONFIDENT_LOGIT = 5.0
@@ -29,13 +30,14 @@ class CustomLoss:
 
     function: Callable[..., float]
     greater_is_better: bool = False
+    unseen_labels: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, function: Callable[..., float], dataset: Dataset) -> "CustomLoss":
         """Infer the direction, by scoring perfect predictions and then the same ones shuffled and reversed."""
         if hasattr(function, "_score_func"):
             raise InputError("metric takes a function (y_true, y_pred), not a scorer. Pass the function itself.")
-        loss = cls(function)
+        loss = cls(function, unseen_labels=dataset.unseen_labels)
         outputs = _perfect_outputs(dataset.coding, dataset.targets)
 
         def value_in(order: Array) -> float:
@@ -57,7 +59,11 @@ class CustomLoss:
 
     def mean_loss(self, predictions: Predictions, decision: Decision | None) -> float:
         """The function's value, negated if greater is better."""
-        y_true = _decode_targets(predictions.coding, predictions.targets)
+        if self.unseen_labels:
+            # Probabilities have no column for such a label, and even at weight 0 a function may count it as a class.
+            is_unusable = self.takes_probabilities | (predictions.weights == 0)
+            predictions = predictions.take(~(is_unusable & is_unseen(predictions.coding, predictions.targets)))
+        y_true = _decode_targets(predictions.coding, predictions.targets, self.unseen_labels)
         y_pred = self._y_pred(predictions.coding, predictions.outputs, decision)
         if np.ptp(predictions.weights) == 0:
             value = self.function(y_true, y_pred)
@@ -91,17 +97,23 @@ class CustomLoss:
         return probabilities[:, 1] if coding.is_binary else probabilities
 
 
-def _decode_targets(coding: TargetCoding, targets: Floats) -> Array:
+def _decode_targets(coding: TargetCoding, targets: Floats, unseen_labels: tuple[Any, ...]) -> Array:
     """The targets in the user's own labels and shape."""
     if not coding.is_classification:
         return targets if coding.columns else targets[:, 0]
     classes = coding.class_indices(targets)
-    return targets.astype(np.int64) if classes is None else coding.classes[classes]
+    if classes is None:
+        return targets.astype(np.int64)
+    if not is_unseen(coding, targets).any():
+        return coding.classes[classes]
+    labels = [*coding.classes.tolist(), *unseen_labels]
+    # NumPy would turn numbers into text beside a word, and they would no longer equal the predictions.
+    return np.array(labels, object if any(isinstance(label, str) for label in labels) else None)[classes]
 
 
 def _perfect_outputs(coding: TargetCoding, targets: Floats) -> Floats:
     if not coding.is_classification:
         return coding.loss.link(targets)
     if needs_summary(coding, len(targets)):
-        return perfect_summary(targets)
+        return perfect_summary(targets % coding.n_outputs)
     return np.where(class_indicators(coding, targets), _CONFIDENT_LOGIT, -_CONFIDENT_LOGIT)

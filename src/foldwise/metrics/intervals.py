@@ -107,7 +107,7 @@ def is_heavy_tailed(losses: Floats, weights: Array) -> bool:
 
 def _score(metric: Metric, units: SamplingUnits, sums: Floats, mean: float, error: float) -> Score:
     """From a mean loss and its standard error."""
-    if np.isnan(mean):
+    if np.isnan(mean) or units.effective_rows == 0:  # No row is in the metric's support.
         return UNDEFINED
     if metric.interval == "wilson":
         mean = min(1, max(0, mean))

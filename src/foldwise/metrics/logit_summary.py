@@ -12,6 +12,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding, argmax_class
 from foldwise.errors import InputError
+from foldwise.metrics.predictions import is_unseen
 from foldwise.models.decision import Decision, apply_threshold
 from foldwise.models.fitted import FittedModel, Response
 from foldwise.notes import Interface, Note
@@ -117,7 +118,8 @@ def true_class_probabilities(coding: TargetCoding, targets: Floats, outputs: Flo
         return outputs[..., _TRUE_CLASS_PROBABILITY], outputs[..., _SUM_OF_SQUARED_PROBABILITIES]
     probabilities = coding.probabilities(outputs)
     labels = targets.astype(np.intp)[:, np.newaxis]
-    of_true_class = np.take_along_axis(probabilities, labels, axis=2)[..., 0]
+    of_true_class = np.take_along_axis(probabilities, labels % coding.n_outputs, axis=2)[..., 0]
+    of_true_class[is_unseen(coding, targets)] = 0
     return of_true_class, np.einsum("rco,rco->rc", probabilities, probabilities)
 
 

@@ -18,6 +18,10 @@ from foldwise.models.fitted import Response
 MAX_UNITS = 1024
 """More sampling units than this are merged at random, which bounds the memory."""
 
+# For differentiating `from_loss`, as fractions of a standard error.
+_COMPLEX_STEP = 2.0**-40
+_REAL_STEP = 2.0**-12
+
 
 def one_minus(loss: Any) -> Any:
     return 1 - loss
@@ -44,7 +48,7 @@ class Metric:
 
     # How it is shown.
     from_loss: Callable[[Any], Any] = np.positive
-    """From the mean loss to the metric's value. It is monotonic, and so sets the metric's direction."""
+    """From the mean loss to the metric's value. It is smooth and monotonic, and so sets the metric's direction."""
     is_percentage: bool = False
 
     # Its confidence interval.
@@ -151,7 +155,9 @@ class Metric:
 
     def value_standard_error(self, loss: Floats, error: Floats) -> Floats:
         """A mean loss's standard error on the reported scale, by the delta method."""
-        if self.from_loss is np.sqrt:
-            root: Floats = np.sqrt(np.where(loss > 0, loss, 1))
-            return error / (2 * root)
-        return error
+        try:  # A complex step subtracts nothing, so its derivative is exact to rounding at any scale.
+            change = np.imag(self.from_loss(loss + 1j * _COMPLEX_STEP * np.asarray(error))) / _COMPLEX_STEP
+        except TypeError:  # The function takes only real numbers.
+            step = _REAL_STEP * error
+            change = (self.from_loss(loss + step) - self.from_loss(loss - step)) / (2 * _REAL_STEP)
+        return np.asarray(abs(change))

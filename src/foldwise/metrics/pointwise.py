@@ -13,7 +13,7 @@ from foldwise.data.dataset.target import TargetCoding
 from foldwise.losses.definitions.base import mean_over_outputs
 from foldwise.losses.definitions.crossentropy import negative_log
 from foldwise.metrics.logit_summary import is_summary, predicted_classes, true_class_probabilities
-from foldwise.metrics.predictions import is_positive
+from foldwise.metrics.predictions import is_positive, is_unseen
 from foldwise.models.decision import Decision, apply_threshold
 
 PointwiseLoss = Callable[[TargetCoding, Floats, Floats, Decision | None], Floats]
@@ -27,7 +27,11 @@ def log_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decision:
     if is_summary(coding, outputs):
         probabilities, _ = true_class_probabilities(coding, targets, outputs)
         return negative_log(probabilities, _MAX_LOG_LOSS)
-    return coding.loss.row_losses(targets[:, np.newaxis], outputs, _MAX_LOG_LOSS)
+    unseen = is_unseen(coding, targets)
+    known_targets = np.where(unseen[:, np.newaxis], 0, targets) if unseen.any() else targets
+    losses = coding.loss.row_losses(known_targets[:, np.newaxis], outputs, _MAX_LOG_LOSS)
+    losses[unseen] = _MAX_LOG_LOSS
+    return losses
 
 
 def brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decision: Decision | None) -> Floats:
@@ -36,6 +40,9 @@ def brier_losses(coding: TargetCoding, targets: Floats, outputs: Floats, decisio
         of_true_class, sum_of_squares = true_class_probabilities(coding, targets, outputs)
         return np.maximum(sum_of_squares - 2 * of_true_class + 1, 0)
     losses = squared_errors(coding, targets, outputs, decision)
+    if (unseen := is_unseen(coding, targets)).any():
+        # As for any binary row, this is half of the sum over the labels: (p² + (1 − p)² + 1) / 2.
+        losses[unseen] = 1 - coding.probabilities(outputs[unseen]).prod(axis=-1)
     return losses * coding.n_outputs if coding.is_multiclass else losses
 
 
@@ -44,9 +51,8 @@ def zero_one_losses(coding: TargetCoding, targets: Floats, outputs: Floats, deci
     if coding.is_multiclass:
         actual = np.asarray(coding.class_indices(targets))[:, np.newaxis]
         return np.asarray(predicted_classes(coding, outputs, decision) != actual, np.float64)
-    actual = targets[:, np.newaxis] > 0.5
     predicted = apply_threshold(coding, outputs, decision) > 0
-    return np.asarray((predicted != actual).any(axis=2), np.float64)
+    return np.asarray((predicted != targets[:, np.newaxis]).any(axis=2), np.float64)
 
 
 def decision_costs(coding: TargetCoding, targets: Floats, outputs: Floats, decision: Decision | None) -> Floats:

@@ -15,7 +15,14 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.metrics.logit_summary import predicted_classes
-from foldwise.metrics.predictions import Batches, BatchLosses, Predictions, actual_positives, class_indicators
+from foldwise.metrics.predictions import (
+    Batches,
+    BatchLosses,
+    Predictions,
+    actual_positives,
+    class_indicators,
+    count_classes,
+)
 from foldwise.models.decision import Decision, apply_threshold
 
 PooledLoss = Callable[[Batches, Decision | None], BatchLosses]
@@ -42,8 +49,8 @@ def balanced_accuracy_loss(batches: Batches, decision: Decision | None) -> Batch
 
     def terms(batch: Predictions) -> tuple[Array, Array]:
         actual, predicted = _label_indicators(batch, decision)
-        is_wrong = actual ^ predicted
-        return np.hstack([is_wrong & actual, is_wrong & ~actual]), np.hstack([actual, ~actual])
+        opposite = batch.targets == 0  # An unseen label is in neither class.
+        return np.hstack([actual & ~predicted, opposite & predicted]), np.hstack([actual, opposite])
 
     return mean_of_ratios(batches, terms)
 
@@ -121,7 +128,7 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
     """`mean_of_ratios` for a multiclass target, without a column for each class.
 
     A class's ratio is the error rate of its rows. With `counts_predicted`, a row counts towards its predicted class
-    as well as its actual one, which makes the ratio 1 − F1.
+    as well as its actual one, which makes the ratio 1 − F1. An unseen label has no ratio of its own.
     """
 
     @lru_cache(maxsize=1)
@@ -137,8 +144,8 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
         counted_classes, is_wrong = classes_and_errors(batch)
         total_weight += batch.weights.sum()
         for classes in counted_classes:
-            class_weights = class_weights + np.bincount(classes, batch.weights, batch.coding.n_outputs)
-            error_weights = error_weights + np.bincount(classes, batch.weights * is_wrong, batch.coding.n_outputs)
+            class_weights = class_weights + count_classes(batch.coding, classes, batch.weights)
+            error_weights = error_weights + count_classes(batch.coding, classes, batch.weights * is_wrong)
 
     n_present = np.count_nonzero(class_weights)
     class_weights[class_weights == 0] = np.inf
@@ -146,7 +153,10 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
 
     def losses(batch: Predictions) -> Floats:
         counted_classes, is_wrong = classes_and_errors(batch)
-        influences = sum((is_wrong - ratios[classes]) / class_weights[classes] for classes in counted_classes)
+        influences = np.zeros(len(is_wrong))
+        for classes in counted_classes:
+            rows = classes < len(ratios)
+            influences[rows] += (is_wrong[rows] - ratios[classes[rows]]) / class_weights[classes[rows]]
         return np.asarray((ratios.sum() + total_weight * influences) / n_present)
 
     return losses

@@ -18,6 +18,7 @@ class Predictions:
 
     coding: TargetCoding
     targets: Floats
+    """A class index past the last class is a label that training never saw."""
     outputs: Floats
     """Rows × outputs on the scale of the loss's link, or a logit summary for each row."""
     weights: Floats
@@ -55,9 +56,20 @@ BatchLosses = Callable[[Predictions], Floats]
 def class_indicators(coding: TargetCoding, targets: Floats) -> Array:
     """Whether each row is in each class, as rows × outputs. A binary target has one column, for its second class."""
     if not coding.is_multiclass:
-        return targets > 0.5
+        return np.asarray(targets == 1)
     classes = np.asarray(coding.class_indices(targets))
     return np.asarray(classes[:, np.newaxis] == np.arange(coding.n_outputs))
+
+
+def is_unseen(coding: TargetCoding, targets: Floats) -> Array:
+    """Whether each row has a label that training never saw, and so is in none of the classes."""
+    return targets[:, 0] >= len(coding.classes) if coding.has_class_indices else np.zeros(len(targets), bool)
+
+
+def count_classes(coding: TargetCoding, classes: Array, weights: Floats | None = None) -> Array:
+    """The number of rows in each class, or their weight, from their class indices. Unseen labels are left out."""
+    n_classes = len(coding.classes)
+    return np.bincount(classes, weights, n_classes)[:n_classes]
 
 
 def is_positive(coding: TargetCoding, targets: Floats, decision: Decision) -> Array:

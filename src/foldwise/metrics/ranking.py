@@ -37,6 +37,9 @@ def roc_auc_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
     """One-vs-rest and macro-averaged. It is computed within each fold, since the folds' models differ in scale."""
 
     def one_vs_rest(batch: Predictions) -> tuple[Array, Floats]:
+        if batch.coding.is_binary and decision is not None:
+            # The output ranks the second class. An unseen label goes with whichever class is not the positive one.
+            return (actual_positives(batch, decision) == decision.positive)[:, np.newaxis], batch.outputs
         scores = batch.coding.probabilities(batch.outputs) if batch.coding.is_multiclass else batch.outputs
         return class_indicators(batch.coding, batch.targets), scores
 

@@ -12,7 +12,7 @@ from foldwise.data.dataset.holdout import Fold
 from foldwise.errors import InputError
 from foldwise.metrics.intervals import Score, cv_score, single_split_score
 from foldwise.metrics.metric import Metric
-from foldwise.metrics.predictions import Predictions
+from foldwise.metrics.predictions import Predictions, count_classes
 from foldwise.metrics.sampling_units import SampleCounts, SamplingUnits, time_blocks
 from foldwise.models.jobs import LeaveOneOut
 
@@ -74,7 +74,7 @@ class CVPlan:
             unit_weights=np.bincount(self.unit_of_row, row_weights),
             n_rows=int(np.count_nonzero(row_weights)),
             sum_of_squared_weights=np.square(row_weights).sum(),
-            class_sizes=np.empty(0) if classes is None else np.bincount(classes[row_weights > 0]),
+            class_sizes=np.empty(0) if classes is None else count_classes(dataset.coding, classes[row_weights > 0]),
             is_clustered=dataset.groups is not None or dataset.times is not None,
         )
         return counts.units_for(self.metric)

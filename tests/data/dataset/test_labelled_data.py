@@ -54,3 +54,9 @@ def test_a_trained_input_stays_an_input_when_it_also_gives_the_groups():
     data = load_xy(FRAME, target="y", schema=schema, groups="site")
     assert "site" in data.inputs.columns
     assert data.roles["groups"].tolist() == FRAME["site"].to_list()
+
+
+@pytest.mark.parametrize("role", ["groups", "order_by"])
+def test_a_missing_role_is_reported_by_its_row_in_the_table(role):
+    with pytest.raises(InputError, match=f"{role} is missing in row 3"):
+        load_xy(np.ones((3, 2)), [np.nan, 1.0, 2.0], **{role: [np.nan, 1, np.nan]})

@@ -77,7 +77,7 @@ def test_a_model_trained_without_a_header_takes_one_row_of_labels(load, load_new
 
 def test_a_target_is_read_by_its_trained_labels(table, write):
     path = write("Pay,day,zone,size,answer\n1,,,,YES\n2,,,, No\n3,,,,?\n", "new.csv")
-    assert load_rows(path, train(table), targets=["answer"]).frame["answer"].to_list() == ["Yes", "no", None]
+    assert load_rows(path, train(table), roles={"target": ["answer"]}).frame["answer"].to_list() == ["Yes", "no", None]
 
 
 @pytest.mark.parametrize(

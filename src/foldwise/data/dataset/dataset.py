@@ -25,6 +25,8 @@ from foldwise.errors import InputError, RowError
 # Enough for every configuration on every fold of a repeated k-fold, yet leave-one-out cannot fill the memory.
 _MAX_CACHED_ENCODERS = 128
 
+ALL_WEIGHTS_ZERO = "Every sample_weight is zero. At least one row needs a weight above zero."
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -42,6 +44,8 @@ class Dataset:
     times: Array | None = None
     """Each row's rank in time, from 0. Rows at the same time share one."""
     given_schema: Schema | None = None
+    unseen_labels: tuple[Any, ...] = ()
+    """Among a fitted model's new rows, the labels whose indices in `targets` follow those of its classes."""
     _encoders: dict[tuple[EncoderConfig, bytes], Encoder] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -107,6 +111,7 @@ class Dataset:
             None if self.groups is None else unique_inverse(self.groups[rows])[1],
             None if self.times is None else unique_inverse(self.times[rows])[1],
             self.schema,
+            self.unseen_labels,
         )
 
     def encoder(self, config: EncoderConfig, rows: Rows, n_jobs: int | None = None) -> Encoder:
@@ -143,7 +148,7 @@ def _weights(sample_weight: Any, rows: int) -> Floats:
     if weights.dtype.kind not in "biuf" or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite numbers, none negative and none missing.")
     if not weights.any():
-        raise InputError("Every sample_weight is zero, so there is nothing to learn from.")
+        raise InputError(ALL_WEIGHTS_ZERO)
     return weights.astype(np.float64)
 
 
@@ -152,6 +157,10 @@ def rank_values(values: Any, name: str, rows: int) -> Array | None:
     if values is None:
         return None
     array = one_per_row(values, name, rows)
-    if (missing := missing_mask(array)).any():
-        raise RowError(f"{name} is missing in row ", missing.argmax() + 1, ", and every row needs one.")
+    require_every_row(array, name)
     return np.unique(array, return_inverse=True)[1]
+
+
+def require_every_row(values: Array, name: str) -> None:
+    if (missing := missing_mask(values)).any():
+        raise RowError(f"{name} is missing in row ", missing.argmax() + 1, ", and every row needs one.")

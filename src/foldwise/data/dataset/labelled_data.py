@@ -5,7 +5,8 @@ and `order_by`.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -13,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Rows
-from foldwise.data.dataset.dataset import Dataset, count_rows, one_per_row
-from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.dataset.dataset import Dataset, count_rows, one_per_row, require_every_row
+from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.batches import load_rows
 from foldwise.data.table.column import Column, ColumnFormat
@@ -34,14 +35,11 @@ from foldwise.data.table.schema import Schema, with_levels
 from foldwise.data.table.series import missing_mask
 from foldwise.data.table.sparse import as_finite_csr
 from foldwise.data.table.stored import StoredRows, materialize
-from foldwise.errors import InputError
+from foldwise.errors import InputError, RowError
 from foldwise.notes import Interface, Note
-from foldwise.wording import join_names
+from foldwise.wording import MAX_NAMES_NEEDED, join_names
 
 ColumnNames = str | int | Sequence[str | int]
-
-# More than a note shows, so that its text can tell that the list goes on.
-_MAX_NOTED_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -91,6 +89,15 @@ class LabelledData:
             self, inputs=self.inputs[rows], target=self.target[rows], positions=self.positions[rows], roles=roles
         )
 
+    @contextmanager
+    def source_row_errors(self) -> Iterator[None]:
+        """Wrap work on these rows, so that a `RowError` gives the row's number in the user's table."""
+        try:
+            yield
+        except RowError as error:
+            prefix, row_number, suffix = error.args
+            raise RowError(prefix, self.positions[row_number - 1] + 1, suffix) from None
+
     def concat(self, other: "LabelledData") -> "LabelledData":
         """The rows of both, to train on. The other's groups are taken to be new ones, and its times to be later."""
         weights = np.concatenate([part.roles.get("sample_weight", np.ones(len(part))) for part in (self, other)])
@@ -101,6 +108,9 @@ class LabelledData:
             roles[role] = np.concatenate([own, own.max() + 1 + others])
         inputs = _concat_rows(materialize(self.inputs), other.inputs)
         target = _concat_rows(self.target, other.target)
+        if isinstance(target, pl.Series) and self.target.dtype == pl.Boolean and target.dtype == pl.String:
+            stray = next((label for label in target if label not in ("true", "false")), target[-1])
+            raise InputError(f"The target is true or false, so it cannot be refitted on a test row labelled {stray!r}.")
         table = self.table
         if table is not None:
             # `other` was read by this schema, which left its ignored columns unparsed, so they must stay ignored.
@@ -126,7 +136,8 @@ class LabelledData:
         table = replace(self.table, layout=tuple(self.table.frame.columns))
         for column in schema.inputs:
             table.frame.drop_in_place(column.name)
-        return replace(self, inputs=StoredRows.from_frame(self.inputs, schema, order), table=table)
+        with self.source_row_errors():
+            return replace(self, inputs=StoredRows.from_frame(self.inputs, schema, order), table=table)
 
     def dataset(self, coding: TargetCoding, schema: Schema | None = None) -> Dataset:
         return Dataset.of(self.inputs, self.target, coding, schema=schema, **self.roles)
@@ -159,7 +170,7 @@ def load_xy(
     if (y is None) == (target is None):
         raise InputError("Say what to predict: either target= with a column's name, or y with its values.")
     data = as_column(data)
-    requested = _requested_columns(target, roles)
+    requested = requested_columns(target, roles)
     table = _load_if_table(data, read, schema, requested)
     columns = {role: _find_columns(table, names) for role, names in requested.items()}
     inputs = _select_inputs(data, table, columns, schema)
@@ -206,7 +217,7 @@ def schema_with_target(schema: Schema, coding: TargetCoding) -> Schema:
     return replace(schema, targets=(with_levels(labels, target),))
 
 
-def _requested_columns(target: ColumnNames | None, roles: dict[str, Any]) -> dict[str, list[str | int]]:
+def requested_columns(target: ColumnNames | None, roles: dict[str, Any]) -> dict[str, list[str | int]]:
     """The columns that the target, and each role that is one column's name, refer to."""
     requested: dict[str, list[str | int]] = {role: [given] for role, given in roles.items() if isinstance(given, str)}
     if target is not None:
@@ -224,9 +235,7 @@ def _load_if_table(
         return None
     if schema is None:
         return load_table(data, read, low_memory=True)
-    targets = requested.get("target", [])
-    others = [name for names in requested.values() for name in names if name not in targets]
-    return load_rows(data, schema, read, others, targets)
+    return load_rows(data, schema, read, requested)
 
 
 def _find_columns(table: LoadedTable | None, names: Sequence[str | int]) -> list[str]:
@@ -293,9 +302,15 @@ def _drop_rows_without_target(data: LabelledData) -> LabelledData:
         return data
     note = RowsWithoutTarget(int(is_missing.sum()))
     if data.table is not None:
-        lines = data.table.lines.filter(is_missing).head(_MAX_NOTED_LINES)
+        lines = data.table.lines.filter(is_missing).head(MAX_NAMES_NEEDED)
         note = replace(note, place=data.table.place, lines=tuple(lines))
-    return replace(data.take(np.flatnonzero(~is_missing)), notes=(*data.notes, note))
+    kept = data.take(np.flatnonzero(~is_missing))
+    with kept.source_row_errors():  # Later checks would number the rows without the dropped ones.
+        target_array(kept.target)
+        for role in ("groups", "order_by"):
+            if role in kept.roles:
+                require_every_row(kept.roles[role], role)
+    return replace(kept, notes=(*data.notes, note))
 
 
 def _target_is_missing(target: Any) -> Array:

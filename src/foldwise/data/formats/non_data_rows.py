@@ -146,7 +146,7 @@ def _is_totals_row(columns: list[pl.Series], row: int, earlier_totals: EarlierTo
         return False
     cells = ["" if series[row] is None else str(series[row]).strip(PADDING) for series in columns]
     words = [cell for cell in cells if cell_kind(cell) == "text"]
-    numeric = [index for index, cell in enumerate(cells) if cell[-12:].strip() and cell not in words]
+    numeric = [index for index, cell in enumerate(cells) if cell.strip() and cell not in words]
     is_labelled = len(words) == 1 and _TOTAL_LABEL.fullmatch(words[0])
     is_unlabelled = not words and not cells[0] and row > 4 and len(numeric) > 1
     if not numeric or not (is_labelled or is_unlabelled):

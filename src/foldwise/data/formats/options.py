@@ -38,9 +38,9 @@ class ReadOptions:
     """The decimal mark: "." or ","."""
     day_first: bool | None = None
     keep_case: bool | None = None
-    """Whether labels that differ only in letter case stay distinct."""
+    """Whether levels that differ only in letter case stay distinct."""
     missing: Sequence[str] = ()
-    """Missing-value markers. In columns of labels they replace the default markers; elsewhere they add to them."""
+    """Missing-value markers. In categorical columns they replace the default markers; elsewhere they add to them."""
     ignore: Sequence[str | int] = ()
     types: Mapping[str | int, str] = field(default_factory=dict)
     """Columns to read as "number", "category" or "date". They are used even if they look useless."""

@@ -15,7 +15,7 @@ from foldwise.data.table.limits import MAX_CELL_CHARACTERS, long_cell_error, req
 from foldwise.errors import InputError
 
 MULTIPLE_SPACES = "  "
-"""The separator that stands for a tab or two or more spaces, as in aligned text whose labels contain single spaces."""
+"""The separator that stands for a tab or two or more spaces, as in aligned text whose cells contain single spaces."""
 
 _COLUMN_GAP = re.compile(r" *\t[ \t]*| {2,}")
 # A Markdown code fence, or a horizontal rule such as |---|---|.

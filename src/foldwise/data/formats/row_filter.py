@@ -17,12 +17,10 @@ from foldwise.data.parsing.names import clean_names
 from foldwise.data.parsing.numbers import try_cast
 from foldwise.errors import InputError
 from foldwise.notes import Interface, Note
-from foldwise.wording import join_names, plural
+from foldwise.wording import MAX_NAMES_NEEDED, join_names, plural
 
 # A title or a footnote is recognised by the rows below it, so up to this many rows wait for the next block.
 _LOOKAHEAD_ROWS = 1000
-# One more than a note lists, so that it can show that there are more.
-_MAX_LINES_NOTED = 7
 _SKIP_REASON_TEXTS = {
     SkipReason.EMPTY: "empty",
     SkipReason.REPEATED_HEADER: "a repeat of the header",
@@ -156,7 +154,7 @@ class RowFilter:
             dropped = [row for row in rows if row < row_count]
             keep[dropped] = False
             lines = self._skipped_lines[reason] + [block.lines[row] for row in dropped]
-            self._skipped_lines[reason] = lines[:_MAX_LINES_NOTED]
+            self._skipped_lines[reason] = lines[:MAX_NAMES_NEEDED]
         if keep.all():
             return block
         return RowBlock(block.frame.filter(keep), np.asarray(block.lines)[keep].tolist())

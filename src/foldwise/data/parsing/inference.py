@@ -148,7 +148,7 @@ def _has_na_marker(series: pl.Series, parse: ColumnParse) -> bool:
 
 
 def _infer_parsed(name: str, parse: ColumnParse, resolver: ConventionResolver, is_forced: bool) -> InferredColumn:
-    """A column of numbers or dates. If its invalid cells show it to be labels, only its kind and notes are final."""
+    """A column of numbers or dates. If its invalid cells show a category, only its kind and notes are final."""
     use_alternative = resolver.use_alternative(parse)
     values = parse.values(use_alternative)
     invalid = parse.invalid(use_alternative)
@@ -170,7 +170,7 @@ def _infer_parsed(name: str, parse: ColumnParse, resolver: ConventionResolver, i
 
 
 def _are_data_errors(invalid_cells: pl.Series, values: pl.Series) -> bool:
-    """True for numbers or dates with some bad cells, and false for labels of which some look like numbers or dates."""
+    """True for numbers or dates with some bad cells, and false for levels of which some look like numbers or dates."""
     invalid_count = len(invalid_cells)
     distinct_invalid = invalid_cells.n_unique()
     if values.n_unique() > _MAX_ORDINAL_LEVELS:
@@ -208,7 +208,7 @@ def _infer_labels(
 
 
 def _parse_booleans(labels: pl.Series) -> pl.Series | None:
-    """The labels as booleans, if each is "true", "false" or missing."""
+    """The levels as booleans, if each is "true", "false" or missing."""
     if {label.lower() for label in labels.drop_nulls().head(_SAMPLE_SIZE)}.isdisjoint({"true", "false"}):
         return None
     words = nullify_markers(labels, ()).str.to_lowercase()

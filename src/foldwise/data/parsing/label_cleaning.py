@@ -1,4 +1,4 @@
-"""Cleaning a training column's labels: variants of one label are merged, and missing-value markers become null."""
+"""Cleaning a training column's levels: variants of one level are merged, and missing-value markers become null."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ _HIGH_CARDINALITY = 10_000
 _MAX_LABELS_COMPARED_WITH_NA = 500
 
 _CaseCounts = Mapping[str, Mapping[str, int]]
-"""Row counts, by a label's `key` and then by its `cased_key`."""
+"""Row counts, by a level's `key` and then by its `cased_key`."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class NAReadAsMissing(Note):
 class LabelsMerged(Note):
     column: str
     replacements: tuple[tuple[str, str], ...]
-    """Each variant, and the label that replaced it."""
+    """Each variant, and the level that replaced it."""
     merged_case: bool
     """True if some of the variants differed in letter case."""
 
@@ -70,7 +70,7 @@ class LabelsMerged(Note):
 class LetterCaseKept(Note):
     column: str
     groups: tuple[tuple[str, ...], ...]
-    """Each group's labels differ only in letter case."""
+    """Each group's levels differ only in letter case."""
 
     def text(self, interface: Interface) -> str:
         groups = join_names((" and ".join(map(quoted, group)) for group in self.groups), limit=3)
@@ -100,7 +100,7 @@ def normalize_labels(name: str, text: pl.Series, read: ReadOptions, na_in_number
         elif not na_in_numbers:
             notes.append(NAReadAsMissing(name, na_variants[0].display))
 
-    # Whatever is not a label is a marker, and becomes null.
+    # Whatever is not a level is a marker, and becomes null.
     replacements: dict[str, str | None] = dict.fromkeys(label.raw for label in distinct)
     replacements |= {label.raw: label.display for label in labels}
     key_counts = Counter(label.key for label in labels)
@@ -145,7 +145,7 @@ def _is_na_a_label(variant: str, others: list[str], na_in_numbers: bool) -> bool
 def _merge_variants(
     name: str, text: pl.Series, variants: list[LabelForms], keep_case: bool | None
 ) -> tuple[dict[str, str], list[Note]]:
-    """Map each of `variants`, which share their `key` with another, to the commonest form of its label."""
+    """Map each of `variants`, which share their `key` with another, to the commonest form of its level."""
     counts = _count_rows(text, [label.raw for label in variants])
     commonest_first = sorted(variants, key=lambda label: (-counts[label.raw], label.display, label.raw))
     case_counts: dict[str, Counter[str]] = defaultdict(Counter)

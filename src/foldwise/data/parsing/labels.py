@@ -1,4 +1,4 @@
-"""Comparing category labels, and matching new cells to the levels that a column had in training."""
+"""Comparing a category's levels, and matching new cells to those that a column had in training."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[-+]?\d{1,30}(\.\d{0,30})?", re.A)
 
 
 class LabelForms(NamedTuple):
-    """One label at each stage of normalization.
+    """One level at each stage of normalization.
 
     >>> LabelForms.of(" New  York. ")
     LabelForms(raw=' New  York. ', display='New  York.', cased_key='New York', key='new york')
@@ -57,7 +57,7 @@ def is_ordinary_word(label: str) -> bool:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Any column as labels. pandas turns integers into floats if one is missing, so 1.0 becomes the label "1"."""
+    """Any column as levels. pandas turns integers into floats if one is missing, so 1.0 becomes the level "1"."""
     if not values.dtype.is_float():
         return values.cast(pl.String)
     integers = values.cast(pl.Int64, strict=False)
@@ -79,7 +79,7 @@ def replace_labels(text: pl.Series, replacements: Mapping[str, str | None]) -> p
 
 
 def match_labels(values: pl.Series, column: Column, user_markers: Sequence[str] = ()) -> pl.Series:
-    """Each cell as the trained level that it matches. An unseen label is kept, and a missing one becomes null."""
+    """Each cell as the trained level that it matches. An unseen level is kept, and a missing one becomes null."""
     text = as_text(values)
     inexact = text.filter(label_indices(text, column.levels).is_null()).drop_nulls()
     if inexact.is_empty():
@@ -131,5 +131,5 @@ class LabelMatcher:
 def _default_markers(column: Column) -> frozenset[str]:
     if column.format.boolean:
         return MISSING_MARKERS
-    # Among labels, the user's markers replace the default ones.
+    # Among levels, the user's markers replace the default ones.
     return frozenset() if column.format.missing else LABEL_MISSING_MARKERS

@@ -16,9 +16,9 @@ _PLACEHOLDERS = ("-", "--", "---", "–", "—", ".", "..", "...", "…")
 LABEL_MISSING_MARKERS = frozenset(
     {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS}
 )
-"""The default markers among labels, in lower case. `normalize_labels` may still decide that "NA" is a label."""
+"""The default markers among levels, in lower case. `normalize_labels` may still decide that "NA" is a level."""
 MISSING_MARKERS = LABEL_MISSING_MARKERS | {"none", "nil", "missing", "-nan", *_PLACEHOLDERS}
-"""The default markers among numbers, dates and booleans. There are more, since "None" and "-" can be real labels."""
+"""The default markers among numbers, dates and booleans. There are more, since "None" and "-" can be real levels."""
 
 
 def missing_markers(user_markers: Sequence[str]) -> frozenset[str]:

@@ -47,8 +47,12 @@ def convert_typed_column(series: pl.Series, name: str, kind: str | None, user_ma
     return nullify_numeric_markers(series, user_markers)
 
 
+def ticks_per_day(dtype: pl.DataType) -> float:
+    """A day in the integers that Polars stores for a date, a timestamp or a duration."""
+    return 86_400.0 * _TICKS_PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime | pl.Duration) else 1.0
+
+
 def _require_dates_in_range(dates: pl.Series, name: str) -> None:
-    ticks_per_day = 86_400 * _TICKS_PER_SECOND[dates.dtype.time_unit] if isinstance(dates.dtype, pl.Datetime) else 1
     ticks = dates.to_physical().cast(pl.Float64).to_numpy()
-    if (np.abs(ticks) > _MAX_DAYS_FROM_EPOCH * float(ticks_per_day)).any():
+    if (np.abs(ticks) > _MAX_DAYS_FROM_EPOCH * ticks_per_day(dates.dtype)).any():
         raise InputError(f'Column "{name}" holds a date that is more than 8,000 years away.')

@@ -54,7 +54,7 @@ class Column:
     name: str
     kind: ColumnKind
     levels: tuple[str, ...] = ()
-    """A category's labels, sorted."""
+    """A category's levels, sorted."""
     reason: str = ""
     """An `IgnoreReason` if the column is ignored. It is a plain string once loaded, so compare it with `==`."""
     format: ColumnFormat = ColumnFormat()

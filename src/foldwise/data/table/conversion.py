@@ -21,7 +21,7 @@ from foldwise.data.table.column import Column
 from foldwise.data.table.features import FIRST_LEVEL, MISSING, UNSEEN, Features, days_since_1970
 from foldwise.data.table.frames import as_column, as_table, has_names, is_frame, is_sparse, numeric_columns
 from foldwise.data.table.limits import require_memory
-from foldwise.data.table.series import is_plain_number
+from foldwise.data.table.series import is_numpy_compatible
 from foldwise.data.table.sparse import as_finite_csr, to_dense
 from foldwise.errors import InputError, RowError
 from foldwise.threads import even_slices
@@ -110,7 +110,7 @@ def _typed_values(series: pl.Series, column: Column) -> Array | None:
         level_indices = label_indices(as_text(series), column.levels)
         all_known = level_indices.null_count() == series.null_count()
         return _codes(series, level_indices) if all_known else None
-    if column.kind == "number" and is_plain_number(series.dtype) and not column.format.missing:
+    if column.kind == "number" and is_numpy_compatible(series.dtype) and not column.format.missing:
         return _floats(series)
     return None
 
@@ -122,7 +122,7 @@ def _floats(series: pl.Series) -> Array:
 
 
 def _codes(labels: pl.Series, level_indices: pl.Series) -> Array:
-    """`level_indices` has each label's index among the levels, and null for a missing or unseen label."""
+    """`level_indices` has each cell's index among the levels, and null for a missing value or an unseen level."""
     if not level_indices.has_nulls():
         return level_indices.to_numpy().astype(np.int32) + FIRST_LEVEL
     indices = level_indices.cast(pl.Float64).to_numpy()

@@ -12,7 +12,7 @@ from foldwise.data.table.sparse import SparseRows
 MISSING = 0
 """The code of a missing category."""
 UNSEEN = 1
-"""The code of a label that training never saw."""
+"""The code of a level that training never saw."""
 FIRST_LEVEL = 2
 """The code of a category's first level. The others follow in order."""
 CALENDAR = (12, 7, 24)

@@ -19,8 +19,8 @@ from foldwise.data.table.series import (
     factorize_text,
     from_narwhals,
     from_objects,
+    is_numpy_compatible,
     is_numpy_number,
-    is_plain_number,
 )
 from foldwise.errors import InputError
 
@@ -100,7 +100,7 @@ def declared_categories(data: Any) -> list[str]:
 
 def numeric_columns(data: Any) -> tuple[list[str], Array | list[Array]] | None:
     """The names and arrays of a pandas or Polars frame, if all its columns are named integers or floats."""
-    if isinstance(data, pl.DataFrame) and data.width and all(map(is_plain_number, data.dtypes)):
+    if isinstance(data, pl.DataFrame) and data.width and all(map(is_numpy_compatible, data.dtypes)):
         return data.columns, [series.to_numpy() for series in data.get_columns()]
     if is_frame(data) and is_pandas_dataframe(data) and all(map(is_numpy_number, data.dtypes.values)):
         names = data.columns.tolist()

@@ -27,7 +27,7 @@ from foldwise.data.table.frames import (
     table_to_frame,
 )
 from foldwise.data.table.limits import require_columns, require_sparse_columns
-from foldwise.data.table.series import is_plain_number
+from foldwise.data.table.series import is_numpy_compatible
 from foldwise.data.table.single_row import RecordReader
 from foldwise.data.table.stored import StoredRows
 from foldwise.errors import InputError, offset_row_errors, printable
@@ -179,7 +179,7 @@ def _array_schema(n_columns: int) -> Schema:
 def _infer_columns(frame: pl.DataFrame, categories: Collection[str]) -> tuple[Column, ...]:
     """All columns of plain numbers get the same type and format, so only the first of them is inferred."""
     forced = dict.fromkeys(categories, "category")
-    numeric = [series.name for series in frame if is_plain_number(series.dtype) and series.name not in forced]
+    numeric = [series.name for series in frame if is_numpy_compatible(series.dtype) and series.name not in forced]
     skipped = set(numeric[1:])
     inferred = _infer_types(pl.DataFrame([series for series in frame if series.name not in skipped]), forced)
     return tuple(

@@ -14,16 +14,16 @@ from foldwise.arrays import Array
 # For a Polars series up to this long, making a Python string for each row is quicker than factorizing.
 _MIN_ROWS_TO_FACTORIZE = 1000
 _TYPES_WITH_NAN = (float, np.floating, datetime, np.datetime64, np.timedelta64)
-_PLAIN_NUMBER_DTYPES = frozenset(
+_NUMPY_COMPATIBLE_DTYPES = frozenset(
     {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 )
 # Polars turns a longer integer into null.
 _MAX_INTEGER_BITS = 126
 
 
-def is_plain_number(dtype: pl.DataType) -> bool:
+def is_numpy_compatible(dtype: pl.DataType) -> bool:
     """True for the integer and float dtypes that NumPy has too."""
-    return type(dtype) in _PLAIN_NUMBER_DTYPES
+    return type(dtype) in _NUMPY_COMPATIBLE_DTYPES
 
 
 def is_numpy_number(dtype: Any) -> bool:
@@ -108,7 +108,7 @@ def factorize_text(values: Any) -> tuple[Array, Array] | None:
 
 
 def _factorize_pandas(column: Any) -> tuple[list[str], Array] | None:
-    """The distinct labels and each row's index among them, with −1 for missing. `None` unless it is all text."""
+    """The distinct values and each row's index among them, with −1 for missing. `None` unless it is all text."""
     if column.dtype.kind != "O":
         return None
     try:

@@ -1,6 +1,6 @@
 """The fast path for predicting one row, which avoids Polars' fixed costs of 0.2 to 3 ms.
 
-It applies the table parser's own definitions (missing-value markers, plain numbers, date formats and label matching)
+It applies the table parser's own definitions (missing-value markers, plain numbers, date formats and level matching)
 to Python scalars. Each cell's reader returns what the table parser would, or `None` to defer to it: for a format that
 depends on the other cells, and for any value that is an error.
 """
@@ -20,8 +20,9 @@ from narwhals.dependencies import is_pandas_dataframe
 from foldwise.arrays import Array, Floats
 from foldwise.data.parsing.dates import date_candidates
 from foldwise.data.parsing.labels import LabelMatcher
-from foldwise.data.parsing.missing import MISSING_MARKERS, PADDING
+from foldwise.data.parsing.missing import PADDING, missing_markers
 from foldwise.data.parsing.numbers import MAX_EXACT_INTEGER, PLAIN_NUMBER
+from foldwise.data.parsing.values import ticks_per_day
 from foldwise.data.table.column import Column
 from foldwise.data.table.features import FIRST_LEVEL, MISSING, UNSEEN, days_since_1970
 from foldwise.data.table.frames import as_records
@@ -34,7 +35,6 @@ _ISO_TIMESTAMP = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
-_TICKS_PER_DAY = {"ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 # Python's dates reach at least this far on either side of 1970.
 _PYTHON_DATE_RANGE_DAYS = 700_000
 _ABSENT = object()
@@ -77,8 +77,7 @@ def _converts_to_python(series: pl.Series) -> bool:
     dtype = series.dtype
     if not dtype.is_temporal():
         return not dtype.is_nested()
-    ticks_per_day = 1 if dtype == pl.Date else _TICKS_PER_DAY.get(getattr(dtype, "time_unit", ""), 0)
-    return abs(series.to_physical().item() or 0) < _PYTHON_DATE_RANGE_DAYS * ticks_per_day
+    return dtype != pl.Time and abs(series.to_physical().item() or 0) < _PYTHON_DATE_RANGE_DAYS * ticks_per_day(dtype)
 
 
 class _ValueReader:
@@ -86,7 +85,7 @@ class _ValueReader:
 
     def __init__(self, column: Column) -> None:
         self._format = column.format
-        self._missing_markers = MISSING_MARKERS | {marker.lower() for marker in column.format.missing}
+        self._missing_markers = missing_markers(column.format.missing)
 
     def _parse(self, text: str) -> float | None:
         raise NotImplementedError
