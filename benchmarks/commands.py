@@ -19,7 +19,7 @@ import foldwise as fw
 from benchmarks import by_hand
 from benchmarks.by_hand import TARGET
 from benchmarks.processes import COMMAND, measured
-from benchmarks.reading import mixed
+from benchmarks.reading import mixed_table
 from benchmarks.timing import best_time, print_header, print_row
 
 SIZES, HIDDEN = (100, 10_000, 1_000_000), (64,)
@@ -27,7 +27,7 @@ SCRIPT = ("-c", "import sys; from benchmarks import by_hand; getattr(by_hand, sy
 
 
 def labelled(rows):
-    table = mixed(rows)
+    table = mixed_table(rows)
     logits = table["x0"] * table["x1"] + table["x2"].sin() + (table["colour"] == "red") - table["age"] / 90
     is_yes = np.random.default_rng(1).random(rows) < expit(logits.to_numpy())
     return table.with_columns(pl.Series(TARGET, np.where(is_yes, "yes", "no")))

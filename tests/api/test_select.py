@@ -443,3 +443,12 @@ def test_the_leaderboards_names_are_distinct():
 
 def test_any_whole_number_is_a_seed():
     assert fw.select(linear_table(200), target="y", models=QUICK, random_state=2**40).winner == "linear"
+
+
+def test_a_stray_word_in_the_test_datas_boolean_target_costs_the_report_one_row(tmp_path):
+    table = linear_table(300).with_columns(pl.col("y") > 0)
+    labels = table["y"][200:].cast(pl.String).scatter(7, "maybe")
+    table[200:].with_columns(labels).write_csv(tmp_path / "test.csv")
+    result = fw.select(table[:200], target="y", test_data=tmp_path / "test.csv", models=QUICK)
+    assert (result.diagnostics.scored_rows.role, result.diagnostics.n_scored_rows) == ("test", 99)
+    assert "Test scores" in result.to_html()

@@ -76,7 +76,7 @@ def select(
         models: Any of "baseline", "linear", "polynomial" and "network", and estimators of your own, in a
             list or a dict by name.
         positive: The class of interest. The default is the rarer of two.
-        costs: What a miss and a false alarm cost, as a pair. `predict` then gives the cheaper answer.
+        costs: The costs of a false negative and a false positive. `predict` then minimises the expected cost.
         threshold: The probability from which `predict` gives the positive class, if you would rather set it.
         time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
         max_rows: Use a random sample of this many of the table's rows. A file is sampled as it is read.

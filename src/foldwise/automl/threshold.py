@@ -97,4 +97,4 @@ def _why_threshold(decision: Decision, options: DecisionOptions) -> str:
         why = f"which suits a cost of {costs.miss:g} for a miss and {costs.false_alarm:g} for a false alarm"
         if decision.threshold != costs.bayes_threshold:
             why += f" better than {costs.bayes_threshold:.4g} did on the held-out folds"
-    return f"A row gets it from a probability of {decision.threshold:.4g} up, {why}."
+    return f"Rows with a probability of at least {decision.threshold:.4g} are predicted positive, {why}."

@@ -1,7 +1,6 @@
 """Collecting what a result keeps for its report, and no more."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +13,6 @@ from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.labelled_data import LabelledData
-from foldwise.data.table.frames import as_array
 from foldwise.data.table.ignored_columns import ignored_column_notes
 from foldwise.data.table.schema import Schema
 from foldwise.data.table.stored import materialize
@@ -23,8 +21,10 @@ from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.diagnostics.holdout_samples import HoldoutSample, sample_dataset, samples_from_folds
 from foldwise.diagnostics.record import Diagnostics, Provenance, WorstRows
 from foldwise.diagnostics.scored_rows import ScoredRows, sample_rows
-from foldwise.errors import InputError
+from foldwise.evaluation.unseen_labels import encode_for_model
 from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import is_unseen
+from foldwise.models.fitted import FittedModel
 from foldwise.notes import Note
 
 _MIN_ROWS = 1000
@@ -57,7 +57,7 @@ def collect_diagnostics(
     plan = selector.plan
     dataset = plan.dataset
     parts = [_out_of_fold_part(context)]
-    scorable = None if test is None else _scorable_rows(test.data, dataset)
+    scorable = None if test is None else _scorable_rows(test.data, context.model)
     if test is None or scorable is None:
         background = sample_dataset(dataset, parts[0].rows, plan.seed)
         holdout_samples = samples_from_folds(selector, n_jobs)
@@ -105,15 +105,13 @@ def _out_of_fold_part(context: CheckContext) -> _HeldOutPart:
     return _HeldOutPart(context.split.train, rows, scored)
 
 
-def _scorable_rows(test: LabelledData, training: Dataset) -> tuple[Rows, Dataset] | None:
+def _scorable_rows(test: LabelledData, model: FittedModel) -> tuple[Rows, Dataset] | None:
     """The test rows that have a weight and a label that training saw, as indices and as a dataset."""
-    has_weight = test.roles.get("sample_weight", np.ones(len(test))) > 0
-    rows = np.flatnonzero(has_weight)
-    with suppress(InputError):  # Encoding refuses an unseen label. Looking for them first would be slower.
-        return rows, test.take(rows).dataset(training.coding, training.schema)
-    known = set(training.coding.classes.tolist())
-    rows = np.flatnonzero(has_weight & [label in known for label in as_array(test.target).ravel().tolist()])
-    return (rows, test.take(rows).dataset(training.coding, training.schema)) if len(rows) else None
+    dataset = encode_for_model(test, model)
+    rows = np.flatnonzero((dataset.weights > 0) & ~is_unseen(dataset.coding, dataset.targets))
+    if not len(rows):
+        return None
+    return rows, dataset if len(rows) == len(dataset) else dataset.take(rows)
 
 
 def _worst_rows(parts: list[_HeldOutPart], loss: Metric, schema: Schema) -> WorstRows:
