@@ -76,7 +76,13 @@ def test_a_decision_goes_from_fit_to_predict_and_evaluate(command, penguins_path
     flags = ["--target", "sex", "--models", "linear", "--positive", "male", "--costs", "9,1"]
     status, printed, _ = command("fit", penguins_path, *flags)
     assert status == 0
-    for phrase in ('The positive class is "male"', "probability of 0.1 up", "test rows are positive", "recall", "cost"):
+    for phrase in (
+        'The positive class is "male"',
+        "probability of at least 0.1",
+        "test rows are positive",
+        "recall",
+        "cost",
+    ):
         assert phrase in printed
     assert 'P("male") = 1/(1 + exp(-logit))' in printed
     held_out = pl.read_csv(tmp_path / "foldwise-out" / "predictions.csv")
