@@ -59,16 +59,15 @@ class Selection:
 class ModelSelector:
     def __init__(self, plan: CVPlan, results: Mapping[Candidate, CVResults]) -> None:
         """Candidates without a score take no part."""
-        sums = {candidate: each.unit_sums() for candidate, each in results.items()}
         self.plan = plan
-        self.candidates = [candidate for candidate in results if not np.isnan(sums[candidate][0]).all()]
+        self.candidates = [candidate for candidate in results if results[candidate].has_score()]
         self.results = [results[candidate] for candidate in self.candidates]
         (baseline,) = (candidate for candidate in results if candidate.family is BASELINE)
         self.baseline = results[baseline]
-        self.baseline_sums = sums[baseline][:, 0]
+        self.baseline_sums = self.baseline.unit_sums()[:, 0]
 
         # Every trial of every candidate, side by side.
-        self._trial_sums = np.hstack([sums[candidate] for candidate in self.candidates])
+        self._trial_sums = np.hstack([each.unit_sums() for each in self.results])
         self._first_trials = np.cumsum([0, *(each.n_trials for each in self.results)])[:-1]
         # Stack only if a stack-only family was scored, so that asking for linear models alone gives a formula.
         has_blend = any(candidate.family.is_stack_only for candidate in self.candidates)

@@ -13,7 +13,7 @@ from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
 
 # Past these, cross-validating the winner once more costs less than holding every grid point's outputs.
-_MAX_KEPT_CANDIDATES = 32
+_MAX_KEPT_GRID_POINTS = 32
 _MAX_KEPT_CELLS = 2**23
 
 
@@ -25,7 +25,7 @@ def oof_residuals(plan: CVPlan, outputs: Floats) -> Residuals:
 
 def outputs_to_keep(plan: CVPlan, estimator: Any, n_grid_points: int) -> KeepOptions:
     """What a search should keep for `residuals_of_grid_point`."""
-    if not isinstance(estimator, Regressor) or n_grid_points > _MAX_KEPT_CANDIDATES:
+    if not isinstance(estimator, Regressor) or n_grid_points > _MAX_KEPT_GRID_POINTS:
         return KeepOptions()
     return KeepOptions(outputs=n_grid_points * plan.n_held_out.sum() * plan.dataset.coding.n_outputs <= _MAX_KEPT_CELLS)
 

@@ -11,8 +11,8 @@ from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import ProbabilitiesNotHeld, decode_outputs, is_summary
-from foldwise.notes import Severity, word_notes
-from foldwise.resampling.folds import plan_folds, rows_of_unseen_classes, unseen_class_notes
+from foldwise.notes import word_notes
+from foldwise.resampling.folds import plan_folds
 from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
@@ -52,15 +52,13 @@ def cross_validate(
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
     seed = seed_from(random_state)
     learner = as_learner(estimator)
-    dataset, folds, notes = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
-    plan = CVPlan(dataset, folds, find_metric(metric, dataset), seed)
+    planned = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
+    plan = CVPlan(planned.dataset, planned.folds, find_metric(metric, planned.dataset), seed)
     results = CVResults(plan, estimator, keep=KeepOptions(outputs=True))
     sums = cross_validate_one(results, Scheduler(n_jobs))
 
     coding = dataset.coding
-    warnings = [note for note in notes if note.severity is Severity.WARNING] + unseen_class_notes(
-        dataset, rows_of_unseen_classes(dataset, folds)
-    )
+    warnings = planned.warnings()
     probabilities = None
     if is_summary(coding, results.outputs(0)):
         outputs = _first_summary_of_each_row(plan, results.outputs(0))

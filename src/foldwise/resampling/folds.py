@@ -30,6 +30,11 @@ class PlannedFolds(NamedTuple):
     folds: Sequence[Fold]
     notes: list[Note]
 
+    def warnings(self) -> list[Note]:
+        """What could make a score on these folds mislead, if every held-out row is scored."""
+        leaks = [note for note in self.notes if note.severity is Severity.WARNING]
+        return leaks + unseen_class_notes(self.dataset, rows_of_unseen_classes(self.dataset, self.folds))
+
 
 def plan_folds(cv: Any, dataset: Dataset, seed: int, repeats: int = 1, has_loo_shortcut: bool = False) -> PlannedFolds:
     """The folds that `cv` stands for. Where foldwise cuts them, duplicate rows stay in one fold."""

@@ -52,6 +52,7 @@ class CVResults:
         self._wants_checkpoints = checkpoints
         self._unit_sums = np.zeros((len(plan.units.weights), self.n_trials))
         self._n_predicted = np.zeros(self.n_trials, np.int64)
+        self._final_sums: Floats | None = None
         self._outputs: dict[int, Floats] = {}
         # By fold, 2 × trials: the weighted training losses, and the weights.
         self._training_sums: dict[int, Floats] = defaultdict(partial(np.zeros, (2, self.n_trials)))
@@ -74,11 +75,13 @@ class CVResults:
             jobs = self.learner.jobs(request, plan.dataset, plan.metric.needs)
         except FitError as error:
             self.errors.update(dict.fromkeys(grid_indices, error))
+            self._final_sums = None
             return []
         return [FitTask(run_job, (job, plan, self.keep), plan.dataset, self.learner.is_external) for job in jobs]
 
     def record(self, results: JobResults, grid_indices: Sequence[int], folds: range) -> None:
         """Add the results of one of the `tasks` for these grid points and folds."""
+        self._final_sums = None
         first_trials = np.asarray(grid_indices) * self.n_checkpoints
 
         @cache
@@ -120,13 +123,26 @@ class CVResults:
         """The out-of-fold outputs, or their summaries, for `plan.oof_rows`. They must have been kept."""
         return self._outputs[trial]
 
-    def unit_sums(self, n_folds: int | None = None) -> Floats:
-        """Weighted losses as sampling units × trials, over the first `n_folds` or all.
+    def unit_sums(self) -> Floats:
+        """Weighted losses as sampling units × trials, with NaN for a trial that failed or is unfinished.
 
-        A trial that failed or is unfinished has NaN. Over all the folds, a grid point with no finite trial has failed.
+        A grid point with no finite trial is added to `errors`. The array is cached, since a pooled metric is costly.
         """
+        if self._final_sums is None:
+            self._final_sums, is_nonfinite = self._sums_of_first(int(self.plan.n_held_out.sum()))
+            for grid_index in np.flatnonzero(is_nonfinite.reshape(-1, self.n_checkpoints).all(axis=1)).tolist():
+                self.errors[grid_index] = FitError(
+                    f"Its {self.plan.metric.name} is not a finite number on these folds."
+                )
+        return self._final_sums
+
+    def unit_sums_so_far(self, n_folds: int) -> Floats:
+        """The same while only the first `n_folds` folds have run."""
+        return self._sums_of_first(sum(len(fold.test) for fold in self.plan.folds[:n_folds]))[0]
+
+    def _sums_of_first(self, n_expected: int) -> tuple[Floats, Array]:
+        """The sums over this many out-of-fold predictions, and which trials made them all but have no finite loss."""
         plan = self.plan
-        n_expected = plan.n_held_out.sum() if n_folds is None else sum(len(f.test) for f in plan.folds[:n_folds])
         is_complete = self._n_predicted == n_expected
         is_complete.reshape(-1, self.n_checkpoints)[list(self.errors)] = False
         sums = self._unit_sums.copy()
@@ -135,12 +151,8 @@ class CVResults:
                 predictions = plan.predictions(self._outputs[trial]).take(slice(n_expected))
                 sums[:, trial] = plan.unit_sums(predictions) if np.isfinite(predictions.outputs).all() else np.nan
         is_finite = np.isfinite(sums.sum(axis=0))
-        if n_folds is None:
-            has_failed = (is_complete & ~is_finite).reshape(-1, self.n_checkpoints).all(axis=1)
-            for grid_index in np.flatnonzero(has_failed).tolist():
-                self.errors[grid_index] = FitError(f"Its {plan.metric.name} is not a finite number on these folds.")
         sums[:, ~(is_complete & is_finite)] = np.nan
-        return sums
+        return sums, is_complete & ~is_finite
 
     def has_score(self) -> bool:
         return not np.isnan(self.unit_sums()[0]).all()

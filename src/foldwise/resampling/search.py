@@ -30,7 +30,7 @@ from foldwise.models.params import clone_with_params
 from foldwise.notes import Interface, Note, Severity, word_notes
 from foldwise.resampling.conformal import outputs_to_keep, residuals_of_grid_point
 from foldwise.resampling.edges import AtGridEdge, find_grid_edges
-from foldwise.resampling.folds import plan_folds, refit_rows, rows_of_unseen_classes, unseen_class_notes
+from foldwise.resampling.folds import plan_folds, refit_rows
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
@@ -94,16 +94,17 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         rule = check_choice("rule", self.rule, ("best", "one_se"))
         candidates = self._candidates(seed)
         learner = as_learner(self.estimator)
-        dataset, folds, notes = plan_folds(self.cv, dataset, seed, self.repeats, learner.has_loo_shortcut)
-        plan = CVPlan(dataset, folds, find_metric(self.metric, dataset), seed)
+        planned = plan_folds(self.cv, dataset, seed, self.repeats, learner.has_loo_shortcut)
+        dataset = planned.dataset
+        plan = CVPlan(dataset, planned.folds, find_metric(self.metric, dataset), seed)
         keep = outputs_to_keep(plan, self.estimator, len(candidates))
         results = CVResults(plan, self.estimator, candidates, keep=keep, scores_training=True)
         remarks = self._score(results)
-        sums = results.unit_sums()
-        if np.isnan(sums[0]).all():
+        if not results.has_score():
             error = results.first_error
             raise FitError(f"No candidate could be fitted. The first failed with: {error}") from error
 
+        sums = results.unit_sums()
         complexity = learner.complexity_ranks(candidates) if rule == "one_se" else None
         self._ranking = _Ranking(plan.metric, plan.units, sums, complexity, seed)
         self._candidate_list = candidates
@@ -114,11 +115,9 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(plan.metric.from_loss(self._ranking.means[self.best_index_]))
         self.edges_ = find_grid_edges(candidates, sums, self.best_index_, plan.units)
-        warnings = [note for note in notes if note.severity is Severity.WARNING]
-        warnings += [*unseen_class_notes(dataset, rows_of_unseen_classes(dataset, folds)), *_failure_notes(results)]
-        self.notes_ = word_notes([*warnings, *map(AtGridEdge, self.edges_)])
+        self.notes_ = word_notes([*planned.warnings(), *_failure_notes(results), *map(AtGridEdge, self.edges_)])
 
-        winner = learner.fit(self.best_params_, dataset, refit_rows(self.cv, dataset, folds))
+        winner = learner.fit(self.best_params_, dataset, refit_rows(self.cv, dataset, plan.folds))
         if isinstance(winner, Regressor) and not winner.model_.has_t_intervals:
             residuals = residuals_of_grid_point(results, self.best_index_, self.n_jobs)
             winner.model_ = replace(winner.model_, residuals=residuals)

@@ -49,7 +49,7 @@ def race(
 
 
 def _at_best_checkpoints(results: CVResults, n_folds: int) -> Floats:
-    sums = results.unit_sums(n_folds)
+    sums = results.unit_sums_so_far(n_folds)
     totals = np.nan_to_num(sums.sum(axis=0), nan=inf).reshape(-1, results.n_checkpoints)
     return sums[:, np.arange(len(totals)) * results.n_checkpoints + totals.argmin(axis=1)]
 
