@@ -77,8 +77,8 @@ def test_regions_are_the_models_predictions():
     X = pd.DataFrame(points * [1, 100], columns=["width", "mass"])
     model = fw.SoftmaxClassifier().fit(X, y + 5)
     regions, *classes = plot.classes(X, y + 5, model).data
-    grid_indices = pd.DataFrame({"width": regions.x[::20], "mass": regions.y[::-20]})
-    assert (np.diag(regions.z[::-20, ::20]) + 5 == model.predict(grid_indices)).all()
+    grid_points = pd.DataFrame({"width": regions.x[::20], "mass": regions.y[::-20]})
+    assert (np.diag(regions.z[::-20, ::20]) + 5 == model.predict(grid_points)).all()
     assert [(trace.name, len(trace.x)) for trace in classes] == [("5", 67), ("6", 67), ("7", 66)]
 
 

@@ -38,8 +38,8 @@ def classes(X: Any, y: Any, model: Any = None) -> Figure:
 def _decision_regions(model: Any, inputs: NumericColumns) -> DecisionRegions:
     x = inputs.grid(0, _REGION_GRID_POINTS, AXIS_MARGIN)
     y = inputs.grid(1, _REGION_GRID_POINTS, AXIS_MARGIN)
-    grid_indices = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    labels = model.predict(inputs.as_model_input(grid_indices))
+    grid_points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+    labels = model.predict(inputs.as_model_input(grid_points))
     return DecisionRegions(x, y, np.asarray(labels).reshape(len(y), len(x)))
 
 

@@ -10,7 +10,7 @@ from foldwise.data.dataset.target import TargetCoding
 from foldwise.diagnostics.scored_rows import output_names
 from foldwise.metrics.definitions import metric_label
 from foldwise.report.run_summary import RunSummary, format_interval, format_score
-from foldwise.wording import format_number, join_names, quoted
+from foldwise.wording import format_number, join_names, plural, quoted
 
 _TASK_NAMES = {
     "binary": "binary classification",
@@ -41,8 +41,7 @@ def opening_paragraphs(run: RunSummary) -> list[str]:
 
 def _describe_task(run: RunSummary) -> str:
     coding = run.coding
-    n_inputs = len(run.diagnostics.background.schema.inputs)
-    columns = f"{n_inputs:,} {'columns' if n_inputs > 1 else 'column'}"
+    columns = plural(len(run.diagnostics.background.schema.inputs), "column")
     return (
         f"The task is to predict {_describe_target(coding)} from {columns} of {run.result['rows']:,} rows. "
         f"It is treated as {_TASK_NAMES[coding.task]}, since {run.result['task_reason']}. "
