@@ -46,11 +46,11 @@ class _Equation(NamedTuple):
 
 def write_formula(model: Model, predictor: LinearPredictor, digits: int) -> Formula:
     write_equations = _EQUATIONS_BY_LINK[model.coding.loss.link_name]
-    equations = write_equations(model, _linear_predictors(model, predictor, digits))
+    ranges = _training_ranges(model)
+    equations = write_equations(model, _linear_predictors(model, predictor, ranges, digits))
     latex = r" \\ ".join(f"{left.latex} &= {right.latex}" for left, right in equations)
     stds, source = _residual_stds(model, predictor)
     spread = dict(zip(_target_names(model.coding), stds, strict=False))
-    ranges = _training_ranges(model)
     return Formula(
         text="\n".join(f"{left.text} = {right.text}" for left, right in equations),
         latex=rf"\begin{{aligned}} {latex} \end{{aligned}}",
@@ -67,11 +67,12 @@ def _training_ranges(model: Model) -> dict[str, list[float]]:
     return {column.name: bounds for column, bounds in columns if not np.isnan(bounds[0])}
 
 
-def _linear_predictors(model: Model, predictor: LinearPredictor, digits: int) -> list[Expression]:
+def _linear_predictors(
+    model: Model, predictor: LinearPredictor, known_ranges: dict[str, list[float]], digits: int
+) -> list[Expression]:
     """Each output as a sum of terms, before the inverse link."""
     encoder = model.members[0].encoder
     names = encoder.dense_names(model.schema)
-    known_ranges = _training_ranges(model)
     ranges = np.array([known_ranges.get(name, [0.0, 0.0]) for name in names]).reshape(-1, 2).T
     centres = _choose_centres(predictor, ranges)
     inputs = [notation.centred(notation.variable(name), centre) for name, centre in zip(names, centres, strict=True)]

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from foldwise.arguments import check_fraction
 from foldwise.arrays import Floats
 from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.preprocessing.base import as_kernel_array
 from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.data.table.features import Features
 from foldwise.errors import InputError
@@ -65,7 +66,8 @@ class LinearPredictor:
 
     def outputs(self, design: DesignMatrix) -> Floats:
         with one_blas_thread:
-            return self.basis.outputs(design, _for_kernels(self.weights))
+            # A loaded array may be read-only or unaligned, and the kernels are compiled for neither.
+            return self.basis.outputs(design, as_kernel_array(self.weights, np.float64))
 
     def check(self, encoder: Encoder, outputs: int) -> None:
         basis = self.basis
@@ -113,15 +115,10 @@ def t_interval_offsets(
 
 def _leverages(encoder: Encoder, basis: Basis, inverse_factor: Floats, features: Features) -> Floats:
     """xᵀ(XᵀWX)⁻¹x for each row, where `inverse_factor` is R⁻¹ from the QR factorisation of √W · X."""
-    inverse_factor = _for_kernels(inverse_factor)
+    inverse_factor = as_kernel_array(inverse_factor, np.float64)
     leverages = np.empty(len(features))
     with one_blas_thread, np.errstate(over="ignore"):
         for rows in cache_blocks(len(features), len(inverse_factor), min_rows=256):
             design = encoder.transform(features, rows, np.float64)
             leverages[rows] = np.square(basis.outputs(design, inverse_factor)).sum(axis=1)
     return leverages
-
-
-def _for_kernels(array: Floats) -> Floats:
-    """A loaded array may be read-only or unaligned, and the kernels are compiled for neither."""
-    return np.require(array, np.float64, ["C", "A", "W"])

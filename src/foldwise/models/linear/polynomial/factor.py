@@ -96,7 +96,7 @@ def cholesky_factors(grams: Floats, basis: Basis) -> TriangularFactors:
     width = basis.width
     diagonals = grams.diagonal(axis1=1, axis2=2)
     if not np.isfinite(diagonals).all():
-        raise FitError("The squares of these values overflow. Divide the largest columns by a power of ten.")
+        raise overflow_error()
     min_pivots = diagonals[:, :width] * _RANK_TOLERANCE
     # A category's last level inherits the rounding errors of all the others, so it is judged by the total weight.
     min_pivots[:, 1 : 1 + basis.indicators] = diagonals[:, :1] * (10 * _RANK_TOLERANCE)
@@ -108,6 +108,10 @@ def cholesky_factors(grams: Floats, basis: Basis) -> TriangularFactors:
         cholesky_panel(matrices, min_pivots, first, last)
     explained_squares = np.square(matrices[:, :, width:]).sum(axis=1)
     return TriangularFactors(matrices, np.maximum(diagonals[:, width:] - explained_squares, 0))
+
+
+def overflow_error() -> FitError:
+    return FitError("The squares of these values overflow. Divide the largest columns by a power of ten.")
 
 
 def qr_factors(columns: DesignColumns, dataset: Dataset, rows: Rows) -> Interruptible[TriangularFactors]:

@@ -17,7 +17,7 @@ from foldwise.data.preprocessing.moments import select_rows, weighted_moments
 from foldwise.data.preprocessing.one_hot import OneHotEncoder
 from foldwise.data.preprocessing.training_data import EarlierChunks, TrainingData
 from foldwise.data.table.schema import Schema
-from foldwise.errors import FitError, InputError
+from foldwise.errors import InputError
 from foldwise.kernels.encoding.design import DesignMatrix
 from foldwise.models.linear.basis import Basis, approximate_medians, choose_basis
 from foldwise.models.linear.chunking import run_to_completion
@@ -26,6 +26,7 @@ from foldwise.models.linear.polynomial.factor import (
     back_solve,
     cholesky_factors,
     factors_from_triangle,
+    overflow_error,
     qr_update,
     qr_update_from_dataset,
 )
@@ -61,7 +62,7 @@ class RunningFactor:
         encoder = dataset.encoder(config, rows)
         check_size(encoder.dense_width, encoder.sparse_width, degree, _UNLIMITED_ROWS)
         columns = DesignColumns.fit(dataset, rows, encoder, degree)
-        size = columns.basis.width + len(columns.target_offsets)
+        size = columns.augmented_width
         return cls(columns, np.zeros((size, size)), RowCounts(0, 0, True), stats)
 
     @classmethod
@@ -86,7 +87,7 @@ class RunningFactor:
         with np.errstate(over="ignore", invalid="ignore"):
             r_factor = _update_factor(factor.r_factor, factor.columns, dataset, rows, n_jobs)
             if not np.isfinite(np.square(r_factor).sum()):
-                raise FitError("The squares of these values overflow. Divide the largest columns by a power of ten.")
+                raise overflow_error()
         chunk_counts = RowCounts.of(dataset.weights[rows])
         return replace(factor, r_factor=r_factor, counts=self.counts.merge(chunk_counts))
 
