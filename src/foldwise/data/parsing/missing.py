@@ -44,12 +44,16 @@ def nullify_markers(text: pl.Series, user_markers: Sequence[str]) -> pl.Series:
     return text.clone().scatter(rows, clean(text.gather(rows))) if len(rows) else text
 
 
+def numeric_markers(user_markers: Sequence[str]) -> pl.Series:
+    """The values of the markers that are numbers."""
+    return pl.Series(user_markers).cast(pl.Float64, strict=False).drop_nulls()
+
+
 def nullify_numeric_markers(values: pl.Series, user_markers: Sequence[str]) -> pl.Series:
     """Replace markers with null by their value, so that "-999" also matches -999.0."""
     if not (user_markers and values.dtype.is_numeric()):
         return values
-    numbers = pl.Series(user_markers).cast(pl.Float64, strict=False).drop_nulls()
-    return set_null(values, pl.Series(np.isin(values.to_numpy(), numbers.to_numpy())))
+    return set_null(values, pl.Series(np.isin(values.to_numpy(), numeric_markers(user_markers).to_numpy())))
 
 
 def set_null(values: pl.Series, mask: pl.Series) -> pl.Series:

@@ -31,7 +31,7 @@ from foldwise.data.table.series import is_numpy_compatible
 from foldwise.data.table.single_row import RecordReader
 from foldwise.data.table.stored import StoredRows
 from foldwise.errors import InputError, offset_row_errors, printable
-from foldwise.wording import join_names, quoted
+from foldwise.wording import join_quoted
 
 
 @dataclass(frozen=True)
@@ -130,11 +130,11 @@ class Schema:
         if not by_name:
             frame = _with_names(frame, self._names_by_position(frame.width, also))
         matches = match_names(list(dict.fromkeys([*input_names, *also])), frame.columns)
-        absent = [quoted(name) for name in input_names if name not in matches]
+        absent = [name for name in input_names if name not in matches]
         if absent:
             raise InputError(
-                f"These rows lack {join_names(absent, 10)}, which the model was trained with. "
-                f"They have {join_names(map(quoted, frame.columns), 10)}."
+                f"These rows lack {join_quoted(absent, 10)}, which the model was trained with. "
+                f"They have {join_quoted(frame.columns, 10)}."
             )
         renames = {present: trained for trained, present in matches.items() if present != trained}
         return _with_names(frame, [renames.get(name, name) for name in frame.columns]) if renames else frame
@@ -193,9 +193,9 @@ def _infer_types(frame: pl.DataFrame, forced: dict[str, str]) -> dict[str, Colum
         results, table_notes = infer_columns(RawTable.in_memory(frame), ReadOptions(), forced)
     except InputError as error:
         raise InputError(f"{error} An estimator has no such options, so give the column a type first.") from None
-    nested = [quoted(result.column.name) for result in results if result.column.kind == "ignored"]
+    nested = [result.column.name for result in results if result.column.kind == "ignored"]
     if nested:
-        raise InputError(f"A cell must hold one value, but {join_names(nested)} holds lists or objects.")
+        raise InputError(f"A cell must hold one value, but {join_quoted(nested)} holds lists or objects.")
     column_notes = [note for result in results for note in result.notes]
     for note in (*table_notes, *column_notes):
         logging.getLogger("foldwise").warning("%s", printable(note))

@@ -20,7 +20,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from foldwise.arrays import Array, Floats
 from foldwise.data.parsing.dates import date_candidates
 from foldwise.data.parsing.labels import LabelMatcher
-from foldwise.data.parsing.missing import PADDING, missing_markers
+from foldwise.data.parsing.missing import PADDING, missing_markers, numeric_markers
 from foldwise.data.parsing.numbers import MAX_EXACT_INTEGER, PLAIN_NUMBER
 from foldwise.data.parsing.values import ticks_per_day
 from foldwise.data.table.column import Column
@@ -101,7 +101,7 @@ class _NumberReader(_ValueReader):
     def __init__(self, column: Column) -> None:
         super().__init__(column)
         markers = column.format.missing
-        self._sentinels = set(pl.Series(markers).cast(pl.Float64, strict=False).drop_nulls()) if markers else set()
+        self._sentinels = set(numeric_markers(markers)) if markers else set()
 
     def read(self, cell: Any) -> float | None:
         if type(cell) in _NUMBER_TYPES and (type(cell) is not int or cell.bit_length() < 64):
