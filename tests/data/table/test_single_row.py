@@ -117,12 +117,35 @@ def random_label(rng):
 GENERATORS = {"size": random_number, "price": random_number, "day": random_timestamp, "moment": random_timestamp}
 
 
-@pytest.mark.parametrize("markers", [(), (-999,)])
-@pytest.mark.parametrize("name", CELLS)
-def test_the_fast_path_agrees_with_the_table_parser_or_defers_to_it(name, markers):
-    table = load_table(TRAINING, fw.ReadOptions(missing=markers, types=dict.fromkeys(["size", "price"], "number")))
+@pytest.fixture(params=[(), (-999,)], ids=["default markers", "user markers"])
+def trained(request):
+    """The training table and its schema."""
+    read = fw.ReadOptions(missing=request.param, types=dict.fromkeys(["size", "price"], "number"))
+    table = load_table(TRAINING, read)
     schema = infer_training_schema(table.frame, table)
     assert len(schema.inputs) == TRAINING.width
+    return table, schema
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_record_is_read_or_refused_as_it_is_in_a_table(name, trained):
+    table, schema = trained
+
+    def features(records):
+        try:
+            found = schema.features(records)
+        except fw.InputError:
+            return "refused"
+        return found.numbers[0].tolist(), found.codes[0].tolist()
+
+    for cell in CELLS[name]:
+        record = table.frame.row(0, named=True) | {name: cell}
+        np.testing.assert_equal(features(record), features([record] * 2), err_msg=repr(cell))
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_the_fast_path_agrees_with_the_table_parser_or_defers_to_it(name, trained):
+    table, schema = trained
     rng = np.random.default_rng(0)
     generate = GENERATORS.get(name, random_label)
     cells = [*CELLS[name], *(generate(rng) for _ in range(150))]
