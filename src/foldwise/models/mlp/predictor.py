@@ -78,7 +78,7 @@ class NetworkPredictor:
         return {name: value for name, value in vars(self).items() if name != "_packed"}
 
     def check(self, encoder: Encoder, outputs: int) -> None:
-        widths = [encoder.dense_width + encoder.sparse_width, *(len(biases) for biases in self.biases)]
+        widths = [encoder.width, *(len(biases) for biases in self.biases)]
         is_consistent = (
             self.activation in ACTIVATIONS
             and self.weights

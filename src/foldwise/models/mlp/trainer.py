@@ -64,9 +64,8 @@ class MLPTrainer:
             self._target_scaler = warm_start.target_scaler
             self._ramp_means = warm_start.ramp_means
 
-        n_inputs = self.encoder.dense_width + self.encoder.sparse_width
         nonzeros_per_row = self.encoder.nonzeros_per_row(train.dataset.features)
-        self._layout = MLPLayout(n_inputs, (*config.hidden, self._coding.n_outputs))
+        self._layout = MLPLayout(self.encoder.width, (*config.hidden, self._coding.n_outputs))
         self._workload = Workload(config, self._layout, nonzeros_per_row, self.encoder.sparse_width)
 
         rng = np.random.default_rng(config.seed)

@@ -33,7 +33,7 @@ class WarmStart:
 
         `positions` gives each old input's index among the new ones.
         """
-        n_inputs = encoder.dense_width + encoder.sparse_width
+        n_inputs = encoder.width
         if n_inputs == len(positions):
             return replace(self, encoder=encoder)
         layout = MLPLayout(n_inputs, (*self.config.hidden, len(self.target_scaler.scales)))
