@@ -6,14 +6,13 @@ predictions. The keys become units once the whole file has been read.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.duplicates import find_duplicates
+from foldwise.data.dataset.duplicates import Duplicates, find_duplicates
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.data.parsing.labels import as_text
@@ -39,13 +38,6 @@ class RowKeys:
     def take(self, rows: slice) -> "RowKeys":
         clusters = None if self.clusters is None else self.clusters[rows]
         return RowKeys(self.input_hashes[rows], self.row_hashes[rows], self.random_units[rows], clusters)
-
-
-class _DuplicateRule(NamedTuple):
-    compares_targets: bool
-    """Whether duplicates must have equal targets, as well as equal inputs."""
-    common_hashes: Array
-    """Rows that are so common that they repeat by nature. They are not kept together."""
 
 
 class UnitAssigner:
@@ -83,7 +75,7 @@ class UnitAssigner:
     @property
     def is_clustered(self) -> bool:
         """Whether the units follow groups, time or duplicates."""
-        return self._distinct_clusters is not None or self._duplicate_rule is not None
+        return self._distinct_clusters is not None or self._sample_duplicates is not None
 
     def _add_clusters(self, clusters: pl.Series) -> None:
         """Keep the distinct keys. If they are too many, those with the lowest hashes are a uniform sample of them."""
@@ -105,27 +97,17 @@ class UnitAssigner:
         return ranks % MAX_UNITS if self._has_groups else time_blocks(ranks, len(known), MAX_UNITS)
 
     @cached_property
-    def _duplicate_rule(self) -> _DuplicateRule | None:
-        """`None` unless a random sample of the rows has duplicates."""
-        sample = self._sample.sample()[0].to_numpy()
-        inputs, targets = np.hsplit(sample, [self._n_inputs])
-        no_targets = targets[:, :0]
-        for compares_targets in (False, True):
-            values = RowValues((inputs, targets) if compares_targets else (inputs,))
-            groups = find_duplicates(values, no_targets)
-            if groups is not None:
-                # Equal rows that were left in separate groups are the common ones.
-                _, first_rows = np.unique(groups, return_index=True)
-                hashes, n_groups = np.unique(values.hashes[first_rows], return_counts=True)
-                return _DuplicateRule(compares_targets, hashes[n_groups > 1])
-        return None
+    def _sample_duplicates(self) -> Duplicates | None:
+        """Those in a random sample of the rows. What makes a duplicate there is applied to every row."""
+        inputs, targets = np.hsplit(self._sample.sample()[0].to_numpy(), [self._n_inputs])
+        return find_duplicates(RowValues((inputs,)), targets)
 
     def _by_duplicates(self, keys: RowKeys) -> Array:
-        rule = self._duplicate_rule
-        if rule is None:
+        duplicates = self._sample_duplicates
+        if duplicates is None:
             return keys.random_units
-        hashes = keys.row_hashes if rule.compares_targets else keys.input_hashes
-        return np.where(np.isin(hashes, rule.common_hashes), keys.random_units, hashes % MAX_UNITS)
+        hashes = keys.row_hashes if duplicates.compares_targets else keys.input_hashes
+        return np.where(np.isin(hashes, duplicates.common_hashes), keys.random_units, hashes % MAX_UNITS)
 
 
 def _cluster_keys(batch: LabelledData) -> pl.Series | None:

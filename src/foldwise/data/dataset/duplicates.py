@@ -6,7 +6,7 @@ where they are far commoner than independent columns would make them, and only i
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,27 +28,40 @@ _MIN_REPEATED_FRACTION = 0.3
 _MIN_SUBJECTS = 10
 
 
+class Duplicates(NamedTuple):
+    groups: Array
+    """A group index for each row, which its duplicates share."""
+    compares_targets: bool
+    """Whether duplicates must have equal targets, as well as equal inputs."""
+    common_hashes: Array
+    """Rows that are so common that they repeat by nature. They are not kept together."""
+
+
 def duplicate_groups(X: Any, targets: Array, schema: Schema | None = None) -> Array | None:
     """A group index for each row, which its duplicates share; or `None` if there are none.
 
     `X` is `Features` or any container. With a `schema`, the columns that it ignores need not be equal.
     """
     inputs = _comparable_values(X, schema)
-    return None if inputs is None else find_duplicates(inputs, targets)
+    duplicates = None if inputs is None else find_duplicates(inputs, targets)
+    return None if duplicates is None else duplicates.groups
 
 
-def find_duplicates(inputs: RowValues, targets: Floats) -> Array | None:
+def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
     """Equal inputs make duplicates. Where those repeat by chance, the targets must be equal too."""
     if _are_distinct(inputs.hashes):
         return None
     rows = np.arange(len(inputs))
     for values in (inputs, RowValues((*inputs.parts, targets))):
-        _, firsts, sets, sizes = np.unique(values.hashes, return_index=True, return_inverse=True, return_counts=True)
+        hashes, firsts, sets, sizes = np.unique(
+            values.hashes, return_index=True, return_inverse=True, return_counts=True
+        )
         is_small = sizes <= max(2, _MAX_SET_FRACTION * len(values))
         in_small_set = is_small[sets]
         if in_small_set.any() and _exceeds_expected(sizes[is_small], values.match_probabilities(rows[in_small_set])):
             first_rows = np.where(in_small_set, firsts[sets], rows)
-            return np.asarray(np.cumsum(first_rows == rows)[first_rows] - 1)
+            groups = np.cumsum(first_rows == rows)[first_rows] - 1
+            return Duplicates(groups, compares_targets=values is not inputs, common_hashes=hashes[~is_small])
     return None
 
 
