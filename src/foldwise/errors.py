@@ -1,9 +1,11 @@
 """The exceptions that foldwise raises deliberately. Their messages are written for the user."""
 
 import re
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MAX_OPTIONS_LISTED = 12
@@ -29,13 +31,18 @@ class FitError(FoldwiseError):
 
 
 @contextmanager
-def offset_row_errors(n_earlier_rows: int) -> Iterator[None]:
-    """Wrap the work on one batch, so that a `RowError` gives the row's number in the whole table."""
+def renumber_row_errors(positions: Any) -> Iterator[None]:
+    """Wrap work on some rows, so that a `RowError` gives the number in the whole table. `positions` count from 0."""
     try:
         yield
     except RowError as error:
         prefix, row_number, suffix = error.args
-        raise RowError(prefix, n_earlier_rows + row_number, suffix) from None
+        raise RowError(prefix, positions[row_number - 1] + 1, suffix) from None
+
+
+def offset_row_errors(n_earlier_rows: int) -> AbstractContextManager[None]:
+    """The same for a batch of consecutive rows."""
+    return renumber_row_errors(range(n_earlier_rows, sys.maxsize))
 
 
 def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:

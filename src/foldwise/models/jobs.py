@@ -76,17 +76,6 @@ class Predicted:
     checkpoint: int = 0
 
 
-def predict_in_chunks(
-    member: Member, dataset: Dataset, rows: Rows, grid_index: int, fold: int, *, held_out: bool, checkpoint: int = 0
-) -> Iterator[Predicted]:
-    """One fitted model's outputs on `rows`, in chunks of a bounded size however many classes there are."""
-    step = max(16, _CHUNK_VALUES // max(64, dataset.coding.n_outputs))
-    for start in range(0, len(rows), step):
-        chunk = rows[start : start + step]
-        outputs = member.outputs(dataset.features, chunk)[:, np.newaxis]
-        yield Predicted([grid_index], fold, chunk, outputs, held_out, checkpoint)
-
-
 @dataclass(frozen=True)
 class TrainingLoss:
     """Each grid point's weighted mean loss on a fold's training rows, or on all rows under `EVERY_FOLD`."""
@@ -122,6 +111,20 @@ class Progress:
 
 
 Event = Predicted | TrainingLoss | Checkpoint | Failed | Progress
+
+
+def fold_model_events(
+    member: Member, dataset: Dataset, request: FitRequest, rows: Fold, grid_index: int, fold: int, checkpoint: int = 0
+) -> Iterator[Event]:
+    """All that `request` asks of one fitted fold model. Its outputs come in chunks, however many classes there are."""
+    step = max(16, _CHUNK_VALUES // max(64, dataset.coding.n_outputs))
+    parts = [(rows.test, True)] if request.training == "none" else [(rows.test, True), (rows.train, False)]
+    for part, held_out in parts:
+        for start in range(0, len(part), step):
+            chunk = part[start : start + step]
+            outputs = member.outputs(dataset.features, chunk)[:, np.newaxis]
+            yield Predicted([grid_index], fold, chunk, outputs, held_out, checkpoint)
+    yield Checkpoint(grid_index, fold, checkpoint, member)
 
 
 class Job(Protocol):

@@ -16,7 +16,7 @@ from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.data.table.features import Features
 from foldwise.data.table.limits import require_memory
 from foldwise.data.table.schema import Schema
-from foldwise.errors import InputError, RowError
+from foldwise.errors import InputError, RowError, renumber_row_errors
 from foldwise.models.conformal import Residuals, summarise_residuals
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
 from foldwise.models.fitted import FittedModel, Response, full_response
@@ -158,11 +158,8 @@ class Model(FittedModel):
             return self
         rows = np.flatnonzero(held_out.weights)
         features = held_out.features if len(rows) == len(held_out) else held_out.features.take(rows)
-        try:
+        with renumber_row_errors(rows):  # Count the rows of weight 0 too, as the user does.
             outputs = self.outputs(features)
-        except RowError as error:  # Count the rows of weight 0 too, as the user does.
-            prefix, row_number, suffix = error.args
-            raise RowError(prefix, rows[row_number - 1] + 1, suffix) from None
         errors = held_out.targets[rows] - self.coding.loss.inverse_link(outputs)
         return replace(self, residuals=summarise_residuals(errors, held_out.weights[rows], len(rows)))
 

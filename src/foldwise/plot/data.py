@@ -7,7 +7,7 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from foldwise.arguments import seed_from
-from foldwise.data.dataset.dataset import Dataset, count_rows
+from foldwise.data.dataset.dataset import Dataset, check_target_length, count_rows
 from foldwise.data.dataset.target import classification_coding, regression_coding
 from foldwise.data.dataset.task import guess_task
 from foldwise.data.table.frames import as_array, column_names
@@ -100,8 +100,7 @@ def fitted_curve(model: Any, x: Any, y: Any, level: float = 0.95) -> Figure:
 
 
 def require_same_rows(X: Any, y: Any) -> None:
-    if count_rows(X) != count_rows(y):
-        raise InputError(f"X has {count_rows(X)} rows, but the target has {count_rows(y)}.")
+    check_target_length(y, count_rows(X))
 
 
 def _require_split_within(parts: Split, n_rows: int) -> None:

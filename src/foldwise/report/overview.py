@@ -10,7 +10,7 @@ from foldwise.data.dataset.target import TargetCoding
 from foldwise.diagnostics.scored_rows import output_names
 from foldwise.metrics.definitions import metric_label
 from foldwise.report.run_summary import RunSummary, format_interval, format_score
-from foldwise.wording import format_number, join_names, plural, quoted
+from foldwise.wording import format_number, join_quoted, plural, quoted
 
 _TASK_NAMES = {
     "binary": "binary classification",
@@ -50,7 +50,7 @@ def _describe_task(run: RunSummary) -> str:
 
 
 def _describe_target(coding: TargetCoding) -> str:
-    name = join_names(map(quoted, coding.names)) or "the target"
+    name = join_quoted(coding.names) or "the target"
     if coding.is_binary:
         return f"{name}, which is {' or '.join(map(quoted, output_names(coding)))},"
     if coding.is_multiclass:

@@ -12,7 +12,7 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.models.external import ExternalModel
 from foldwise.models.fitted import FittedModel, Response, full_response
-from foldwise.models.jobs import Checkpoint, Event, FitRequest, Job, Params, Predicted, predict_in_chunks
+from foldwise.models.jobs import Event, FitRequest, Job, Params, Predicted, fold_model_events
 from foldwise.models.params import clone_with_params
 from foldwise.resampling.sklearn_adapter import fit_external, inputs_of
 from foldwise.threads import one_blas_thread
@@ -119,12 +119,9 @@ class NativeLearner(Learner):
         return shared or super().jobs(request, dataset, needs)
 
     def fit_and_predict(self, job: SingleFit, dataset: Dataset) -> Iterator[Event]:
-        train, test = job.request.folds[job.fold]
-        member = clone_with_params(self.estimator, job.params).fit_member(dataset, train)
-        yield from predict_in_chunks(member, dataset, test, job.grid_index, job.fold, held_out=True)
-        if job.request.training != "none":
-            yield from predict_in_chunks(member, dataset, train, job.grid_index, job.fold, held_out=False)
-        yield Checkpoint(job.grid_index, job.fold, 0, member)
+        fold = job.request.folds[job.fold]
+        member = clone_with_params(self.estimator, job.params).fit_member(dataset, fold.train)
+        yield from fold_model_events(member, dataset, job.request, fold, job.grid_index, job.fold)
 
     def complexity_ranks(self, grid: Sequence[Params]) -> Array:
         keys = [self.estimator.complexity(params) for params in grid]

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.arguments import seed_from
 from foldwise.arrays import Rows
-from foldwise.data.dataset.dataset import count_rows, rank_values
+from foldwise.data.dataset.dataset import check_target_length, count_rows, rank_values
 from foldwise.data.dataset.duplicates import duplicate_groups
 from foldwise.data.dataset.holdout import SplitConstraints, hold_out
 from foldwise.data.dataset.target import classification_coding, regression_coding
@@ -43,8 +43,8 @@ def split(
     """
     n_rows = count_rows(X)
     seed = seed_from(random_state)
-    if y is not None and count_rows(y) != n_rows:
-        raise InputError(f"X has {n_rows} rows, but the target has {count_rows(y)}.")
+    if y is not None:
+        check_target_length(y, n_rows)
     n_test = resolve_size("test_size", test_size, n_rows)
     n_validation = resolve_size("validation_size", validation_size, n_rows)
     if n_test + n_validation >= n_rows:

@@ -61,8 +61,8 @@ class Dataset:
         schema: Schema | None = None,
     ) -> "Dataset":
         targets = coding.encode(y)
-        if (rows := count_rows(X)) != len(targets):
-            raise InputError(f"X has {rows} rows, but the target has {len(targets)}.")
+        rows = count_rows(X)
+        check_target_length(targets, rows)
         weights = np.ones(rows) if sample_weight is None else _weights(sample_weight, rows)
         group_indices = rank_values(groups, "groups", rows)
         times = rank_values(order_by, "order_by", rows)
@@ -133,6 +133,11 @@ def count_rows(table: Any) -> int:
     from sklearn.utils.validation import _num_samples  # Scoring a file should not wait for scikit-learn.
 
     return int(_num_samples(table))
+
+
+def check_target_length(y: Any, n_rows: int) -> None:
+    if (n_targets := count_rows(y)) != n_rows:
+        raise InputError(f"X has {n_rows} rows, but the target has {n_targets}.")
 
 
 def one_per_row(values: Any, name: str, rows: int) -> Array:

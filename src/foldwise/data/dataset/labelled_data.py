@@ -5,8 +5,8 @@ and `order_by`.
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Rows
-from foldwise.data.dataset.dataset import Dataset, count_rows, one_per_row, require_every_row
+from foldwise.data.dataset.dataset import Dataset, check_target_length, one_per_row, require_every_row
 from foldwise.data.dataset.target import TargetCoding, target_array
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.batches import load_rows
@@ -35,7 +35,7 @@ from foldwise.data.table.schema import Schema, with_levels
 from foldwise.data.table.series import missing_mask
 from foldwise.data.table.sparse import as_finite_csr
 from foldwise.data.table.stored import StoredRows, materialize
-from foldwise.errors import InputError, RowError
+from foldwise.errors import InputError, renumber_row_errors
 from foldwise.notes import Interface, Note
 from foldwise.wording import MAX_NAMES_NEEDED, join_names
 
@@ -89,14 +89,9 @@ class LabelledData:
             self, inputs=self.inputs[rows], target=self.target[rows], positions=self.positions[rows], roles=roles
         )
 
-    @contextmanager
-    def source_row_errors(self) -> Iterator[None]:
+    def source_row_errors(self) -> AbstractContextManager[None]:
         """Wrap work on these rows, so that a `RowError` gives the row's number in the user's table."""
-        try:
-            yield
-        except RowError as error:
-            prefix, row_number, suffix = error.args
-            raise RowError(prefix, self.positions[row_number - 1] + 1, suffix) from None
+        return renumber_row_errors(self.positions)
 
     def concat(self, other: "LabelledData") -> "LabelledData":
         """The rows of both, to train on. The other's groups are taken to be new ones, and its times to be later."""
@@ -179,8 +174,7 @@ def load_xy(
     if table is not None:
         values = {role: _select(table.frame, names) for role, names in columns.items()}
     targets = values.pop("target") if y is None else _as_target(y)
-    if count_rows(targets) != n_rows:
-        raise InputError(f"X has {n_rows} rows, but the target has {count_rows(targets)}.")
+    check_target_length(targets, n_rows)
 
     role_columns: dict[str, str | list[str]] = {role: columns[role][0] for role in values}
     groups = roles.get("groups")

@@ -8,8 +8,7 @@ from sklearn.base import clone
 
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
-from foldwise.models.jobs import Checkpoint, Event, FitRequest, Progress, predict_in_chunks
-from foldwise.models.member import Member
+from foldwise.models.jobs import Event, FitRequest, Progress, fold_model_events
 from foldwise.models.mlp.config import MLPConfig
 from foldwise.models.mlp.defaults import resolve_config
 from foldwise.models.mlp.trainer import MLPTrainer
@@ -43,8 +42,7 @@ class NetworkJob:
             for fraction_done in trainer.train_until(max(1, round(fraction * config.epochs))):
                 yield Progress(fraction_done)
             member = trainer.to_member()
-            yield from self._predict(member, dataset, fold, checkpoint)
-            yield Checkpoint(self.grid_index, self.fold, checkpoint, member)
+            yield from fold_model_events(member, dataset, self.request, fold, self.grid_index, self.fold, checkpoint)
 
     def _fold_config(self, config: MLPConfig, fold: Fold) -> MLPConfig:
         if not self.request.checkpoints:
@@ -53,12 +51,3 @@ class NetworkJob:
         # held-out rows, so a fold gets the same one at any position in any request.
         seed_offset = int(fold.test.sum()) if len(fold.test) else self.fold
         return replace(config, seed=config.seed + seed_offset, allow_sharding=False)
-
-    def _predict(self, member: Member, dataset: Dataset, fold: Fold, checkpoint: int) -> Iterator[Event]:
-        yield from predict_in_chunks(
-            member, dataset, fold.test, self.grid_index, self.fold, held_out=True, checkpoint=checkpoint
-        )
-        if self.request.training != "none":
-            yield from predict_in_chunks(
-                member, dataset, fold.train, self.grid_index, self.fold, held_out=False, checkpoint=checkpoint
-            )
