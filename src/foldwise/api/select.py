@@ -6,7 +6,9 @@ from typing import Any
 from foldwise.api.provenance import provenance_of
 from foldwise.api.result import Result
 from foldwise.arguments import check_integer, seed_from
-from foldwise.automl.held_out import evaluate_on_test, held_out_predictions
+from foldwise.automl.estimates import estimate_score
+from foldwise.automl.final_test import evaluate_on_test
+from foldwise.automl.held_out import held_out_predictions
 from foldwise.automl.leaderboard import make_leaderboard
 from foldwise.automl.partition import make_cv_plan, split_train_test
 from foldwise.automl.portfolio import make_candidates
@@ -109,7 +111,7 @@ def select(
         post_fit = learn_post_fit(selector, decision, decision_options)
         model = fit_winner(selector.winner, plan.dataset, training_rows, n_jobs)
         model = post_fit.apply(model, plan.dataset, training_rows)
-        estimate = selector.estimate(n_jobs, limit.estimate_deadline)
+        estimate = estimate_score(selector, n_jobs, limit.estimate_deadline)
 
     # Test it once, and describe it.
     tested_model = as_fitted_model(model, split.train.target)

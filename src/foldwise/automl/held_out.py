@@ -1,44 +1,20 @@
-"""The winner on rows that it did not train on: its test scores, and the table `Result.predictions`."""
-
-from dataclasses import dataclass
-from typing import Any
+"""`Result.predictions`: each row's prediction from a model that did not train on it."""
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array, Floats
+from foldwise.automl.final_test import EvaluatedTestSet
 from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.parsing.missing import set_null
 from foldwise.data.table.frames import as_array, column_names
 from foldwise.data.table.schema import Schema
-from foldwise.evaluation.in_memory import score_model
 from foldwise.evaluation.prediction_table import prediction_frame, prepend_columns, target_columns
-from foldwise.evaluation.scores import Scores
 from foldwise.models.fitted import FittedModel
-from foldwise.resampling.plan import CVPlan
 
 _NO_FOLD = -1
-
-
-@dataclass(frozen=True, eq=False)
-class EvaluatedTestSet:
-    data: LabelledData
-    outputs: Floats
-    scores: Scores
-
-
-def evaluate_on_test(
-    model: FittedModel, test: LabelledData | None, plan: CVPlan, metric: Any
-) -> EvaluatedTestSet | None:
-    """`metric` is the user's argument, which is listed first in the scores."""
-    if test is None:
-        return None
-    response = model.response_for(plan.metric.needs) or plan.metric.needs
-    outputs = model.outputs(test.inputs, response)
-    scores = score_model(model, test, metric, plan.seed, known_outputs={response: outputs})
-    return EvaluatedTestSet(test, outputs, scores)
 
 
 def held_out_predictions(

@@ -5,7 +5,6 @@ rule) is one function of how the rows are weighted. So it can be repeated in eac
 BBC-CV corrects the estimate for it.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,21 +16,13 @@ from foldwise.arrays import Array, Floats
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.refit import Component, Winner, output_bounds
 from foldwise.automl.stacking import Stacker
-from foldwise.metrics.intervals import Score
 from foldwise.models.family import Candidate
 from foldwise.models.fitted import Response, full_response
 from foldwise.models.params import clone_with_params
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults
-from foldwise.resampling.selection import selection_corrected_score, simplest_within
-from foldwise.threads import map_blocks
+from foldwise.resampling.selection import simplest_within
 
-# The optimism of choosing shrinks with the rows, so large tables need few resamples. A cell is one out-of-fold output.
-_RESAMPLED_CELLS = 400_000
-_MIN_RESAMPLES = 8
-_MAX_RESAMPLES = 64
-_RESAMPLES_WITHOUT_BLEND = 200
-_MIN_CELLS_FOR_THREADS = 20_000
 # Limits on the one-standard-error rule's margin, as fractions of the best loss. A blend is fitted to the rows that
 # score it, which alone can put it 2% ahead of the true model; and on very few rows a standard error can be huge.
 _MIN_MARGIN = 0.02
@@ -97,10 +88,7 @@ class ModelSelector:
     @cached_property
     def oof_outputs(self) -> Floats:
         """The winner's outputs for `plan.oof_rows`."""
-        selection = self.selection
-        if selection.is_blend and selection.blend is not None:
-            return self._blend_outputs(selection.trials, selection.blend)
-        return self.results[selection.winner].outputs(selection.trials[selection.winner])
+        return self.outputs(self.selection)
 
     @property
     def oof_response(self) -> Response | None:
@@ -110,29 +98,15 @@ class ModelSelector:
             return full_response(coding)
         return self.results[self.selection.winner].learner.response_for(self.plan.metric.needs, coding)
 
-    def estimate(self, n_jobs: int | None, deadline: float = inf) -> Score:
-        """The winner's cross-validated score, corrected for having chosen it."""
-        plan = self.plan
-        selection = self.selection
-        n_cells = len(plan.oof_rows) * plan.dataset.coding.n_outputs
-        n_resamples = _RESAMPLES_WITHOUT_BLEND
-        if self._stacked:
-            n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
-        threads = n_jobs if self._stacked and n_cells > _MIN_CELLS_FOR_THREADS else 1
+    def outputs(self, selection: Selection) -> Floats:
+        """The outputs of that selection's winner for `plan.oof_rows`."""
+        if selection.is_blend and selection.blend is not None:
+            return self._blend_outputs(selection.trials, selection.blend)
+        return self.results[selection.winner].outputs(selection.trials[selection.winner])
 
-        def choose_in_each(draws: Floats) -> Floats:
-            def winner_sums(resample: int) -> Floats:
-                if resample >= _MIN_RESAMPLES // 2 and time.time() > deadline:
-                    return np.full(draws.shape[1], np.nan)
-                again = self._select(draws[resample], initial_blend=selection.blend)
-                return again.sums[:, again.winner]
-
-            return np.array(map_blocks(winner_sums, range(len(draws)), threads))
-
-        draws = plan.units.bootstrap_counts(n_resamples, plan.seed)
-        return selection_corrected_score(
-            plan.metric, plan.units, selection.sums, selection.winner, draws, choose_in_each
-        )
+    def reselect(self, unit_counts: Floats) -> Selection:
+        """The choice in a bootstrap resample, which draws each sampling unit this many times."""
+        return self._select(unit_counts, initial_blend=self.selection.blend)
 
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""

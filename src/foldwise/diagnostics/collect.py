@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.arrays import Floats, Rows
-from foldwise.automl.held_out import EvaluatedTestSet
+from foldwise.automl.final_test import EvaluatedTestSet
 from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
