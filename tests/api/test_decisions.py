@@ -110,7 +110,8 @@ def test_models_can_be_chosen_by_cost_and_without_a_test_set_the_folds_are_score
     result = chosen(costs=(5, 1), metric="cost", test_data=None, test_size=0)
     found = cost_of(result.predictions["actual"].to_numpy(), result.predictions["prediction"].to_numpy())
     assert result.leaderboard["validation"][0] == pytest.approx(found)
-    assert result.decision["scores"]["cost"]["value"] == pytest.approx(found)
+    assert result.decision["scores"]["cost"] == result.estimate._asdict()
+    assert found <= result.estimate.value < 1.05 * found
     assert (result.decision["scored_on"], result.decision["rows"]) == ("folds", len(TABLE))
 
 

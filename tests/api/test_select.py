@@ -51,13 +51,20 @@ def test_the_main_job(result, penguins):
     assert mass == {"name": "body_mass_g", "kind": "number", "missing": 2, "mean": pytest.approx(4201.754386)}
 
 
-def test_the_test_score_is_that_of_the_returned_model(result, penguins):
+def test_the_test_score_is_that_of_the_model_before_its_refit(result, penguins):
+    refitted = result
+    result = fw.select(penguins, target="species", refit=False)
+    assert (refitted.refitted, result.refitted) == (True, False)
+    assert refitted.test == result.test
     rows = penguins.filter(result.predictions["fold"] == "test")
     assert len(rows) == result.test_rows == 69
     assert result.test["log_loss"].value == pytest.approx(
         sk.log_loss(rows["species"], result.model.predict_proba(rows))
     )
-    assert fw.evaluate(result.model, rows) == result.test
+    evaluated = fw.evaluate(result.model, rows)
+    assert {name: evaluated[name].value for name in evaluated} == {
+        name: result.test[name].value for name in result.test
+    }
 
 
 def test_predictions_are_held_out_and_give_the_selection_score(result, penguins):
@@ -160,7 +167,6 @@ def test_a_blend_averages_the_fold_models_and_an_outlier_cannot_blow_it_up():
     assert 0 < networks < len(weights)
     assert len(result.model.members) == 5 * networks + len(weights) - networks
     assert sum(member.weight for member in result.model.members) == pytest.approx(1)
-    assert any("cautious" in note for note in result.notes)
     assert abs(result.model.predict(pl.DataFrame({"a": [1e6], "b": [1e6], "c": [0.0]}))[0]) < 3 * table["y"].abs().max()
 
 
@@ -195,7 +201,6 @@ def test_a_straight_line_through_a_few_points_is_found_and_trusted(rows):
     result = fw.select(x, 2 * x + 1.5)
     assert result.model.predict([20, 30]) == pytest.approx([41.5, 61.5])
     assert result.estimate.value < 1e-12
-    assert not any("heavy-tailed" in note for note in result.notes)
 
 
 def test_the_scale_of_the_weights_does_not_matter():
@@ -331,15 +336,6 @@ def test_a_small_table_is_scored_by_repeated_cross_validation():
     result = fw.select(linear_table(30), target="y")
     assert result.test is None
     assert any("repeated cross-validation" in note for note in result.notes)
-
-
-def test_heavy_tailed_losses_get_a_note_and_ordinary_ones_do_not():
-    table = linear_table(500)
-    wild = table.with_columns(pl.col("y") + np.random.default_rng(1).lognormal(0, 1.2, 500))
-    noted = [
-        any("heavy-tailed" in note for note in fw.select(t, target="y", models=QUICK).notes) for t in (table, wild)
-    ]
-    assert noted == [False, True]
 
 
 def test_with_no_time_the_best_so_far_is_the_baseline_and_with_plenty_nothing_changes(penguins, result):

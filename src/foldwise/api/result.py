@@ -23,8 +23,12 @@ class Result:
     """Best first. `validation` is the selection score, which is optimistic for the winner; `estimate` is not."""
     estimate: Score
     """The cross-validated `metric`, corrected for having chosen."""
+    estimates: Scores
+    """The same for every metric and, for classes, the calibration slope and intercept."""
     test: Scores | None
     """Every metric on the rows that were put aside, or `None` if there were none."""
+    refitted: bool
+    """Whether `model` was trained again on all the rows after its test. The scores describe it before that."""
     decision: dict[str, Any] | None
     """The `positive` class, its `threshold` and `costs`, the `reason`, the count of `positives` and their `scores`."""
     predictions: pl.DataFrame
@@ -74,8 +78,11 @@ class Result:
             "winner": self.winner,
             "leaderboard": self.leaderboard.to_dicts(),
             "estimate": self.estimate._asdict(),
+            "estimates": _as_dicts(self.estimates),
             "test_rows": self.test_rows,
-            "test": None if self.test is None else {name: score._asdict() for name, score in self.test.items()},
+            "test": None if self.test is None else _as_dicts(self.test),
+            "left_out": {"estimates": self.estimates.left_out, "test": {} if self.test is None else self.test.left_out},
+            "refitted": self.refitted,
             "decision": self.decision,
             "formula": formula and {name: getattr(formula, name) for name in ("text", "latex", "spread", "ranges")},
             "bits": self.bits,
@@ -85,3 +92,7 @@ class Result:
     def __repr__(self) -> str:
         test = "" if self.test is None or self.metric not in self.test else f", test {self.test[self.metric]}"
         return f"<Result: {self.task}, won by {self.winner}; {self.metric} estimate {self.estimate}{test}>"
+
+
+def _as_dicts(scores: Scores) -> dict[str, dict[str, float]]:
+    return {name: score._asdict() for name, score in scores.items()}

@@ -1,12 +1,13 @@
 """`select`: from a table and a target to a chosen model and its honest score."""
 
-from dataclasses import dataclass
+import time
+from math import inf
 from typing import Any
 
 from foldwise.api.provenance import provenance_of
 from foldwise.api.result import Result
-from foldwise.arguments import check_integer, seed_from
-from foldwise.automl.estimates import estimate_score
+from foldwise.arguments import check_integer, check_positive, seed_from
+from foldwise.automl.estimates import estimate_scores
 from foldwise.automl.final_test import evaluate_on_test
 from foldwise.automl.held_out import held_out_predictions
 from foldwise.automl.leaderboard import make_leaderboard
@@ -22,15 +23,15 @@ from foldwise.data.dataset.labelled_data import ColumnNames, load_xy
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.sampling import require_memory_to_fit, sample_table
 from foldwise.diagnostics.bits import bits_explained
-from foldwise.diagnostics.caveats import estimate_caveats
 from foldwise.diagnostics.collect import collect_diagnostics
 from foldwise.errors import InputError
 from foldwise.evaluation.in_memory import require_probabilities
 from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.intervals import UNDEFINED
 from foldwise.models.decision import DecisionOptions, default_decision
 from foldwise.models.external import ExternalModel
 from foldwise.models.unwrap import as_fitted_model
-from foldwise.notes import Interface, Note, word_notes
+from foldwise.notes import word_notes
 from foldwise.resampling.folds import refit_rows
 from foldwise.resampling.splits import Split
 from foldwise.threads import one_blas_thread
@@ -55,7 +56,7 @@ def select(
     threshold: float | None = None,
     time_limit: float | None = None,
     max_rows: int | None = None,
-    refit: bool = False,
+    refit: bool | None = None,
     read: ReadOptions | None = None,
     n_jobs: int | None = -1,
     random_state: Any = 0,
@@ -82,19 +83,24 @@ def select(
         threshold: The probability from which `predict` gives the positive class, if you would rather set it.
         time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
         max_rows: Use a random sample of this many of the table's rows. A file is sampled as it is read.
-        refit: Train the winner again on all the rows, once it has been tested.
+        refit: Whether to train the winner again on all the rows, once it has been tested. By default it is, unless
+            the test rows are your own, from `test_data` or a `split(...)`.
         read: Overrides what is detected about the file's format.
         n_jobs: The number of threads; -1 is every core.
         random_state: Seeds every random choice.
     """
     arguments = dict(locals())
-    limit = TimeLimit.starting_now(time_limit, will_refit=refit)
+    start = time.time()
+    seconds = inf if time_limit is None else check_positive("time_limit", time_limit)
     seed = seed_from(random_state)
 
     # Load the table, split off the test rows, and plan the cross-validation.
     source = _limit_rows(data, y, cv, max_rows, read, seed)
     labelled = load_xy(source, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
     split = split_train_test(labelled, task=task, cv=cv, test_size=test_size, test_data=test_data, read=read, seed=seed)
+    if refit is None:
+        refit = split.test is not None and test_data is None and not isinstance(cv, Split)
+    limit = TimeLimit(start, seconds, will_refit=refit)
     coding = split.dataset.coding
     decision_options = DecisionOptions(positive, costs, threshold)
     decision = decision_options.resolve(coding, default_decision(coding, split.dataset.constraints.strata))
@@ -111,17 +117,15 @@ def select(
         post_fit = learn_post_fit(selector, decision, decision_options)
         model = fit_winner(selector.winner, plan.dataset, training_rows, n_jobs)
         model = post_fit.apply(model, plan.dataset, training_rows)
-        estimate = estimate_score(selector, n_jobs, limit.estimate_deadline)
+        estimates = estimate_scores(selector, post_fit.decision, n_jobs, limit.estimate_deadline)
 
     # Test it once, and describe it.
     tested_model = as_fitted_model(model, split.train.target)
     test = evaluate_on_test(tested_model, split.test, plan, metric)
     test_scores = None if test is None else test.scores
-    notes = [*split.notes, *plan_notes, *scored.notes, *estimate_caveats(selector)]
+    notes = [*split.notes, *plan_notes, *scored.notes]
     if test_scores is not None:
         notes += test_scores.note_records
-    if refit:
-        notes.append(Refitted())
     provenance = provenance_of(arguments, select.__kwdefaults__ or {}, seed)
     diagnostics = collect_diagnostics(model, selector, split, test, notes, provenance, n_jobs)
     leaderboard = make_leaderboard(selector, scored.unscored)
@@ -135,9 +139,11 @@ def select(
         model=model,
         winner=leaderboard.filter("chosen")["model"][0],
         leaderboard=leaderboard,
-        estimate=estimate,
+        estimate=estimates.get(plan.metric.name, UNDEFINED),
+        estimates=estimates,
         test=test_scores,
-        decision=decision_summary(selector, post_fit.decision, decision_options, test_scores),
+        refitted=refit,
+        decision=decision_summary(plan, post_fit.decision, decision_options, estimates, test_scores),
         predictions=held_out_predictions(tested_model, selector, split, test),
         task=coding.task,
         task_reason=split.task_guess.reason,
@@ -146,7 +152,7 @@ def select(
         rows=len(split.all_rows),
         test_rows=0 if split.test is None else len(split.test),
         columns=split.columns,
-        bits=bits_explained(selector, test_scores, estimate),
+        bits=bits_explained(plan.dataset, estimates, test_scores),
         notes=word_notes(diagnostics.notes),
         diagnostics=diagnostics,
     )
@@ -160,9 +166,3 @@ def _limit_rows(data: Any, y: Any, cv: Any, max_rows: int | None, read: ReadOpti
     if not isinstance(y, str | None) or isinstance(cv, Split | list | tuple):
         raise InputError("max_rows samples a table that holds its target, so y and cv cannot be given row by row.")
     return sample_table(data, read, check_integer("max_rows", max_rows, 1), seed)
-
-
-@dataclass(frozen=True)
-class Refitted(Note):
-    def text(self, interface: Interface) -> str:
-        return "The model was trained again on all the rows. The scores describe it as it was before that."

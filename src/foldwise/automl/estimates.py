@@ -1,4 +1,4 @@
-"""The winner's cross-validated scores, corrected for having chosen it."""
+"""The winner's cross-validated score under every metric, corrected for having chosen it by BBC-CV."""
 
 import time
 from math import inf
@@ -6,9 +6,16 @@ from math import inf
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.automl.selector import ModelSelector
-from foldwise.metrics.intervals import Score
-from foldwise.resampling.selection import selection_corrected_score
+from foldwise.automl.portfolio import BASELINE
+from foldwise.automl.selector import ModelSelector, Selection
+from foldwise.evaluation.scores import Scores, collect_scores
+from foldwise.metrics.calibration import CALIBRATION_METRICS
+from foldwise.metrics.definitions import metrics_for
+from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.metric import Metric
+from foldwise.models.decision import Decision
+from foldwise.models.fitted import full_response
+from foldwise.models.jobs import LeaveOneOut
 from foldwise.threads import map_blocks
 
 # The optimism of choosing shrinks with the rows, so large tables need few resamples. A cell is one out-of-fold output.
@@ -17,26 +24,102 @@ _MIN_RESAMPLES = 8
 _MAX_RESAMPLES = 64
 _RESAMPLES_WITHOUT_BLEND = 200
 _MIN_CELLS_FOR_THREADS = 20_000
+# Each resample's choice costs a pass for every other metric. Those gain less from the choice, so they get fewer.
+_RESAMPLES_PER_RESCORED = 4
 
 
-def estimate_score(selector: ModelSelector, n_jobs: int | None, deadline: float = inf) -> Score:
+def estimate_scores(
+    selector: ModelSelector, decision: Decision | None = None, n_jobs: int | None = None, deadline: float = inf
+) -> Scores:
+    """For `Result.estimates`. The metric that made the choice comes first."""
     plan = selector.plan
-    selection = selector.selection
-    has_blend = selection.blend is not None
+    coding = plan.dataset.coding
+    others = [
+        metric
+        for metric in metrics_for(coding, decision)
+        if metric.definition != plan.metric.definition and not _obstacle(metric, selector)
+    ]
+    draws, reselected = _reselect(selector, others, n_jobs, deadline)
+    predictions = plan.predictions(selector.oof_outputs)
+
+    def corrected(metric: Metric) -> Score | str:
+        if obstacle := _obstacle(metric, selector):
+            return obstacle
+        sums = reselected[metric.definition]
+        is_chosen_by = metric.definition == plan.metric.definition
+        mean_candidate_loss = float(np.nanmean(plan.units.mean(selector.selection.sums))) if is_chosen_by else inf
+        return bias_corrected_score(
+            plan.loss_sample(predictions, metric), sums, draws[: len(sums)], mean_candidate_loss
+        )
+
+    scores = collect_scores(coding, decision, plan.metric, corrected)
+    is_constant = all(component.family is BASELINE for component in selector.winner.components)
+    for metric in CALIBRATION_METRICS:
+        if metric.suits(coding) and metric.name not in scores:
+            obstacle = "the winner is a constant" if is_constant else _obstacle(metric, selector)
+            scores.add(metric, obstacle or plan.score(plan.loss_sample(predictions, metric.with_decision(decision))))
+    return scores
+
+
+def _obstacle(metric: Metric, selector: ModelSelector) -> str | None:
+    """Why the out-of-fold outputs cannot give this metric, if they cannot."""
+    if metric.needs_both_classes and isinstance(selector.plan.folds, LeaveOneOut):
+        return "leave-one-out gives each model one row, so it has nothing to rank"
+    if not _can_score(metric, selector, selector.selection):
+        return f"the folds' models were not asked for {metric.needs}"
+    return None
+
+
+def _can_score(metric: Metric, selector: ModelSelector, selection: Selection) -> bool:
+    """Another library's model gives only what the selection metric needs, and its labels come from its `predict`."""
+    plan = selector.plan
+    coding = plan.dataset.coding
+    if selection.is_blend or not selector.results[selection.winner].learner.is_external:
+        return True
+    response = selector.results[selection.winner].learner.response_for(plan.metric.needs, coding)
+    return response in (metric.needs, full_response(coding)) or metric.definition == plan.metric.definition
+
+
+def _reselect(
+    selector: ModelSelector, others: list[Metric], n_jobs: int | None, deadline: float
+) -> tuple[Floats, dict[object, Floats]]:
+    """Repeat the choice on bootstrap resamples.
+
+    Returns how often each resample drew each unit, and for each metric's definition the unit sums of the models that
+    the first so many resamples chose.
+    """
+    plan = selector.plan
+    has_blend = selector.selection.blend is not None
     n_cells = len(plan.oof_rows) * plan.dataset.coding.n_outputs
     n_resamples = _RESAMPLES_WITHOUT_BLEND
     if has_blend:
         n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
-    threads = n_jobs if has_blend and n_cells > _MIN_CELLS_FOR_THREADS else 1
-
-    def choose_in_each(draws: Floats) -> Floats:
-        def winner_sums(resample: int) -> Floats:
-            if resample >= _MIN_RESAMPLES // 2 and time.time() > deadline:
-                return np.full(draws.shape[1], np.nan)
-            again = selector.reselect(draws[resample])
-            return again.sums[:, again.winner]
-
-        return np.array(map_blocks(winner_sums, range(len(draws)), threads))
-
     draws = plan.units.bootstrap_counts(n_resamples, plan.seed)
-    return selection_corrected_score(plan.metric, plan.units, selection.sums, selection.winner, draws, choose_in_each)
+    n_rescored = n_resamples // _RESAMPLES_PER_RESCORED
+    unknown = np.full(draws.shape[1], np.nan)
+    chosen_by = np.full(draws.shape, np.nan)
+    rescored = np.full((len(others), n_rescored, draws.shape[1]), np.nan)
+    by_model: dict[tuple[int, int], list[Floats]] = {}
+
+    def rescore(selection: Selection) -> list[Floats]:
+        predictions = plan.predictions(selector.outputs(selection))
+        return [
+            plan.loss_sample(predictions, metric).sums if _can_score(metric, selector, selection) else unknown
+            for metric in others
+        ]
+
+    def run(resample: int) -> None:
+        if resample >= _MIN_RESAMPLES // 2 and time.time() > deadline:
+            return
+        again = selector.reselect(draws[resample])
+        chosen_by[resample] = again.sums[:, again.winner]
+        if others and resample < n_rescored:
+            # Each resample has a blend of its own, but many choose the same single model.
+            model = (again.winner, resample if again.is_blend else again.trials[again.winner])
+            if model not in by_model:
+                by_model[model] = rescore(again)
+            rescored[:, resample] = by_model[model]
+
+    map_blocks(run, range(n_resamples), n_jobs if has_blend and n_cells > _MIN_CELLS_FOR_THREADS else 1)
+    definitions = [metric.definition for metric in (plan.metric, *others)]
+    return draws, dict(zip(definitions, (chosen_by, *rescored), strict=True))

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.evaluation.in_memory import describe_decision, score_outputs
+from foldwise.evaluation.in_memory import describe_decision
 from foldwise.evaluation.scores import Scores
 from foldwise.metrics.definitions import decision_metrics
 from foldwise.metrics.logit_summary import predicted_classes
@@ -55,25 +54,22 @@ def tune_threshold(decision: Decision, plan: CVPlan, oof_outputs: Floats) -> Dec
 
 
 def decision_summary(
-    selector: ModelSelector, decision: Decision | None, options: DecisionOptions, test: Scores | None
+    plan: CVPlan, decision: Decision | None, options: DecisionOptions, estimates: Scores, test: Scores | None
 ) -> dict[str, Any] | None:
     """For `Result.decision`. Without a test set, the counts and scores are out-of-fold."""
     if decision is None:
         return None
-    plan = selector.plan
-    metrics = decision_metrics(decision)
-    if test is not None:
-        counts = test.decision
-        scores = {metric.name: test[metric.name] for metric in metrics if metric.name in test}
-    else:
-        counts = describe_decision(decision, plan.dataset, np.flatnonzero(plan.n_held_out))
-        usable = [metric for metric in metrics if selector.oof_response != "labels" or metric.scores_decisions]
-        scores = {metric.name: score_outputs(replace(plan, metric=metric), selector.oof_outputs) for metric in usable}
+    counts = (
+        describe_decision(decision, plan.dataset, np.flatnonzero(plan.n_held_out)) if test is None else test.decision
+    )
+    scores = estimates if test is None else test
     return {
         **(counts or {}),
         "reason": f"{_why_positive(decision, options, plan.dataset)} {_why_threshold(decision, options)}",
         "scored_on": "folds" if test is None else "test",
-        "scores": {name: score._asdict() for name, score in scores.items() if not np.isnan(score.value)},
+        "scores": {
+            metric.name: scores[metric.name]._asdict() for metric in decision_metrics(decision) if metric.name in scores
+        },
     }
 
 

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 from math import inf
 
-from foldwise.arguments import check_positive
 from foldwise.automl.portfolio import BASELINE
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.family import Candidate
@@ -27,11 +26,6 @@ class TimeLimit:
     seconds: float
     will_refit: bool
     """Whether the winner is fitted once more after its test."""
-
-    @classmethod
-    def starting_now(cls, seconds: float | None, will_refit: bool) -> "TimeLimit":
-        limit = inf if seconds is None else check_positive("time_limit", seconds)
-        return cls(time.time(), limit, will_refit)
 
     @property
     def is_set(self) -> bool:

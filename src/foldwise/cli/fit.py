@@ -50,7 +50,10 @@ def fit(
     max_rows: Annotated[
         int | None, typer.Option(metavar="N", help="Use a random sample of this many rows, drawn while reading.")
     ] = None,
-    refit: Annotated[bool, typer.Option("--refit", help="After the test, train again on all the rows.")] = False,
+    refit: Annotated[
+        bool | None,
+        typer.Option(help="After the test, train again on all the rows. It is the default without --test-data."),
+    ] = None,
     n_jobs: Annotated[int, typer.Option(help="Threads; -1 is every core.")] = -1,
     scheduler: SchedulerAddress = None,
     random_state: Annotated[int, typer.Option("--random-state", "--seed", help="Seeds every random choice.")] = 0,

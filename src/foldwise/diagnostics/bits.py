@@ -5,35 +5,20 @@ from math import log
 import numpy as np
 
 from foldwise.arrays import Floats
-from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.evaluation.scores import Scores
 from foldwise.info import entropy
-from foldwise.metrics.definitions import loss_metric
-from foldwise.metrics.intervals import Score
 
 
-def bits_explained(selector: ModelSelector, test: Scores | None, estimate: Score) -> dict[str, float] | None:
-    """For `Result.bits`. Several labels are summed, as if they were independent."""
-    dataset = selector.plan.dataset
-    if not dataset.coding.is_classification or (nats := _log_loss(selector, test, estimate)) is None:
+def bits_explained(dataset: Dataset, estimates: Scores, test: Scores | None) -> dict[str, float] | None:
+    """For `Result.bits`: on the test rows if there are any. Several labels are summed, as if they were independent."""
+    log_loss = (test and test.built_in_loss) or estimates.built_in_loss
+    if not dataset.coding.is_classification or not log_loss:
         return None
     counts = _class_counts(dataset)
     label_entropy = sum(float(entropy(label, from_counts=True)) for label in counts)
-    cross_entropy = len(counts) * nats / log(2)
+    cross_entropy = len(counts) * log_loss.value / log(2)
     return {"entropy": label_entropy, "cross_entropy": cross_entropy, "explained": label_entropy - cross_entropy}
-
-
-def _log_loss(selector: ModelSelector, test: Scores | None, estimate: Score) -> float | None:
-    """On the test rows if there are any, and otherwise out of fold."""
-    plan = selector.plan
-    if test is not None and test.built_in_loss is not None:
-        return test.built_in_loss.value
-    if plan.metric.is_log_loss:
-        return estimate.value
-    if selector.oof_response != "probabilities":
-        return None
-    return loss_metric(plan.dataset.coding).mean_loss(plan.predictions(selector.oof_outputs))
 
 
 def _class_counts(dataset: Dataset) -> Floats:

@@ -14,7 +14,7 @@ from foldwise.errors import InputError
 from foldwise.evaluation.scores import Scores, decision_record, score_all
 from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, encode_for_model
 from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import UNDEFINED, Score
+from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import needs_summary, summarise_model
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import is_positive
@@ -52,18 +52,6 @@ def score_model(
     return scores
 
 
-def score_outputs(plan: CVPlan, outputs: Floats) -> Score:
-    """The plan's metric for one candidate's out-of-fold outputs."""
-    metric = plan.metric
-    units = plan.units
-    predictions = plan.predictions(np.asfortranarray(outputs))
-    if metric.support is not None:
-        is_counted = metric.support(predictions, metric.decision) & (predictions.weights > 0)
-        units = units.with_support(len(np.unique(plan.oof_rows[is_counted])))
-    with one_blas_thread:
-        return plan.score(plan.unit_sums(predictions), units)
-
-
 def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:
     """`Scores.decision` for these rows."""
     return decision_record(decision, dataset.coding, *_count_positives(decision, dataset, rows))
@@ -90,13 +78,13 @@ class _InMemorySet:
 
     def score(self, metric: Metric) -> Score:
         response = self.model.response_for(metric.needs)
-        if response is None:
-            return UNDEFINED
+        assert response is not None
         if response not in self._outputs:
             self._outputs[response] = self._predict(response)
         rows = self._dataset.rows
         plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
-        return score_outputs(plan, self._outputs[response])
+        with one_blas_thread:
+            return plan.score(plan.loss_sample(plan.predictions(np.asfortranarray(self._outputs[response])), metric))
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         return _count_positives(decision, self._dataset, self._dataset.rows)

@@ -1,5 +1,6 @@
 """`Scores`, and the one routine that fills it, whether the rows are in memory or streamed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import isnan
 from typing import Any, Protocol
@@ -27,6 +28,20 @@ class Scores(dict[str, Score]):
     built_in_loss: Score | None = None
     """The score under `loss_metric`, even if a user's function has taken that metric's name."""
     note_records: tuple[Note, ...] = ()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.left_out: dict[str, str] = {}
+        """The reason for each metric that these rows or this model cannot determine."""
+
+    def add(self, metric: Metric, score: Score | str) -> None:
+        """A string is the reason why there is no score."""
+        if isinstance(score, str):
+            self.left_out[metric.name] = score
+        elif isnan(score.value):
+            self.left_out[metric.name] = metric.undefined_when
+        else:
+            self[metric.name] = score
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -62,7 +77,7 @@ class EvaluationSet(Protocol):
         """Whether logit summaries are held in place of the logits."""
 
     def score(self, metric: Metric) -> Score:
-        """NaN if the metric is undefined on these rows, or the model cannot give what it needs."""
+        """NaN if the metric is undefined on these rows."""
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         """The number of positive rows, and of all rows. Rows of weight 0 do not count."""
@@ -74,21 +89,36 @@ class EvaluationSet(Protocol):
 def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
     """Every metric that suits the model and these rows, with the `requested` one first."""
     model = rows.model
-    scores = Scores()
     notes = _overlap_notes(rows)
-    for metric in _with_requested_first(metrics_for(model.coding, model.decision), requested):
+
+    def score(metric: Metric) -> Score | str:
+        if model.response_for(metric.needs) is None:
+            return f"the model gives no {metric.needs}"
         if metric.needs_all_probabilities and rows.is_summarised:
             if metric is requested:
                 raise too_many_probabilities(metric.label, model.coding)
             notes.append(ProbabilitiesNotHeld(f"{metric.label} is left out", model.coding.n_outputs))
-            continue
-        score = rows.score(metric)
-        if not isnan(score.value):
-            scores[metric.name] = score
-    scores.built_in_loss = _built_in_loss(rows, scores, requested)
+            return "there are too many classes"
+        return rows.score(metric)
+
+    scores = collect_scores(model.coding, model.decision, requested, score)
     if model.decision is not None:
         scores.decision = decision_record(model.decision, model.coding, *rows.count_positives(model.decision))
     scores.note_records = tuple(notes)
+    return scores
+
+
+def collect_scores(
+    coding: TargetCoding, decision: Decision | None, requested: Metric | None, score: Callable[[Metric], Score | str]
+) -> Scores:
+    """Every metric that suits the target, the `requested` one first. `score` may give a reason to leave one out."""
+    scores = Scores()
+    for metric in _with_requested_first(metrics_for(coding, decision), requested):
+        scores.add(metric, score(metric))
+    loss = loss_metric(coding)
+    is_displaced = requested is not None and requested.is_custom and requested.name == loss.name
+    built_in = score(loss) if is_displaced else scores.get(loss.name)
+    scores.built_in_loss = built_in if isinstance(built_in, Score) and not isnan(built_in.value) else None
     return scores
 
 
@@ -109,15 +139,6 @@ def _with_requested_first(metrics: list[Metric], requested: Metric | None) -> li
     if requested is None:
         return metrics
     return [requested, *(metric for metric in metrics if metric.name != requested.name)]
-
-
-def _built_in_loss(rows: EvaluationSet, scores: Scores, requested: Metric | None) -> Score | None:
-    metric = loss_metric(rows.model.coding)
-    is_displaced = requested is not None and requested.is_custom and requested.name == metric.name
-    if not is_displaced:
-        return scores.get(metric.name)
-    score = rows.score(metric)
-    return None if isnan(score.value) else score
 
 
 def _overlap_notes(rows: EvaluationSet) -> list[Note]:

@@ -15,11 +15,11 @@ from foldwise.data.table.limits import require_classes
 from foldwise.errors import offset_row_errors
 from foldwise.evaluation.streamed_units import RowKeys, UnitAssigner
 from foldwise.evaluation.unseen_labels import count_unseen_labels, encode_for_model
-from foldwise.metrics.intervals import Score, single_split_score
+from foldwise.metrics.intervals import LossSample, Score, single_split_score
 from foldwise.metrics.logit_summary import is_summary, needs_summary, summarise_logits, summarise_model
 from foldwise.metrics.metric import MAX_UNITS, Metric
 from foldwise.metrics.predictions import Predictions, count_classes
-from foldwise.metrics.sampling_units import SampleCounts
+from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.decision import Decision
 from foldwise.models.model import Model
 
@@ -81,22 +81,12 @@ class PredictionSpill:
             )
 
     def score(self, metric: Metric) -> Score:
-        counts, is_used = self._counts
-        units = counts.units_for(metric)
-        if metric.support is not None:
-            n_counted = sum(
-                np.count_nonzero(metric.support(batch, metric.decision)[batch.weights > 0]) for batch in self
-            )
-            units = units.with_support(int(n_counted))
-        losses_of = metric.accumulate(self)
-        sums = np.zeros(MAX_UNITS)
-        for batch in self:
-            sums += np.bincount(batch.units, losses_of(batch) * batch.weights, MAX_UNITS)
-        return single_split_score(metric, units, sums[is_used])
+        units, is_used, _ = self._counts
+        return single_split_score(LossSample.of(metric, units, self, is_used))
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
-        counts, _ = self._counts
-        return int(counts.class_sizes[decision.positive]), counts.n_rows
+        *_, class_sizes = self._counts
+        return int(class_sizes[decision.positive]), self.n_weighted_rows
 
     def row_hashes(self) -> Array:
         stride = self.n_rows // _MAX_HASHES + 1
@@ -125,8 +115,8 @@ class PredictionSpill:
         return summarise_logits(self.coding, spilled.targets, spilled.outputs, self.model.decision)
 
     @cached_property
-    def _counts(self) -> tuple[SampleCounts, Array]:
-        """The totals, and which of the `MAX_UNITS` units have any weight. Only those are in the totals."""
+    def _counts(self) -> tuple[SamplingUnits, Array, Array]:
+        """The units that have any weight, which of the `MAX_UNITS` those are, and each class's number of rows."""
         unit_weights = np.zeros(MAX_UNITS)
         sum_of_squared_weights = 0.0
         class_sizes = np.zeros(len(self.coding.classes), np.int64)
@@ -138,7 +128,5 @@ class PredictionSpill:
                 class_sizes += count_classes(self.coding, classes[batch.weights > 0])
         is_used = unit_weights > 0
         is_clustered = self._assigner.is_clustered
-        counts = SampleCounts(
-            unit_weights[is_used], self.n_weighted_rows, sum_of_squared_weights, class_sizes, is_clustered
-        )
-        return counts, is_used
+        units = SamplingUnits.of(unit_weights[is_used], self.n_weighted_rows, sum_of_squared_weights, is_clustered)
+        return units, is_used, class_sizes

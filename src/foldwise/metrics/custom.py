@@ -18,7 +18,7 @@ from foldwise.metrics.logit_summary import (
     perfect_summary,
     too_many_probabilities,
 )
-from foldwise.metrics.predictions import Batches, BatchLosses, Predictions, class_indicators, is_unseen
+from foldwise.metrics.predictions import Accumulated, Batches, Predictions, class_indicators, is_unseen
 from foldwise.models.decision import Decision
 
 _CONFIDENT_LOGIT = 5.0
@@ -73,7 +73,7 @@ class CustomLoss:
             raise InputError("The rows have different weights here, so the metric needs a sample_weight argument.")
         return -float(value) if self.greater_is_better else float(value)
 
-    def __call__(self, batches: Batches, decision: Decision | None) -> BatchLosses:
+    def __call__(self, batches: Batches, decision: Decision | None) -> Accumulated:
         """Estimate each sampling unit's influence by the jackknife, which leaves out one unit at a time."""
         [predictions] = batches
         overall = self.mean_loss(predictions, decision)
@@ -86,7 +86,7 @@ class CustomLoss:
                 continue
             influences[unit] = np.nan_to_num(overall - without_unit) * (1 - fractions[unit]) / fractions[unit]
         unit_losses = overall + influences - influences @ fractions
-        return lambda batch: unit_losses[batch.units]
+        return Accumulated(lambda batch: unit_losses[batch.units])
 
     def _y_pred(self, coding: TargetCoding, outputs: Floats, decision: Decision | None) -> Array:
         if not (coding.is_classification and self.takes_probabilities):

@@ -18,7 +18,6 @@ from foldwise.metrics import pointwise, pooled, ranking
 from foldwise.metrics.custom import CustomLoss
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric, one_minus
-from foldwise.metrics.predictions import actual_positives
 from foldwise.models.decision import Decision, default_decision
 
 # The jackknife calls a user's function once for each sampling unit, so it gets few units.
@@ -27,18 +26,27 @@ _MAX_UNITS_FOR_CUSTOM = 40
 # A metric from 0 to 1, where 1 is best.
 _proportion = partial(Metric, from_loss=one_minus, interval="wilson")
 
+_ONE_CLASS = "the rows are all of one class"
+_NO_POSITIVES = "no row is positive"
+
 _BUILT_IN = (
     Metric("log_loss", "log loss", "probabilities", pointwise.log_losses, chance_loss=log(2)),
     _proportion("accuracy", "accuracy", "labels", pointwise.zero_one_losses, is_percentage=True),
     _proportion(
-        "balanced_accuracy", "balanced accuracy", "labels", pooled=pooled.balanced_accuracy_loss, is_percentage=True
+        "balanced_accuracy",
+        "balanced accuracy",
+        "labels",
+        pooled=pooled.balanced_accuracy_loss,
+        undefined_when=_ONE_CLASS,
+        is_percentage=True,
     ),
-    _proportion("f1", "F1", "labels", pooled=pooled.f1_loss),
+    _proportion("f1", "F1", "labels", pooled=pooled.f1_loss, undefined_when=_NO_POSITIVES),
     _proportion(
         "roc_auc",
         "ROC AUC",
         "scores",
         pooled=ranking.roc_auc_loss,
+        undefined_when="it needs rows of two classes that one model scored",
         needs_both_classes=True,
         needs_all_probabilities=True,
     ),
@@ -48,7 +56,7 @@ _BUILT_IN = (
         "precision",
         "labels",
         pooled=pooled.precision_loss,
-        support=pooled.predicted_positives,
+        undefined_when="no row is predicted positive",
         needs_positive_class=True,
         is_percentage=True,
     ),
@@ -57,7 +65,7 @@ _BUILT_IN = (
         "recall",
         "labels",
         pooled=pooled.recall_loss,
-        support=actual_positives,
+        undefined_when=_NO_POSITIVES,
         needs_positive_class=True,
         is_percentage=True,
     ),
@@ -66,14 +74,14 @@ _BUILT_IN = (
         "average precision",
         "scores",
         pooled=ranking.average_precision_loss,
-        support=actual_positives,
+        undefined_when=_NO_POSITIVES,
         needs_positive_class=True,
     ),
     Metric("cost", "cost a row", "labels", pointwise.decision_costs, needs_positive_class=True, needs_costs=True),
     Metric("mse", "MSE", "values", pointwise.squared_errors),
     Metric("rmse", "RMSE", "values", pointwise.squared_errors, from_loss=np.sqrt),
     Metric("mae", "MAE", "values", pointwise.absolute_errors),
-    Metric("r2", "R²", "values", pooled=pooled.r2_loss, from_loss=one_minus),
+    Metric("r2", "R²", "values", pooled=pooled.r2_loss, from_loss=one_minus, undefined_when="the target is constant"),
 )
 
 METRICS: dict[str, Metric] = {metric.name: metric for metric in _BUILT_IN}

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.arrays import Array, Floats
+from foldwise.arrays import Floats
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.metrics.custom import CustomLoss
 from foldwise.metrics.pointwise import PointwiseLoss, log_losses, squared_errors
 from foldwise.metrics.pooled import PooledLoss
-from foldwise.metrics.predictions import Batches, BatchLosses, Predictions
+from foldwise.metrics.predictions import Accumulated, Batches, Predictions
 from foldwise.models.decision import Decision
 from foldwise.models.fitted import Response
 
@@ -56,11 +56,11 @@ class Metric:
     """Gamma is for a loss that is never negative, Wilson's for one from 0 to 1, and Student's t for any other."""
     chance_loss: float = 0.0
     """The loss of an uninformed guess. A gamma interval allows for one such row, even if none was observed."""
-    support: Callable[[Predictions, Decision | None], Array] | None = None
-    """Which rows are in the metric's denominator, if not all: for recall, the actual positives."""
     max_units: int = MAX_UNITS
 
     # When it can be computed.
+    undefined_when: str = "it has no finite value on these rows"
+    """The reason to give if it is left out of the scores."""
     needs_positive_class: bool = False
     needs_costs: bool = False
     needs_both_classes: bool = False
@@ -78,6 +78,11 @@ class Metric:
     @property
     def greater_is_better(self) -> bool:
         return bool(self.from_loss(0.0) > self.from_loss(1.0))
+
+    @property
+    def definition(self) -> PointwiseLoss | PooledLoss | None:
+        """Metrics that share it, as MSE and RMSE do, have the same losses."""
+        return self.pointwise or self.pooled
 
     @property
     def is_pooled(self) -> bool:
@@ -103,11 +108,6 @@ class Metric:
     def is_nonnegative(self) -> bool:
         """Whether a perfect model's mean loss is 0, so that ratios of mean losses are meaningful."""
         return self.interval != "t"
-
-    @property
-    def may_be_heavy_tailed(self) -> bool:
-        """Whether a few rows can carry most of the loss."""
-        return self.interval == "gamma" and not self.is_pooled
 
     @property
     def scores_decisions(self) -> bool:
@@ -138,15 +138,17 @@ class Metric:
         assert self.pointwise is not None
         return self.pointwise(coding, targets, outputs, self.decision)
 
-    def accumulate(self, batches: Batches) -> BatchLosses:
-        """Gather what the metric needs from all the batches. The result gives the losses of any one of them."""
+    def accumulate(self, batches: Batches) -> Accumulated:
+        """Gather what the metric needs from all the batches."""
         if self.pooled is not None:
             return self.pooled(batches, self.decision)
-        return lambda batch: self.row_losses(batch.coding, batch.targets, batch.outputs[:, np.newaxis])[:, 0]
+        return Accumulated(
+            lambda batch: self.row_losses(batch.coding, batch.targets, batch.outputs[:, np.newaxis])[:, 0]
+        )
 
     def losses(self, predictions: Predictions) -> Floats:
         """A loss for each row. Their weighted mean is `mean_loss`."""
-        return self.accumulate([predictions])(predictions)
+        return self.accumulate([predictions]).losses(predictions)
 
     def mean_loss(self, predictions: Predictions) -> float:
         if isinstance(self.pooled, CustomLoss):  # One call of the user's function is enough, without the jackknife.

@@ -5,7 +5,7 @@ row's first-order effect on that. The weighted mean of these losses is exactly 1
 estimates the metric's. So model selection, paired differences and intervals treat every metric as a mean.
 
 A definition works in two steps, so that it serves rows in memory and files of any length alike. It first accumulates
-its statistics over all the batches. It then returns a function that gives the losses of any one batch.
+its statistics over all the batches. What it returns then gives the losses of any one batch.
 """
 
 from collections.abc import Callable
@@ -16,22 +16,23 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.metrics.logit_summary import predicted_classes
 from foldwise.metrics.predictions import (
+    Accumulated,
     Batches,
-    BatchLosses,
     Predictions,
+    Proportions,
     actual_positives,
     class_indicators,
     count_classes,
 )
 from foldwise.models.decision import Decision, apply_threshold
 
-PooledLoss = Callable[[Batches, Decision | None], BatchLosses]
+PooledLoss = Callable[[Batches, Decision | None], Accumulated]
 
 RatioTerms = Callable[[Predictions], tuple[Array, Array]]
 """Gives a batch's numerators and denominators, each as rows × columns."""
 
 
-def r2_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def r2_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """The residual sum of squares over the total sum of squares, averaged over the targets."""
     target_means = _target_means(batches)
 
@@ -42,33 +43,39 @@ def r2_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
     return mean_of_ratios(batches, terms)
 
 
-def balanced_accuracy_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def balanced_accuracy_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """FN / (TP + FN), averaged over the classes. Each label of a multi-label target is two classes."""
-    if _is_multiclass(batches):
-        return _macro_error_rate(batches, decision, counts_predicted=False)
 
     def terms(batch: Predictions) -> tuple[Array, Array]:
         actual, predicted = _label_indicators(batch, decision)
         opposite = batch.targets == 0  # An unseen label is in neither class.
         return np.hstack([actual & ~predicted, opposite & predicted]), np.hstack([actual, opposite])
 
-    return mean_of_ratios(batches, terms)
-
-
-def f1_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
-    """(FP + FN) / (2·TP + FP + FN): of the positive class for a binary target, and otherwise macro-averaged."""
     if _is_multiclass(batches):
-        return _macro_error_rate(batches, decision, counts_predicted=True)
+        by_class = _macro_error_rate(batches, decision, counts_predicted=False)
+    else:
+        by_class = mean_of_ratios(batches, terms)
+    # With one class alone it would be that class's recall, which a constant guess makes perfect.
+    return by_class if len(by_class.proportions.rates) > 1 else undefined()
+
+
+def f1_loss(batches: Batches, decision: Decision | None) -> Accumulated:
+    """(FP + FN) / (2·TP + FP + FN): of the positive class for a binary target, and otherwise macro-averaged."""
 
     def terms(batch: Predictions) -> tuple[Array, Array]:
         indicators = _label_indicators if decision is None else _positive_indicators
         actual, predicted = indicators(batch, decision)
         return actual ^ predicted, actual.astype(np.int8) + predicted
 
-    return mean_of_ratios(batches, terms)
+    if _is_multiclass(batches):
+        losses, proportions = _macro_error_rate(batches, decision, counts_predicted=True)
+    else:
+        losses, proportions = mean_of_ratios(batches, terms)
+    # F1 has the variance F(1 − F)(2 − F) / denominator.
+    return Accumulated(losses, Proportions(proportions.rates, proportions.trials_per_row / (1 + proportions.rates)))
 
 
-def precision_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def precision_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """FP / (TP + FP)."""
 
     def terms(batch: Predictions) -> tuple[Array, Array]:
@@ -79,7 +86,7 @@ def precision_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
     return mean_of_ratios(batches, terms, if_undefined=1.0)
 
 
-def recall_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def recall_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """FN / (TP + FN)."""
 
     def terms(batch: Predictions) -> tuple[Array, Array]:
@@ -89,7 +96,7 @@ def recall_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
     return mean_of_ratios(batches, terms)
 
 
-def mean_of_ratios(batches: Batches, terms: RatioTerms, if_undefined: float = np.nan) -> BatchLosses:
+def mean_of_ratios(batches: Batches, terms: RatioTerms, if_undefined: float = np.nan) -> Accumulated:
     """Linearise the mean over columns of Σ numerators / Σ denominators. Columns whose denominator is 0 are skipped."""
     terms = lru_cache(maxsize=1)(terms)  # A single batch's terms are then computed only once.
     total_weight = 0.0
@@ -103,7 +110,7 @@ def mean_of_ratios(batches: Batches, terms: RatioTerms, if_undefined: float = np
 
     is_defined = denominator_sums > 0
     if not is_defined.any():
-        return constant_losses(if_undefined)
+        return undefined(if_undefined)
     denominator_means = denominator_sums[is_defined] / total_weight
     ratios = numerator_sums[is_defined] / total_weight / denominator_means
 
@@ -112,19 +119,15 @@ def mean_of_ratios(batches: Batches, terms: RatioTerms, if_undefined: float = np
         influences = (numerators[:, is_defined] - ratios * denominators[:, is_defined]) / denominator_means
         return np.asarray((ratios + influences).mean(axis=1))
 
-    return losses
+    return Accumulated(losses, Proportions(ratios, denominator_means))
 
 
-def constant_losses(value: float) -> BatchLosses:
-    return lambda batch: np.full(len(batch.weights), value)
+def undefined(loss: float = np.nan) -> Accumulated:
+    """For rows that do not determine the metric. A finite `loss` ranks the model, but is never reported."""
+    return Accumulated(lambda batch: np.full(len(batch.weights), loss))
 
 
-def predicted_positives(batch: Predictions, decision: Decision | None) -> Array:
-    assert decision is not None
-    return np.asarray(predicted_classes(batch.coding, batch.outputs, decision) == decision.positive)
-
-
-def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predicted: bool) -> BatchLosses:
+def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predicted: bool) -> Accumulated:
     """`mean_of_ratios` for a multiclass target, without a column for each class.
 
     A class's ratio is the error rate of its rows. With `counts_predicted`, a row counts towards its predicted class
@@ -147,8 +150,8 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
             class_weights = class_weights + count_classes(batch.coding, classes, batch.weights)
             error_weights = error_weights + count_classes(batch.coding, classes, batch.weights * is_wrong)
 
-    n_present = np.count_nonzero(class_weights)
-    class_weights[class_weights == 0] = np.inf
+    is_present = class_weights > 0
+    class_weights[~is_present] = np.inf
     ratios = error_weights / class_weights
 
     def losses(batch: Predictions) -> Floats:
@@ -157,9 +160,9 @@ def _macro_error_rate(batches: Batches, decision: Decision | None, counts_predic
         for classes in counted_classes:
             rows = classes < len(ratios)
             influences[rows] += (is_wrong[rows] - ratios[classes[rows]]) / class_weights[classes[rows]]
-        return np.asarray((ratios.sum() + total_weight * influences) / n_present)
+        return np.asarray((ratios.sum() + total_weight * influences) / np.count_nonzero(is_present))
 
-    return losses
+    return Accumulated(losses, Proportions(ratios[is_present], class_weights[is_present] / total_weight))
 
 
 def _target_means(batches: Batches) -> Floats:
@@ -186,4 +189,6 @@ def _label_indicators(batch: Predictions, decision: Decision | None) -> tuple[Ar
 
 def _positive_indicators(batch: Predictions, decision: Decision | None) -> tuple[Array, Array]:
     """Whether each row is positive, and whether it is predicted to be, each as one column."""
-    return actual_positives(batch, decision)[:, np.newaxis], predicted_positives(batch, decision)[:, np.newaxis]
+    assert decision is not None
+    predicted = predicted_classes(batch.coding, batch.outputs, decision) == decision.positive
+    return actual_positives(batch, decision)[:, np.newaxis], predicted[:, np.newaxis]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,28 @@ Batches = Iterable[Predictions]
 
 BatchLosses = Callable[[Predictions], Floats]
 """Gives a loss for each row of a batch."""
+
+
+class Proportions(NamedTuple):
+    """A mean loss as the average of some error rates, such as one for each class.
+
+    A rare class's rate rests on few trials however many rows there are, which the metric's interval must show.
+    """
+
+    rates: Floats
+    trials_per_row: Floats
+    """Each rate is as precise as a binomial proportion of this many trials for each scored row."""
+
+
+NO_PROPORTIONS = Proportions(np.empty(0), np.empty(0))
+
+
+class Accumulated(NamedTuple):
+    """What a metric knows once it has seen all the batches."""
+
+    losses: BatchLosses
+    proportions: Proportions = NO_PROPORTIONS
+    """A pooled metric whose `interval` is "wilson" needs them, and without any it is undefined."""
 
 
 def class_indicators(coding: TargetCoding, targets: Floats) -> Array:

@@ -4,15 +4,24 @@ Each is defined on a histogram: the weight of the negative and of the positive r
 their exact ranks. Streamed rows are binned between thresholds, which bounds the memory.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.metrics.logit_summary import positive_probabilities
-from foldwise.metrics.pooled import constant_losses
-from foldwise.metrics.predictions import Batches, BatchLosses, Predictions, actual_positives, class_indicators
+from foldwise.metrics.pooled import undefined
+from foldwise.metrics.predictions import (
+    Accumulated,
+    Batches,
+    Predictions,
+    Proportions,
+    actual_positives,
+    class_indicators,
+)
 from foldwise.models.decision import Decision
 
 # The classes share this many thresholds, but each gets at least the minimum.
@@ -24,6 +33,8 @@ class _Linearised(NamedTuple):
     value: float
     gradient: Floats
     """The derivative of the value in each weight of the histogram: the negatives' first, and then the positives'."""
+    trials: float
+    """The weight of the trials of a binomial proportion that would be as precise."""
 
 
 _Statistic = Callable[[Array, Array], _Linearised | None]
@@ -33,7 +44,7 @@ _OneVsRest = Callable[[Predictions], tuple[Array, Floats]]
 """Gives whether each row is in each class, and its score for that class, as rows × classes."""
 
 
-def roc_auc_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def roc_auc_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """One-vs-rest and macro-averaged. It is computed within each fold, since the folds' models differ in scale."""
 
     def one_vs_rest(batch: Predictions) -> tuple[Array, Floats]:
@@ -46,7 +57,7 @@ def roc_auc_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
     return _rank_losses(batches, one_vs_rest, _roc_auc, by_fold=True)
 
 
-def average_precision_loss(batches: Batches, decision: Decision | None) -> BatchLosses:
+def average_precision_loss(batches: Batches, decision: Decision | None) -> Accumulated:
     """Of the positive class."""
     assert decision is not None
 
@@ -70,7 +81,9 @@ def _roc_auc(negatives: Floats, positives: Floats) -> _Linearised | None:
     positives_above = 1 - (np.cumsum(positives) - positives / 2) / total_positive
     area = (positives * negatives_below).sum() / total_positive
     gradient = [(positives_above - area) / total_negative, (negatives_below - area) / total_positive]
-    return _Linearised(area, np.concatenate(gradient))
+    # From Hanley and McNeil's variance, in Newcombe's form, which does not depend on which class is the rare one.
+    dependence = ((1 - area) / (2 - area) + area / (1 + area)) * (total_negative + total_positive) / 2
+    return _Linearised(area, np.concatenate(gradient), total_negative / dependence * total_positive)
 
 
 def _average_precision(negatives: Floats, positives: Floats) -> _Linearised | None:
@@ -87,14 +100,14 @@ def _average_precision(negatives: Floats, positives: Floats) -> _Linearised | No
     via_denominators = -np.cumsum(positives * precisions / retrieved)
     via_numerators = np.cumsum(positives / retrieved)
     gradient = [via_denominators, via_denominators + via_numerators + precisions - average]
-    return _Linearised(average, np.concatenate(gradient) / total_positive)
+    return _Linearised(average, np.concatenate(gradient) / total_positive, total_positive)
 
 
 def _sum_at_or_above(weights: Floats) -> Floats:
     return np.cumsum(weights[::-1])[::-1]
 
 
-def _rank_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statistic, by_fold: bool) -> BatchLosses:
+def _rank_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statistic, by_fold: bool) -> Accumulated:
     """Linearise 1 − the mean of the statistic over the classes and folds for which it is defined."""
     match batches:
         case [predictions]:
@@ -105,25 +118,23 @@ def _rank_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statisti
 
 def _exact_losses(
     predictions: Predictions, one_vs_rest: _OneVsRest, statistic: _Statistic, by_fold: bool
-) -> BatchLosses:
+) -> Accumulated:
     indicators, scores = one_vs_rest(predictions)
-    values = []
+    terms = defaultdict(list)
     gradients = np.zeros(len(scores))
     for rows in _rows_of_each_fold(predictions.folds) if by_fold else [slice(None)]:
         weights = predictions.weights[rows]
-        for is_in_class, class_scores in zip(indicators[rows].T, scores[rows].T, strict=True):
+        for column, is_in_class in enumerate(indicators[rows].T):
             if not is_in_class.any():
                 continue
-            distinct, ranks = np.unique(class_scores, return_inverse=True)
+            distinct, ranks = np.unique(scores[rows, column], return_inverse=True)
             cells = ranks + len(distinct) * is_in_class
             negatives, positives = np.bincount(cells, weights, 2 * len(distinct)).reshape(2, -1)
             result = statistic(negatives, positives)
             if result is not None:
-                values.append(result.value)
+                terms[column].append((result.value, result.trials))
                 gradients[rows] += result.gradient[cells]
-    if not values:
-        return constant_losses(np.nan)
-    return lambda _: _linearised_losses(values, gradients, predictions.weights.sum())
+    return _mean_of(terms, lambda _: gradients, predictions.weights.sum())
 
 
 def _rows_of_each_fold(folds: Array) -> list[Array | slice]:
@@ -132,7 +143,7 @@ def _rows_of_each_fold(folds: Array) -> list[Array | slice]:
     return list(np.split(order, starts))
 
 
-def _binned_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statistic) -> BatchLosses:
+def _binned_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statistic) -> Accumulated:
     """For one model's rows. There is a bin at each threshold and one below it, and the rows of a bin count as tied."""
     thresholds = _choose_thresholds(batches, one_vs_rest)
     n_classes = len(thresholds)
@@ -151,17 +162,14 @@ def _binned_losses(batches: Batches, one_vs_rest: _OneVsRest, statistic: _Statis
     for batch in batches:
         np.add.at(histograms.ravel(), histogram_cells(batch).ravel(), batch.weights.repeat(n_classes))
 
-    values = []
+    terms = {}
     gradients = np.zeros((n_classes, 2 * n_bins))
     for column, (negatives, positives) in enumerate(histograms):
         result = statistic(negatives, positives)
         if result is not None:
-            values.append(result.value)
+            terms[column] = [(result.value, result.trials)]
             gradients[column] = result.gradient
-    if not values:
-        return constant_losses(np.nan)
-    total_weight = histograms[0].sum()
-    return lambda batch: _linearised_losses(values, gradients.take(histogram_cells(batch)).sum(axis=1), total_weight)
+    return _mean_of(terms, lambda batch: gradients.take(histogram_cells(batch)).sum(axis=1), histograms[0].sum())
 
 
 def _choose_thresholds(batches: Batches, one_vs_rest: _OneVsRest) -> list[Floats]:
@@ -183,6 +191,16 @@ def _choose_thresholds(batches: Batches, one_vs_rest: _OneVsRest) -> list[Floats
     return [np.unique(np.concatenate(parts)) for parts in kept]
 
 
-def _linearised_losses(values: list[float], gradients: Floats, total_weight: float) -> Floats:
-    """`gradients` holds the derivative of Σ `values` in each row's weight."""
-    return np.asarray(1 - np.mean(values) - gradients * total_weight / len(values))
+def _mean_of(
+    terms: Mapping[int, list[tuple[float, float]]], gradients: Callable[[Predictions], Floats], total_weight: float
+) -> Accumulated:
+    """`terms` has each class's value and trials on each fold. `gradients` are of Σ values, in the rows' weights."""
+    if not terms:
+        return undefined()
+    values = [value for folds in terms.values() for value, _ in folds]
+    rates = np.array([1 - fmean(value for value, _ in folds) for folds in terms.values()])
+    trials = np.array([len(folds) ** 2 / sum(1 / count for _, count in folds) for folds in terms.values()])
+    return Accumulated(
+        lambda batch: 1 - np.mean(values) - gradients(batch) * total_weight / len(values),
+        Proportions(rates, trials / total_weight),
+    )

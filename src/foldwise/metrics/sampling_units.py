@@ -4,7 +4,7 @@ A unit is a row, a group, a block of time, or several of those merged at random.
 with the units as clusters.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf, isqrt, sqrt
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from foldwise.arrays import Array, Floats
-from foldwise.metrics.metric import Metric
 
 NORMAL_CRITICAL_VALUE = float(ndtri(0.975))
 
@@ -32,8 +31,20 @@ class SamplingUnits:
     weights: Array
     """Each unit's total weight."""
     effective_rows: float
-    """The effective sample size, for a score whose variance cannot be estimated, such as an accuracy of 1."""
+    """Kish's effective sample size of the rows, (Σw)² / Σw², as if they were independent."""
     has_multirow_units: bool
+    is_clustered: bool
+    """Whether the units follow groups, time or duplicates, so that the rows in one are not independent."""
+
+    @classmethod
+    def of(cls, weights: Array, n_rows: int, sum_of_squared_weights: float, is_clustered: bool) -> "SamplingUnits":
+        """From the units' weights, and totals over the scored rows. Rows of weight 0 do not count."""
+        return cls(weights, float(weights.sum() ** 2 / sum_of_squared_weights), len(weights) < n_rows, is_clustered)
+
+    @property
+    def independent_rows(self) -> float:
+        """The sample size to assume where a score's variance cannot be measured, as for an accuracy of 1."""
+        return len(self.weights) if self.is_clustered else self.effective_rows
 
     def mean(self, sums: Floats) -> Any:
         return sums.sum(axis=0) / self.weights.sum()
@@ -81,36 +92,6 @@ class SamplingUnits:
         cells = draws + n_units * np.arange(n_resamples)[:, np.newaxis]
         counts = np.bincount(cells.ravel(), minlength=n_resamples * n_units)
         return counts.reshape(n_resamples, n_units).astype(np.float64)
-
-    def with_support(self, n_rows: int) -> "SamplingUnits":
-        """For a metric that has only so many rows in its denominator."""
-        return replace(self, effective_rows=min(n_rows, len(self.weights)))
-
-
-@dataclass(frozen=True, eq=False)
-class SampleCounts:
-    """The totals over the scored rows from which a metric's `SamplingUnits` follow. Rows of weight 0 do not count."""
-
-    unit_weights: Array
-    n_rows: int
-    sum_of_squared_weights: float
-    class_sizes: Array
-    """Empty unless each row has one class."""
-    is_clustered: bool
-    """Whether the units follow groups, time or duplicates, so that the rows in one are not independent."""
-
-    def units_for(self, metric: Metric) -> SamplingUnits:
-        return SamplingUnits(self.unit_weights, self._effective_rows(metric), len(self.unit_weights) < self.n_rows)
-
-    def _effective_rows(self, metric: Metric) -> float:
-        n_independent = len(self.unit_weights) if self.is_clustered else self.n_rows
-        if metric.is_pooled and self.class_sizes.any():
-            # A metric that weighs the classes equally is only as precise as its rare classes allow.
-            sizes = self.class_sizes[self.class_sizes > 0]
-            return float(min(n_independent, len(sizes) ** 2 / (1 / sizes).sum()))
-        if metric.is_pooled or self.is_clustered:
-            return float(n_independent)
-        return float(self.unit_weights.sum() ** 2 / self.sum_of_squared_weights)  # Kish's effective sample size.
 
 
 def time_blocks(time_ranks: Array, n_times: int, max_blocks: int) -> Array:

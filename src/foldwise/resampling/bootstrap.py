@@ -12,7 +12,7 @@ from foldwise.data.dataset.holdout import Fold, groups_span_time_error, purge_gr
 from foldwise.errors import InputError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import Score
+from foldwise.metrics.intervals import Score, cv_score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
@@ -20,6 +20,7 @@ from foldwise.models.jobs import LazyFolds
 from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, cross_validate_one
+from foldwise.resampling.selection import loss_sample
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 # The expected fractions of the rows that a resample holds and omits.
@@ -112,9 +113,10 @@ def bootstrap(
     resamples = Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed)
     plan = CVPlan(dataset, resamples, scored_by, seed)
     results = CVResults(plan, estimator)
-    sums = cross_validate_one(results, Scheduler(n_jobs))
-    out_of_bag = float(plan.units.mean(sums))
-    result = Bootstrap(scored_by.name, method, plan.score(sums), float(scored_by.from_loss(out_of_bag)))
+    cross_validate_one(results, Scheduler(n_jobs))
+    sample = loss_sample(results, 0)
+    out_of_bag = sample.mean
+    result = Bootstrap(scored_by.name, method, plan.score(sample), float(scored_by.from_loss(out_of_bag)))
     if method == "oob":
         return result
 
@@ -125,9 +127,7 @@ def bootstrap(
         no_information = _no_information_error(scored_by, predictions, seed)
         loss += _overfitting_term(train, out_of_bag, no_information)
         result = replace(result, no_information=float(scored_by.from_loss(no_information)))
-    # Shifting every row's loss alike keeps the out-of-bag spread about the new value.
-    shifted = sums + (loss - out_of_bag) * plan.units.weights
-    return replace(result, score=plan.score(shifted), train=float(scored_by.from_loss(train)))
+    return replace(result, score=cv_score(sample, loss), train=float(scored_by.from_loss(train)))
 
 
 def _training_predictions(learner: Learner, dataset: Dataset, metric: Metric) -> Predictions:

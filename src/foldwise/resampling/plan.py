@@ -10,10 +10,10 @@ from foldwise.arrays import Array, Floats, Rows, as_slice, take_rows, unique_inv
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.errors import InputError
-from foldwise.metrics.intervals import Score, cv_score, single_split_score
+from foldwise.metrics.intervals import LossSample, Score, cv_score, single_split_score
 from foldwise.metrics.metric import Metric
-from foldwise.metrics.predictions import Predictions, count_classes
-from foldwise.metrics.sampling_units import SampleCounts, SamplingUnits, time_blocks
+from foldwise.metrics.predictions import Predictions
+from foldwise.metrics.sampling_units import SamplingUnits, time_blocks
 from foldwise.models.jobs import LeaveOneOut
 
 
@@ -69,15 +69,12 @@ class CVPlan:
     def units(self) -> SamplingUnits:
         dataset = self.dataset
         row_weights = self.weights * self.n_held_out
-        classes = dataset.constraints.strata if self.metric.is_pooled else None  # No other metric uses them.
-        counts = SampleCounts(
-            unit_weights=np.bincount(self.unit_of_row, row_weights),
+        return SamplingUnits.of(
+            np.bincount(self.unit_of_row, row_weights),
             n_rows=int(np.count_nonzero(row_weights)),
             sum_of_squared_weights=np.square(row_weights).sum(),
-            class_sizes=np.empty(0) if classes is None else count_classes(dataset.coding, classes[row_weights > 0]),
             is_clustered=dataset.groups is not None or dataset.times is not None,
         )
-        return counts.units_for(self.metric)
 
     def units_of_first(self, n_folds: int) -> SamplingUnits:
         """The same units, weighted only by the OOF predictions of the first `n_folds` folds."""
@@ -121,13 +118,15 @@ class CVPlan:
 
     def unit_sums(self, predictions: Predictions) -> Floats:
         """The weighted sum of the metric's losses in each sampling unit."""
-        losses = self.metric.losses(predictions) * predictions.weights
-        return np.asarray(np.bincount(predictions.units, losses, len(self.units.weights)), np.float64)
+        return self.loss_sample(predictions, self.metric).sums
 
-    def score(self, sums: Floats, units: SamplingUnits | None = None) -> Score:
-        """One candidate's score from its `unit_sums`, with no correction for selection."""
-        score = single_split_score if len(self.folds) == 1 else cv_score
-        return score(self.metric, units or self.units, sums)
+    def loss_sample(self, predictions: Predictions, metric: Metric) -> LossSample:
+        """All that a score is made from, under the plan's metric or any other."""
+        return LossSample.of(metric, self.units, [predictions])
+
+    def score(self, sample: LossSample) -> Score:
+        """One candidate's score, with no correction for selection."""
+        return single_split_score(sample) if len(self.folds) == 1 else cv_score(sample)
 
     def by_row(self, values: Floats) -> Floats:
         """For each row, the mean of `values` over its OOF predictions, or NaN if no fold held it out."""

@@ -19,7 +19,7 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import Score
+from foldwise.metrics.intervals import LossSample, Score, bias_corrected_score
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.estimator import Regressor
@@ -34,8 +34,9 @@ from foldwise.resampling.folds import plan_folds, refit_rows
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
-from foldwise.resampling.selection import race, selection_corrected_score, simplest_within
+from foldwise.resampling.selection import loss_sample, race, simplest_within
 from foldwise.resampling.sklearn_adapter import dataset_for
+from foldwise.threads import one_blas_thread
 
 _BOOTSTRAP_RESAMPLES = 500
 
@@ -107,6 +108,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         sums = results.unit_sums()
         complexity = learner.complexity_ranks(candidates) if rule == "one_se" else None
         self._ranking = _Ranking(plan.metric, plan.units, sums, complexity, seed)
+        self._winner_losses = loss_sample(results, self._ranking.winner)
         self._candidate_list = candidates
         self._training_losses = results.training_losses()
         self._remarks = remarks | {index: f"failed: {error}" for index, error in results.errors.items()}
@@ -153,7 +155,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def estimate_(self) -> Score:
         """The winner's error, corrected for having chosen it. `best_score_` is only the selection score."""
-        return self._ranking.estimate
+        return self._ranking.estimate(self._winner_losses)
 
     @property
     def results_(self) -> pl.DataFrame:
@@ -273,14 +275,11 @@ class _Ranking:
     def is_tied(self) -> Array:
         return np.asarray(self.units.is_tied(self.sums, self.sums[:, self.winner]))
 
-    @cached_property
-    def estimate(self) -> Score:
-        def choose(draws: Floats) -> Floats:
-            means = draws @ self.sums / (draws @ self.units.weights)[:, np.newaxis]
-            return self.sums.T[self._choose(means)]
-
+    def estimate(self, winner: LossSample) -> Score:
         draws = self.units.bootstrap_counts(_BOOTSTRAP_RESAMPLES, self.seed)
-        return selection_corrected_score(self.metric, self.units, self.sums, self.winner, draws, choose)
+        with one_blas_thread:
+            means = draws @ self.sums / (draws @ self.units.weights)[:, np.newaxis]
+            return bias_corrected_score(winner, self.sums.T[self._choose(means)], draws, float(np.nanmean(self.means)))
 
     def _choose(self, means: Floats) -> Array:
         """The winner for each row of mean losses."""

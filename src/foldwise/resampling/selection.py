@@ -1,21 +1,19 @@
-"""Choosing among cross-validated candidates: racing, the one-standard-error rule, and the correction for choosing.
+"""Choosing among cross-validated candidates: racing, and the one-standard-error rule.
 
 `Search` and `select` both choose with these. Losses come as `sums`: sampling units × candidates, with NaN for a
 candidate that has no score.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.intervals import Score, bias_corrected_score
-from foldwise.metrics.metric import Metric
+from foldwise.metrics.intervals import LossSample
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.resampling.results import CVResults, CVSubset, run_folds
-from foldwise.threads import one_blas_thread
 
 # A candidate that is this many paired standard errors behind would almost never catch up on the remaining folds.
 _HOPELESS_STANDARD_ERRORS = 3.0
@@ -74,18 +72,8 @@ def simplest_within(margins: Floats | float, means: Floats, complexity: Array) -
     return np.asarray(np.where(is_as_good & (complexity == simplest), means, inf).argmin(axis=-1))
 
 
-def selection_corrected_score(
-    metric: Metric, units: SamplingUnits, sums: Floats, winner: int, draws: Floats, choose: Callable[[Floats], Floats]
-) -> Score:
-    """The winner's score, corrected for having chosen it, by BBC-CV (Tsamardinos et al. 2018).
-
-    `draws` is bootstrap resamples × units: how often each unit was drawn. `choose` repeats the whole choice in each
-    resample, and returns its winner's losses in the same shape, or NaN for a resample that it skipped.
-    """
-    with one_blas_thread:
-        chosen = choose(draws)
-        is_done = ~np.isnan(chosen[:, 0])
-        mean_candidate_loss = float(np.nanmean(units.mean(sums)))
-        return bias_corrected_score(
-            metric, units, sums[:, winner], chosen[is_done], draws[is_done], mean_candidate_loss
-        )
+def loss_sample(results: CVResults, trial: int) -> LossSample:
+    plan = results.plan
+    if plan.metric.is_pooled:
+        return plan.loss_sample(plan.predictions(results.outputs(trial)), plan.metric)
+    return LossSample(plan.metric, plan.units, results.unit_sums()[:, trial])
