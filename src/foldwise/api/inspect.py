@@ -15,6 +15,7 @@ from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.column_summary import describe_columns
 from foldwise.data.table.ignored_columns import find_ignored_columns
 from foldwise.data.table.loading import LoadedTable, drop_columns, load_table
+from foldwise.data.table.repeated_identifiers import GroupedByIdentifier, find_repeated_identifiers, join_identifiers
 from foldwise.data.table.schema import Schema, with_levels
 from foldwise.errors import InputError
 from foldwise.info import entropy, estimate_entropy, estimate_mutual_information
@@ -49,7 +50,16 @@ class Inspection:
 def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | None = None) -> Inspection:
     table = load_table(source, read)
     names = list(dict.fromkeys(map(table.column, targets)))
-    columns = describe_columns(table, _schema(table, names))
+    notes = list(table.notes)
+    schema = _schema(table, names)
+    inputs = [column.name for column in schema.inputs if column.name not in names]
+    others = [name for name in table.frame.columns if name not in names]
+    if identifiers := find_repeated_identifiers(table, others, np.arange(len(table.frame))):
+        identifier = join_identifiers(identifiers)
+        if set(inputs) - set(identifier.columns):
+            schema = _schema(identifier.ignored_in(table), names)
+            notes.append(GroupedByIdentifier(identifier.columns, identifier.n_groups))
+    columns = describe_columns(table, schema)
     unread = {table.column(name) for name in read.ignore} if read else set()
     unread |= {series.name for series in table.frame if series.dtype.is_nested() or series.dtype.is_object()}
     if both := unread.intersection(names):
@@ -60,7 +70,7 @@ def inspect_table(source: Any, targets: Sequence[str] = (), read: ReadOptions | 
     for column, series, own in zip(columns, table.frame, counts, strict=True):
         column["distinct"] = None if own is None else len(own) - series.has_nulls()
         column["entropy"] = None if own is None else float(entropy(own, from_counts=True))
-    inspection = Inspection(len(table.frame), columns, None, None, word_notes(table.notes, Interface.CLI))
+    inspection = Inspection(len(table.frame), columns, None, None, word_notes(notes, Interface.CLI))
     return _with_mutual_information(inspection, drop_columns(table.frame, unread), names) if names else inspection
 
 
@@ -68,9 +78,10 @@ def _schema(table: LoadedTable, targets: list[str]) -> Schema:
     """Every column as `fit` would take it. Unlike `fit`, this has an answer when no column is of use."""
     columns = [with_levels(series, table.columns[series.name]) for series in table.frame]
     inputs = Schema(tuple(column for column in columns if column.name not in targets), named=True)
-    reasons = (
-        find_ignored_columns(inputs, drop_columns(table.frame, targets), table.forced_columns) if inputs.columns else {}
-    )
+    reasons = {}
+    if inputs.columns:
+        target = table.frame[targets] if targets else None
+        reasons = find_ignored_columns(inputs, drop_columns(table.frame, targets), table.forced_columns, target)
     kept = (replace(c, kind="ignored", reason=reasons[c.name]) if c.name in reasons else c for c in columns)
     return Schema(tuple(kept), named=True)
 

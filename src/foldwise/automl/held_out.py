@@ -44,13 +44,15 @@ def _outputs_in_table_order(
     n_rows = split.all_rows.source_rows
     outputs = np.zeros((n_rows, selector.oof_outputs.shape[1]))
     folds = np.full(n_rows, _NO_FOLD)
-    rows, first_held_out = np.unique(plan.oof_rows, return_index=True)
-    positions = split.train.positions[rows]
-    outputs[positions] = plan.by_row(selector.oof_outputs)[rows]
-    folds[positions] = plan.oof_folds[first_held_out]
     if test is not None and not split.has_separate_test:
         outputs[test.data.positions] = test.outputs
         folds[test.data.positions] = len(plan.folds)
+    # A row of counts has pieces in several folds and in the test set. It shows the first fold's.
+    _, first_held_out = np.unique(split.train.positions[plan.oof_rows], return_index=True)
+    rows = plan.oof_rows[first_held_out]
+    positions = split.train.positions[rows]
+    outputs[positions] = plan.by_row(selector.oof_outputs)[rows]
+    folds[positions] = plan.oof_folds[first_held_out]
     return outputs, folds
 
 

@@ -1,17 +1,18 @@
 """Splitting off the test rows before anything is learnt, and cutting the training rows into folds."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.model_selection import PredefinedSplit
 
 from foldwise.arrays import Rows
+from foldwise.automl.row_split import renumber_cv, split_rows
+from foldwise.automl.subjects import Subjects, find_subjects
+from foldwise.data.dataset.counts import CountsSplit, cut_into_pieces, is_table_of_counts
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.holdout import SplitConstraints, hold_out
 from foldwise.data.dataset.labelled_data import LabelledData, load_test_xy
+from foldwise.data.dataset.outliers import WildRows, find_wild_rows
 from foldwise.data.dataset.task import TaskGuess, make_target_coding, resolve_task
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.column_summary import describe_columns
@@ -19,16 +20,9 @@ from foldwise.errors import InputError
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric
 from foldwise.notes import Interface, Note, Severity
-from foldwise.resampling.folds import check_folds, plan_folds, rows_of_unseen_classes, unseen_class_notes
+from foldwise.resampling.folds import can_keep_groups, plan_folds, rows_of_unseen_classes, unseen_class_notes
 from foldwise.resampling.plan import CVPlan
-from foldwise.resampling.splits import Split, resolve_size, split_constraints, with_duplicates_grouped
 from foldwise.wording import join_names, join_quoted
-
-# A table under both of these limits gets no test set, which would tell less than it costs.
-_MIN_ROWS = 100
-_MIN_TEST_ROWS = 20
-_SMALL_TABLE_REPEATS = 3
-_MIN_TEST_GROUPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +45,21 @@ class TrainTestSplit:
     """The user's `cv`, with any row indices renumbered to count the rows of `train`."""
     cv_repeats: int
     notes: list[Note]
+    usable: LabelledData
+    """What `train` and `test` were taken from: `all_rows`, or the pieces of a table of counts."""
+    usable_rows: Rows | None
+    """Those that a refit takes, in the order in which they are stored; or `None` for all of them as they are."""
+    loose_subjects: Subjects | None
+    """The training rows' subjects, if the user's own folds may not keep them together."""
 
     def full_dataset(self) -> Dataset:
         """The training and test rows together, with the columns and classes inferred again."""
-        data = self.all_rows
+        data = self.usable if self.usable_rows is None else self.usable.gather(self.usable_rows)
+        schema = self.usable.schema(None if self.usable_rows is None else np.sort(self.usable_rows))
         if self.test is not None and self.has_separate_test:
             data = data.concat(self.test)
-        return data.dataset(make_target_coding(data.target, self.task_guess, self.task), data.schema())
+            schema = data.schema()
+        return data.dataset(make_target_coding(data.target, self.task_guess, self.task), schema)
 
 
 def split_train_test(
@@ -69,20 +71,58 @@ def split_train_test(
     test_data: Any,
     read: ReadOptions | None,
     seed: int,
+    keep_outliers: bool = False,
 ) -> TrainTestSplit:
     """Split off the test rows. To save memory this frees the input columns of `data`, which must not be used again."""
     guess = resolve_task(data.target, task)
-    rows = _split_rows(data, guess.is_classification, cv, test_size if test_data is None else 0, seed)
+    notes: list[Note] = []
+    counts = data if can_keep_groups(cv, len(data), has_loo_shortcut=True) and is_table_of_counts(data) else None
+    subjects = None
+    if counts is None:
+        data, subjects = find_subjects(data)
+    else:
+        data = cut_into_pieces(counts)
+        notes.append(CountsSplit(len(counts), int(data.roles["sample_weight"].sum()), len(data)))
+    found_groups = None if subjects is None else subjects.groups
+    rows = split_rows(data, guess.is_classification, found_groups, cv, test_size if test_data is None else 0, seed)
+    notes += rows.notes
     schema = data.schema(rows.train)
     columns = describe_columns(data.inputs if data.table is None else data.table, schema)
+
     separate_test = None
     if test_data is not None:
         separate_test = load_test_xy(test_data, data, schema, read)
         _check_test_data(data, separate_test)
+        schema.features(separate_test.inputs)  # A bad value there should raise before the training, not after it.
         if len(rows.test):
-            rows.notes.append(UnusedTestRows(len(rows.test)))
-    data = data.compact(schema, np.concatenate([rows.train, rows.test]))
+            notes.append(UnusedTestRows(len(rows.test)))
+        if subjects is not None:
+            separate_test = subjects.group_test_rows(separate_test)
+        if counts is not None and is_table_of_counts(separate_test, schema):
+            separate_test = cut_into_pieces(separate_test)
 
+    # These go after the split, so that a slip in one row moves no other row into or out of the test set.
+    wild = WildRows()
+    if counts is None and not keep_outliers:
+        wild = find_wild_rows(data, separate_test, schema, guess.is_classification)
+    rows = rows._replace(train=_without(rows.train, wild.rows), test=_without(rows.test, wild.rows))
+    if separate_test is not None:
+        separate_test = separate_test.take(_without(np.arange(len(separate_test)), wild.test_rows))
+    notes += wild.notes
+
+    cv = renumber_cv(cv, data, rows.train)
+    loose_subjects = None
+    if subjects is not None:
+        notes += subjects.test_notes(data, rows, separate_test)
+        if can_keep_groups(cv, len(rows.train), has_loo_shortcut=True):
+            data = replace(data, roles={**data.roles, "groups": subjects.groups})
+            notes.append(subjects.note)
+        else:
+            loose_subjects = subjects.take(rows.train)
+
+    used_rows = np.concatenate([rows.train, rows.test])
+    stored_rows = np.concatenate([used_rows, np.delete(np.arange(len(data)), np.append(used_rows, wild.rows))])
+    data = data.compact(schema, stored_rows)
     train = data.take(rows.train)
     dataset = train.dataset(make_target_coding(train.target, guess, task), schema)
     if needs_summary(dataset.coding, len(dataset)):
@@ -93,7 +133,7 @@ def split_train_test(
     if test is not None:
         schema.features(test.inputs)  # A bad value in the test rows should raise before the training, not after it.
     return TrainTestSplit(
-        all_rows=data,
+        all_rows=data if counts is None else counts,
         train=train,
         dataset=dataset,
         test=test,
@@ -101,80 +141,29 @@ def split_train_test(
         task=task,
         task_guess=guess,
         columns=columns,
-        cv=rows.cv,
+        cv=cv,
         cv_repeats=rows.cv_repeats,
-        notes=rows.notes,
+        notes=notes,
+        usable=data,
+        usable_rows=stored_rows if data.table is not None or len(wild.rows) else None,
+        loose_subjects=loose_subjects,
     )
+
+
+def _without(rows: Rows, left_out: Rows) -> Rows:
+    return rows[~np.isin(rows, left_out)] if len(left_out) else rows
 
 
 def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPlan, list[Note]]:
     """The folds and the metric by which every candidate is scored."""
     dataset, folds, notes = plan_folds(split.cv, split.dataset, seed, split.cv_repeats, has_loo_shortcut=True)
+    if split.loose_subjects is not None:
+        dataset, note = split.loose_subjects.under_own_folds(dataset, folds)
+        notes.append(note)
     # No model can predict a class that it never saw, so its loss on such rows says nothing about its quality.
     unseen = rows_of_unseen_classes(dataset, folds)
     notes += unseen_class_notes(dataset, unseen, are_scored=False)
     return CVPlan(dataset, folds, metric, seed, excluded_rows=unseen), notes
-
-
-class _RowSplit(NamedTuple):
-    train: Rows
-    test: Rows
-    cv: Any
-    cv_repeats: int
-    notes: list[Note]
-
-
-def _split_rows(data: LabelledData, is_classification: bool, cv: Any, test_size: float, seed: int) -> _RowSplit:
-    n_rows = len(data)
-    classes = data.target if is_classification else None
-    constraints = split_constraints(n_rows, classes, data.roles.get("groups"), data.roles.get("order_by"))
-    if isinstance(cv, Split):
-        return _from_users_split(data, cv, constraints)
-
-    n_test = resolve_size("test_size", test_size, n_rows)
-    repeats = 1
-    notes: list[Note] = []
-    if 0 < n_test < _MIN_TEST_ROWS and n_rows < _MIN_ROWS:
-        n_test = 0
-        repeats = _SMALL_TABLE_REPEATS
-        notes.append(NoTestSet(n_rows, is_repeated=isinstance(cv, int) and constraints.times is None))
-    if n_test and constraints.has_independent_rows:
-        # This schema has seen the test rows, so it serves only to find the duplicates.
-        constraints = with_duplicates_grouped(constraints, data.inputs, data.target, data.schema())
-    train, test = hold_out(np.arange(n_rows), n_test, constraints, seed)
-
-    if n_unused := n_rows - len(train) - len(test):
-        notes.append(PurgedRows(n_unused, n_rows))
-    if constraints.groups is not None and 0 < (n_groups := len(np.unique(constraints.groups[test]))) < _MIN_TEST_GROUPS:
-        notes.append(FewTestGroups(n_groups))
-    index_pairs = cv.split() if isinstance(cv, PredefinedSplit) else cv
-    if isinstance(index_pairs, Iterable) and not isinstance(index_pairs, str):
-        cv = _renumber_folds(index_pairs, data, train)
-    return _RowSplit(train, test, cv, repeats, notes)
-
-
-def _from_users_split(data: LabelledData, split: Split, constraints: SplitConstraints) -> _RowSplit:
-    train = np.flatnonzero(np.isin(data.positions, np.concatenate([split.train, split.validation])))
-    test = np.flatnonzero(np.isin(data.positions, split.test))
-    if len(test):
-        check_folds([(train, test)], len(data), constraints)
-    (fold,) = _renumber_folds([(split.train, split.validation)], data, train)
-    return _RowSplit(train, test, Split(*fold, test[:0]), 1, [])
-
-
-def _renumber_folds(index_pairs: Iterable[Any], data: LabelledData, training_rows: Rows) -> list[tuple[Rows, Rows]]:
-    """Convert folds that index the user's table to folds that index `training_rows`, dropping all other rows."""
-    new_index = np.full(data.source_rows, -1)
-    new_index[data.positions[training_rows]] = np.arange(len(training_rows))
-    folds = []
-    for fold in check_folds(index_pairs, data.source_rows, SplitConstraints()):
-        train = new_index[fold.train]
-        test = new_index[fold.test]
-        if train.max() >= 0 and test.max() >= 0:
-            folds.append((train[train >= 0], test[test >= 0]))
-    if not folds:
-        raise InputError("No fold of cv has rows on both sides once the test rows are put aside. Use test_size=0.")
-    return folds
 
 
 def _check_test_data(train: LabelledData, test: LabelledData) -> None:
@@ -195,16 +184,6 @@ def _check_test_data(train: LabelledData, test: LabelledData) -> None:
 
 
 @dataclass(frozen=True)
-class NoTestSet(Note):
-    n_rows: int
-    is_repeated: bool
-
-    def text(self, interface: Interface) -> str:
-        method = "repeated cross-validation" if self.is_repeated else "cross-validation"
-        return f"{self.n_rows} rows are too few to spare a test set, so the model is scored by {method} alone."
-
-
-@dataclass(frozen=True)
 class UnusedTestRows(Note):
     severity = Severity.WARNING
 
@@ -214,32 +193,4 @@ class UnusedTestRows(Note):
         return (
             f"The {self.count:,} test rows of the split were not used, since test_data takes their place. "
             "To train on them, make the split with test_size=0."
-        )
-
-
-@dataclass(frozen=True)
-class PurgedRows(Note):
-    severity = Severity.WARNING
-
-    count: int
-    n_rows: int
-
-    def text(self, interface: Interface) -> str:
-        return (
-            f"{self.count:,} of {self.n_rows:,} rows were not used, because their groups also have rows among the "
-            "latest, which are the test set. To score later rows of the same groups, leave out "
-            f"{interface.choose(python='groups', cli='--groups')}."
-        )
-
-
-@dataclass(frozen=True)
-class FewTestGroups(Note):
-    severity = Severity.WARNING
-
-    count: int
-
-    def text(self, interface: Interface) -> str:
-        return (
-            f"The test set holds only {self.count} of the groups, so its scores say little. With so few groups, "
-            f"use {interface.option('test_size', 0)} and rely on the estimate."
         )

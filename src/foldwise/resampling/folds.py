@@ -11,17 +11,31 @@ from sklearn import model_selection
 from foldwise.arguments import check_integer
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.holdout import Fold, SplitConstraints, fold_from_mask, groups_span_time_error, purge_groups
+from foldwise.data.dataset.holdout import (
+    Fold,
+    SplitConstraints,
+    class_of_each_group,
+    fold_from_mask,
+    groups_span_time_error,
+    purge_groups,
+)
 from foldwise.errors import InputError
 from foldwise.models.jobs import LazyFolds, LeaveOneOut
 from foldwise.notes import Interface, Note, Severity
+from foldwise.resampling.fold_assignment import assign_folds
 from foldwise.resampling.splits import Split
 from foldwise.wording import join_quoted
 
 # Leaving out one set of duplicates at a time loses the leave-one-out shortcut, which a larger table needs.
 _MAX_ROWS_WITHOUT_SHORTCUT = 2000
 _MAX_FOLDS_CHECKED = 25
-_MIN_NOTED_LEAK = 0.02
+# The default number of folds gives way to a table that is too short for it. A larger number is an error.
+_DEFAULT_FOLDS = 5
+_MIN_ROWS = 3
+
+MIN_NOTED_LEAK = 0.02
+MIN_TIMES = 3
+"""The different times that two folds in time order need."""
 
 
 class PlannedFolds(NamedTuple):
@@ -39,9 +53,16 @@ class PlannedFolds(NamedTuple):
 def plan_folds(cv: Any, dataset: Dataset, seed: int, repeats: int = 1, has_loo_shortcut: bool = False) -> PlannedFolds:
     """The folds that `cv` stands for. Where foldwise cuts them, duplicate rows stay in one fold."""
     grouped = dataset.with_duplicates_grouped()
-    is_grouped = grouped is not dataset and _can_keep_groups(cv, grouped, has_loo_shortcut)
+    is_grouped = (
+        grouped is not dataset
+        and can_keep_groups(cv, len(dataset), has_loo_shortcut)
+        and not (isinstance(cv, Integral) and int(cv) > np.asarray(grouped.groups).max() + 1)
+    )
     folds = make_folds(cv, grouped if is_grouped else dataset, seed, check_integer("repeats", repeats, 1))
-    return PlannedFolds(grouped if is_grouped else dataset, folds, _duplicate_notes(dataset, folds, is_grouped))
+    notes = _duplicate_notes(dataset, folds, is_grouped)
+    if isinstance(cv, Integral) and len(folds) < int(cv):
+        notes.append(FewerFolds(len(folds), int(cv), _units_cut(dataset)))
+    return PlannedFolds(grouped if is_grouped else dataset, folds, notes)
 
 
 def refit_rows(cv: Any, dataset: Dataset, folds: Sequence[Fold]) -> Rows:
@@ -49,11 +70,11 @@ def refit_rows(cv: Any, dataset: Dataset, folds: Sequence[Fold]) -> Rows:
     return folds[0].train if isinstance(cv, Split) else dataset.rows
 
 
-def _can_keep_groups(cv: Any, dataset: Dataset, has_loo_shortcut: bool) -> bool:
-    """The user's own splitter, index pairs or `Split` stand as they are."""
+def can_keep_groups(cv: Any, n_rows: int, has_loo_shortcut: bool) -> bool:
+    """Whether `cv` heeds groups that foldwise found. The user's splitter, index pairs or `Split` stand as they are."""
     if _is_leave_one_out(cv):
-        return not has_loo_shortcut or len(dataset) <= _MAX_ROWS_WITHOUT_SHORTCUT
-    return isinstance(cv, Integral) and int(cv) <= np.asarray(dataset.groups).max() + 1
+        return not has_loo_shortcut or n_rows <= _MAX_ROWS_WITHOUT_SHORTCUT
+    return isinstance(cv, Integral)
 
 
 def _is_leave_one_out(cv: Any) -> bool:
@@ -66,7 +87,7 @@ def make_folds(cv: Any, dataset: Dataset, seed: int, repeats: int = 1) -> Sequen
         count = check_integer("cv", cv, 2)
         if dataset.times is not None:
             return _expanding_window_folds(count, dataset.times, dataset.groups)
-        return [fold for repeat in range(repeats) for fold in _shuffled_folds(count, dataset, seed + repeat)]
+        return _shuffled_folds(count, dataset, seed, repeats)
     if _is_leave_one_out(cv):
         return _leave_one_out(dataset)
     if isinstance(cv, Split):
@@ -78,44 +99,37 @@ def make_folds(cv: Any, dataset: Dataset, seed: int, repeats: int = 1) -> Sequen
     raise InputError(f'cv must be a number of folds, "loo", a split(...), index pairs or a splitter, not {cv!r}.')
 
 
-def _shuffled_folds(count: int, dataset: Dataset, seed: int) -> list[Fold]:
+def _shuffled_folds(count: int, dataset: Dataset, seed: int, repeats: int) -> list[Fold]:
     """Stratified k-fold over the rows, or over whole groups."""
-    groups = dataset.rows if dataset.groups is None else dataset.groups
-    n_groups = int(groups.max()) + 1
-    if n_groups < count:
-        kind = "rows" if dataset.groups is None else "groups"
+    n_units = len(dataset) if dataset.groups is None else int(dataset.groups.max()) + 1
+    if dataset.groups is None and n_units < count and (count > _DEFAULT_FOLDS or n_units < _MIN_ROWS):
         raise InputError(
-            f"{count} folds need {count} {kind}, not {n_groups} (a test set's {kind} do not count). "
+            f"{count} folds need {count} rows, not {n_units} (a test set's rows do not count). "
             "Use fewer folds, or no test set."
         )
-    strata = dataset.constraints.strata
-    if strata is not None and dataset.groups is not None:
-        strata = _first_of_each_group(strata, groups)
-    fold_of_row = _assign_folds(count, n_groups, strata, seed)[groups]
-    return [fold_from_mask(fold_of_row == fold) for fold in range(count)]
+    if n_units < 2:
+        raise InputError("Every training row is in one group, so none can be held out. Folds need two groups or more.")
+    if n_units <= count:  # Each is then a fold of its own, however they are shuffled.
+        count = n_units
+        repeats = 1
+    assignments = (assign_folds(count, len(dataset), dataset.constraints, seed + repeat) for repeat in range(repeats))
+    return [fold_from_mask(fold_of_row == fold) for fold_of_row in assignments for fold in range(count)]
 
 
-def _assign_folds(count: int, n_groups: int, strata: Array | None, seed: int) -> Array:
-    """Each group's fold."""
-    folds = np.empty(n_groups, np.min_scalar_type(count))
-    if strata is not None and np.unique_counts(strata).counts.min() < count:
-        # scikit-learn warns of, or refuses, a class with fewer rows than folds. Dealing them in turn spreads it evenly.
-        folds[np.lexsort((np.random.default_rng(seed).random(n_groups), strata))] = np.arange(n_groups) % count
-        return folds
-    splitter = model_selection.KFold if strata is None else model_selection.StratifiedKFold
-    for fold, (_, test) in enumerate(splitter(count, shuffle=True, random_state=seed % 2**32).split(folds, strata)):
-        folds[test] = fold
-    return folds
-
-
-def _first_of_each_group(values: Array, groups: Array) -> Array:
-    return values[np.unique(groups, return_index=True)[1]]
+def _units_cut(dataset: Dataset) -> str:
+    if dataset.times is not None:
+        return "different times"
+    return "rows" if dataset.groups is None else "groups"
 
 
 def _expanding_window_folds(count: int, times: Array, groups: Array | None) -> list[Fold]:
     """Each fold trains on everything before its rows. Rows with the same time stay together."""
     if (n_times := int(times.max()) + 1) <= count:
-        raise InputError(f"{count} folds in time order need {count + 1} different times, not {n_times}.")
+        if n_times < MIN_TIMES:
+            raise InputError(f"Folds in time order need {MIN_TIMES} different times or more, not {n_times}.")
+        if count > _DEFAULT_FOLDS:
+            raise InputError(f"{count} folds in time order need {count + 1} different times, not {n_times}.")
+        count = n_times - 1
     folds = [
         purge_groups(Fold(np.flatnonzero(times < test[0]), np.flatnonzero(np.isin(times, test))), groups)
         for _, test in model_selection.TimeSeriesSplit(count).split(np.arange(n_times))
@@ -156,7 +170,10 @@ def _splitter_folds(splitter: Any, dataset: Dataset) -> list[Fold]:
     takes_groups = groups is not None and (routing is None or routing().consumes("split", ["groups"]))
     try:
         if groups is not None and times is None and not takes_groups:
-            labels = _first_of_each_group(labels, groups)
+            if dataset.constraints.strata is None:
+                labels = labels[np.unique(groups, return_index=True)[1]]
+            else:
+                labels = class_of_each_group(labels, groups)
             pairs = splitter.split(labels, labels)
             return [Fold(*(np.flatnonzero(np.isin(groups, part)) for part in pair)) for pair in pairs]
         order = dataset.rows if times is None else np.argsort(times, kind="stable")
@@ -232,9 +249,24 @@ def _duplicate_notes(dataset: Dataset, folds: Sequence[Fold], is_grouped: bool) 
     count = len(duplicates) - int(duplicates.max()) - 1
     if is_grouped:
         return [DuplicatesKeptTogether(count)]
+    leaked = leaked_fraction(duplicates, folds)
+    return [DuplicatesLeak(count, leaked)] if leaked >= MIN_NOTED_LEAK else []
+
+
+def leaked_fraction(groups: Array, folds: Sequence[Fold]) -> float:
+    """The fraction of the held-out rows whose group is also trained on, judged from some of the folds."""
     checked = folds[:: -(-len(folds) // _MAX_FOLDS_CHECKED)]
-    leaked = np.concatenate([np.isin(duplicates[test], duplicates[train]) for train, test in checked]).mean()
-    return [DuplicatesLeak(count, float(leaked))] if leaked >= _MIN_NOTED_LEAK else []
+    return float(np.concatenate([np.isin(groups[test], groups[train]) for train, test in checked]).mean())
+
+
+@dataclass(frozen=True)
+class FewerFolds(Note):
+    count: int
+    requested: int
+    units: str
+
+    def text(self, interface: Interface) -> str:
+        return f"There are too few {self.units} for {self.requested} folds, so {self.count} were used."
 
 
 @dataclass(frozen=True)

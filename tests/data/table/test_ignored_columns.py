@@ -118,3 +118,28 @@ def test_notes_group_the_columns_by_reason():
 def test_every_reason_is_worded_for_several_columns(ignore_reason):
     [note] = ignored_column_notes(Column(name, "ignored", reason=ignore_reason) for name in "ab")
     assert str(note) == f'Ignored "a", "b": {ignore_reason.replace("it ", "each ", 1)}.'
+
+
+def short_run_reason(name, y):
+    table = pl.DataFrame({name: np.arange(1, len(y) + 1), "noise": NOISE[: len(y)]})
+    return infer_training_schema(table, y=np.asarray(y)).columns[0].reason
+
+
+@pytest.mark.parametrize("name", ["ppm", "Fe", "standard"])
+@pytest.mark.parametrize("curve", [lambda x: 0.05 * x, np.sqrt, lambda x: np.exp(-x / 4), lambda x: (x - 4) ** 2])
+def test_a_short_run_of_standards_is_an_input(name, curve):
+    assert short_run_reason(name, curve(np.arange(1.0, 11)) + 0.002 * NOISE[:10]) == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "y"),
+    [
+        ("row", np.arange(12.0)),
+        ("a", np.sort(NOISE[:20])),
+        ("a", np.repeat(["mid", "low", "top"], 6)),
+        ("a", np.repeat([2, 0, 1], 6)),
+        ("a", np.arange(60.0)),
+    ],
+)
+def test_row_numbers_of_a_short_sorted_file_are_not(name, y):
+    assert short_run_reason(name, y) == IgnoreReason.ROW_NUMBER

@@ -42,7 +42,7 @@ def duplicate_groups(X: Any, targets: Array, schema: Schema | None = None) -> Ar
 
     `X` is `Features` or any container. With a `schema`, the columns that it ignores need not be equal.
     """
-    inputs = _comparable_values(X, schema)
+    inputs = comparable_values(X, schema)
     duplicates = None if inputs is None else find_duplicates(inputs, targets)
     return None if duplicates is None else duplicates.groups
 
@@ -65,7 +65,7 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
     return None
 
 
-def _comparable_values(X: Any, schema: Schema | None) -> RowValues | None:
+def comparable_values(X: Any, schema: Schema | None) -> RowValues | None:
     """The inputs as numbers, or `None` if they plainly hold no duplicates or are not a table of values."""
     if schema is None:
         return None if _floats_tell_rows_apart(X) else _values_without_schema(X)

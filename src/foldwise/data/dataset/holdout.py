@@ -7,6 +7,9 @@ import numpy as np
 from foldwise.arrays import Array, Rows, unique_inverse
 from foldwise.errors import InputError
 
+# A group that is this many times the rows asked for would overshoot by itself, so it is the last to be held out.
+_MAX_GROUP_TO_COUNT = 1.5
+
 
 class Fold(NamedTuple):
     """Row indices. As in scikit-learn's splitters, `test` is whatever is held out: usually validation rows."""
@@ -28,7 +31,7 @@ class SplitConstraints(NamedTuple):
         return self.groups is None and self.times is None
 
 
-def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int) -> Fold:
+def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int, min_groups: int = 1) -> Fold:
     """Hold out about `count` of `rows`: the latest if they have times, and otherwise a stratified random sample.
 
     A group, a repeated row and the rows of one time stay on one side. A random sample leaves each class a
@@ -45,16 +48,29 @@ def hold_out(rows: Rows, count: int, constraints: SplitConstraints, seed: int) -
     # The groups with the lowest keys are held out.
     keys = np.arange(len(sizes))
     if constraints.strata is not None:
-        strata = np.empty(len(sizes), np.min_scalar_type(constraints.strata.max()))
-        strata[group_of_row] = constraints.strata[rows]
+        strata = class_of_each_group(constraints.strata[rows], group_of_row)
         keys = _quantile_within_class(strata[shuffled], rng)
     n_groups = count
     if len(sizes) < len(rows):
+        if (is_large := sizes[shuffled] > _MAX_GROUP_TO_COUNT * max(count, np.median(sizes))).any():
+            keys = np.where(is_large, keys.max(), keys) + is_large
         cumulative_rows = np.cumsum(sizes[shuffled[np.argsort(keys, kind="stable")]])
-        n_groups = int(abs(cumulative_rows - count).argmin()) + 1
+        n_groups = max(min_groups, int(abs(cumulative_rows - count).argmin()) + 1)
     is_held_out = np.zeros(len(sizes), bool)
     is_held_out[shuffled[_lowest(keys, min(n_groups, len(sizes) - 1))]] = True
     return _nonempty(fold_from_mask(is_held_out[group_of_row], rows))
+
+
+def class_of_each_group(strata: Array, groups: Array) -> Array:
+    """The class that a group is stratified by: the rarest among its rows, which a split may run out of."""
+    classes = np.empty(groups.max() + 1, np.min_scalar_type(strata.max()))
+    if len(classes) == len(groups):
+        classes[groups] = strata
+        return classes
+    rarest_first = np.argsort(np.bincount(strata), kind="stable").astype(classes.dtype)
+    ranks = np.full(len(classes), len(rarest_first) - 1)
+    np.minimum.at(ranks, groups, np.argsort(rarest_first)[strata])
+    return rarest_first.take(ranks)
 
 
 def _hold_out_latest(rows: Rows, count: int, times: Array, groups: Array | None) -> Fold:

@@ -82,12 +82,19 @@ class LabelledData:
 
     def take(self, rows: Rows) -> "LabelledData":
         """`rows` must be strictly increasing."""
-        if len(rows) == len(self):
-            return self
+        return self if len(rows) == len(self) else self.gather(rows)
+
+    def gather(self, rows: Rows) -> "LabelledData":
+        """`take` for rows that may come in any order, and repeat."""
         roles = {name: values[rows] for name, values in self.roles.items()}
         return replace(
             self, inputs=self.inputs[rows], target=self.target[rows], positions=self.positions[rows], roles=roles
         )
+
+    def location(self, row: int) -> str:
+        """Where a row is in the user's table, such as "line 5". A frame's or an array's rows count from 1."""
+        position = int(self.positions[row])
+        return f"row {position + 1}" if self.table is None else f"{self.table.place} {self.table.lines[position]}"
 
     def source_row_errors(self) -> AbstractContextManager[None]:
         """Wrap work on these rows, so that a `RowError` gives the row's number in the user's table."""
@@ -116,7 +123,7 @@ class LabelledData:
     def schema(self, rows: Rows | None = None) -> Schema:
         """Infer the schema from all the rows, or only from `rows`."""
         target_names = [name for name in column_names(self.target) if self.table and name in self.table.columns]
-        return infer_training_schema(self.inputs, self.table, target_names, rows)
+        return infer_training_schema(self.inputs, self.table, target_names, rows, self.target)
 
     def compact(self, schema: Schema, first: Rows) -> "LabelledData":
         """Hold a table's inputs only as features, with the rows `first` at the front of the store.

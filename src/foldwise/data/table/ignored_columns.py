@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from foldwise.arrays import Array
 from foldwise.data.table.column import Column, IgnoreReason
+from foldwise.data.table.frames import as_array
 from foldwise.data.table.schema import Schema
 from foldwise.notes import Interface, Note
 
@@ -22,12 +24,17 @@ _ROW_NUMBER_WORD = re.compile(
 _QUANTITY_WORD = re.compile(
     r"x\d*|t|n|(year|yr|quarter|month|week|day|hour|minute|second|period|age|dose|step|epoch|cycle|size|degree)s?"
     r"|time|temp|temperature|depth|distance|length|height|weight|speed|level|angle|position|ปี|อายุ|연도|년도|나이"
+    r"|pp[mbt]|conc|concentration|dosage|dilution|[mµunk]g|[mµu]l|[mµu]?mol|[mck]m|ph|volts?|voltage|volume|mass"
 )
 _MIN_YEAR = 1500
 _MAX_YEAR = 2700
 # With fewer rows, integers may be distinct by chance. Unsorted ones need more rows than sorted ones.
 _MIN_ROWS = 8
 _MIN_UNSORTED_ROWS = 50
+# Up to this many consecutive integers may be the levels of an experiment, such as standards of 0 to 7 ppm.
+_MAX_SHORT_RUN = 30
+# The steps of a sorted random sample differ from one to the next by about their own size, and a curve's by far less.
+_MAX_CURVE_ROUGHNESS = 0.55
 # The rows may be a sample of the table's, so only this fraction of a row number's steps need be 1.
 _MIN_UNIT_STEP_FRACTION = 0.4
 _MIN_WORDS_IN_FREE_TEXT = 4
@@ -71,9 +78,12 @@ def ignored_column_notes(columns: Iterable[Column]) -> list[Note]:
 
 
 def find_ignored_columns(
-    schema: Schema, columns: Iterable[pl.Series | Array], forced_columns: Collection[str]
+    schema: Schema, columns: Iterable[pl.Series | Array], forced_columns: Collection[str], target: Any = None
 ) -> dict[str, IgnoreReason]:
-    """The columns to ignore, by name. `columns` are the values of `schema.columns`. `forced_columns` are all kept."""
+    """The columns to ignore, by name. `columns` are the values of `schema.columns`. `forced_columns` are all kept.
+
+    `target` has a value for each row. It tells a short run of standards from the row numbers of a sorted file.
+    """
     reasons = {}
     integer_identifiers = {}
     for column, cells in zip(schema.columns, columns, strict=True):
@@ -86,12 +96,14 @@ def find_ignored_columns(
             reason = _detect_text_or_identifier(pl.Series(values), column, words)
         if reason:
             reasons[column.name] = reason
-        elif column.kind == "number" and (reason := detect_integer_identifier(values, words)):
-            integer_identifiers[column.name] = reason
+        elif column.kind == "number":
+            reason = detect_integer_identifier(values, words)
+            if reason and not _is_short_run_of_levels(values, words, target):
+                integer_identifiers[column.name] = reason
     # If no other input is left, a column that counts up is the x of a curve, unless it is named as an identifier.
     if len(reasons) + len(integer_identifiers) == len(schema.inputs):
         integer_identifiers = {
-            name: reason for name, reason in integer_identifiers.items() if _is_identifier_name(name_words(name))
+            name: reason for name, reason in integer_identifiers.items() if is_identifier_name(name_words(name))
         }
     return reasons | integer_identifiers
 
@@ -116,7 +128,7 @@ def detect_integer_identifier(values: pl.Series | Array, words: list[str]) -> Ig
     integers = _as_integers(values)
     if integers is None:
         return None
-    if _is_identifier_name(words):
+    if is_identifier_name(words):
         distinct = np.unique(integers)
         if len(distinct) == len(integers) or _are_many_for_an_identifier(len(distinct), len(integers)):
             return IgnoreReason.IDENTIFIER
@@ -145,6 +157,27 @@ def _are_row_numbers(integers: Array, has_row_number_name: bool) -> bool:
     return bool(are_consecutive and (are_sorted or are_many) and not are_years)
 
 
+def _is_short_run_of_levels(values: pl.Series | Array, words: list[str], target: Any) -> bool:
+    """Were they row numbers after all, they could do harm only in a file that is sorted by its target."""
+    if target is None or len(values) > _MAX_SHORT_RUN:
+        return False
+    if is_identifier_name(words) or (words and _ROW_NUMBER_WORD.fullmatch(words[-1])):
+        return False
+    in_order = as_array(target).reshape(len(values), -1)[np.argsort(np.asarray(values, np.float64))]
+    return not any(map(_is_sorted_sample, in_order.T))
+
+
+def _is_sorted_sample(target: Array) -> bool:
+    """Whether the values only rise or only fall, and in the uneven steps that sorting leaves."""
+    if target.dtype.kind not in "iuf" or 2 * len(set(target)) <= len(target):
+        # Classes may be sorted in any order, so each stands for the row where it first comes.
+        labels = target.tolist()
+        target = np.array([labels.index(label) for label in labels])
+    steps = np.diff(target.astype(np.float64))
+    is_monotonic = (steps >= 0).all() or (steps <= 0).all()
+    return bool(is_monotonic and abs(np.diff(steps)).mean() > _MAX_CURVE_ROUGHNESS * abs(steps).mean())
+
+
 def _as_integers(values: pl.Series | Array) -> Array | None:
     """The values that are not missing, if they are all whole, and are at least 3 and nine in ten of the rows."""
     if not _are_whole_or_nan(np.asarray(values[:_PRECHECK_CELLS], np.float64)):
@@ -162,7 +195,7 @@ def _are_whole_or_nan(numbers: Array) -> bool:
     return bool((is_whole | np.isnan(numbers)).all())
 
 
-def _is_identifier_name(words: list[str]) -> bool:
+def is_identifier_name(words: list[str]) -> bool:
     return bool(words and _IDENTIFIER_WORD.fullmatch(words[-1]))
 
 
@@ -192,6 +225,6 @@ def _detect_text_or_identifier(labels: pl.Series, column: Column, words: list[st
             return IgnoreReason.FREE_TEXT
     if level_count > 0.8 * filled_count and 2 * filled_count > len(labels):
         return IgnoreReason.UNIQUE_LABELS
-    if _is_identifier_name(words) and _are_many_for_an_identifier(level_count, filled_count):
+    if is_identifier_name(words) and _are_many_for_an_identifier(level_count, filled_count):
         return IgnoreReason.IDENTIFIER
     return None

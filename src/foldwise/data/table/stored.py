@@ -69,10 +69,19 @@ class StoredRows:
         return replace(self, extra_columns=extra_columns, store=self.store.take(in_store), order=None)
 
     def features_for(self, schema: "Schema") -> Features:
-        """The stored features if `schema` has the same inputs. Otherwise the rows are rebuilt and converted."""
-        if schema.inputs != self.inputs:
-            return schema.concat_features(map(self.frame, row_blocks(self.shape)), np.arange(len(self)))
-        return self.store if self.order is None else self.store.take(self.order)
+        """The stored features, as far as `schema` has the same inputs. The rest are rebuilt and converted."""
+        if schema.numbers != tuple(column for column in self.inputs if column.kind != "category"):
+            return self._convert(schema)
+        features = self.store if self.order is None else self.store.take(self.order)
+        if schema.inputs == self.inputs:
+            return features
+        codes = self._convert(replace(schema, columns=schema.categories)).codes if schema.categories else None
+        return replace(features, codes=features.codes[:, :0] if codes is None else codes)
+
+    def _convert(self, schema: "Schema") -> Features:
+        blocks = (self[rows] for rows in row_blocks(self.shape))
+        frames = (pl.DataFrame([block.get_column(column.name) for column in schema.inputs]) for block in blocks)
+        return schema.concat_features(frames, np.arange(len(self)))
 
     def frame(self, rows: Rows | slice = slice(None)) -> pl.DataFrame:
         return pl.DataFrame(list(self[rows].iter_columns()))
