@@ -23,7 +23,7 @@ def resident(name):
 select([[0.0], [1.0], [3.0]] * 50, [0, 1, 1] * 50, models="baseline")
 open("/proc/self/clear_refs", "w").write("5")
 before = resident("VmRSS")
-select(sys.argv[1], target="y", models="baseline", refit=False)
+select(sys.argv[1], target="y", models="baseline")
 print(resident("VmHWM") - before)
 """
 
@@ -59,7 +59,7 @@ def test_folds_and_splits_copy_no_numbers_and_the_result_keeps_none(is_frame, mo
     gc.disable()
     tracemalloc.start()
     try:
-        result = fw.select(inputs, table["y"], models=models, cv=2, n_jobs=1, refit=False)
+        result = fw.select(inputs, table["y"], models=models, cv=2, n_jobs=1)
         kept, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
