@@ -6,27 +6,23 @@ BBC-CV corrects the estimate for it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from foldwise.arrays import Array, Floats
+from foldwise.automl.comparison import Comparison, Losses, wild_units
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.refit import Component, Winner, output_bounds
-from foldwise.automl.stacking import Stacker
+from foldwise.automl.stacking import SMALL_TABLE_ROWS, Stacker, smoothed_targets
+from foldwise.metrics.definitions import loss_metric
 from foldwise.models.family import Candidate
 from foldwise.models.fitted import Response, full_response
 from foldwise.models.params import clone_with_params
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults
-from foldwise.resampling.selection import simplest_within
-
-# Limits on the one-standard-error rule's margin, as fractions of the best loss. A blend is fitted to the rows that
-# score it, which alone can put it 2% ahead of the true model; and on very few rows a standard error can be huge.
-_MIN_MARGIN = 0.02
-_MAX_MARGIN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +33,15 @@ class Selection:
     """Each candidate's best trial: a point of its grid, at one checkpoint."""
     blend: Floats | None
     """Each candidate's stacking coefficient, if there is a blend."""
-    sums: Floats
-    """Losses as sampling units × candidates, with a last column for the blend if there is one."""
+    losses: Losses
+    """A column for each candidate, and a last one for the blend if there is one."""
     winner: int
     """A column of `sums`."""
+
+    @property
+    def sums(self) -> Floats:
+        """The metric's losses, as sampling units × columns."""
+        return self.losses.metric
 
     @property
     def is_blend(self) -> bool:
@@ -57,9 +58,7 @@ class ModelSelector:
         self.baseline = results[baseline]
         self.baseline_sums = self.baseline.unit_sums()[:, 0]
 
-        # Every trial of every candidate, side by side.
-        self._trial_sums = np.hstack([each.unit_sums() for each in self.results])
-        self._first_trials = np.cumsum([0, *(each.n_trials for each in self.results)])[:-1]
+        self._trial_losses = [self._losses_of_trials(each) for each in self.results]
         # Stack only if a stack-only family was scored, so that asking for linear models alone gives a formula.
         has_blend = any(candidate.family.is_stack_only for candidate in self.candidates)
         self._stacked = [index for index, each in enumerate(self.candidates) if has_blend and each.family.can_stack]
@@ -105,39 +104,48 @@ class ModelSelector:
         return self.results[selection.winner].outputs(selection.trials[selection.winner])
 
     def reselect(self, unit_counts: Floats) -> Selection:
-        """The choice in a bootstrap resample, which draws each sampling unit this many times."""
-        return self._select(unit_counts, initial_blend=self.selection.blend)
+        """The choice in a bootstrap resample, which draws each sampling unit this many times.
+
+        A model that explodes on one unit looks sound in every resample that leaves that unit out. Its loss there says
+        nothing of the real winner, which was chosen with that unit in view, so the real choice then stands.
+        """
+        real = self.selection
+        again = self._select(unit_counts, initial_blend=real.blend)
+        is_wild = wild_units(self.plan, again.losses.training[:, again.winner], real.losses.training[:, real.winner])
+        return real if is_wild[unit_counts == 0].any() else again
 
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""
-        losses = np.nan_to_num(unit_counts @ self._trial_sums, nan=inf)
-        trials = np.array([own.argmin() for own in np.split(losses, self._first_trials[1:])])
-        sums = self._trial_sums[:, self._first_trials + trials]
+        comparison = Comparison(self.plan, unit_counts)
+        trials = np.array([comparison.best_trial(each) for each in self._trial_losses])
+        columns = [each.take(slice(trial, trial + 1)) for each, trial in zip(self._trial_losses, trials, strict=True)]
         blend = None
         if self._stacked:
             blend = self._fit_blend(trials, unit_counts, initial_blend)
-            predictions = self.plan.predictions(self._blend_outputs(trials, blend))
-            sums = np.column_stack([sums, self.plan.unit_sums(predictions)])
-        finalist = self._one_se_rule(sums[:, self._finalists], unit_counts)
-        return Selection(trials, blend, sums, int(self._finalists[finalist]))
+            columns.append(self._losses_of_blend(self._blend_outputs(trials, blend)))
+        losses = Losses.join(*columns)
+        finalist = comparison.winner(losses.take(self._finalists), self._complexity)
+        return Selection(trials, blend, losses, int(self._finalists[finalist]))
 
-    def _one_se_rule(self, sums: Floats, unit_counts: Floats) -> int:
-        """The one-standard-error rule, with the standard errors of paired differences from the best.
+    def _losses_of_trials(self, results: CVResults) -> Losses:
+        sums = results.unit_sums()
+        if self.plan.metric.is_training_loss:
+            return Losses(sums, sums)
+        coding = self.plan.dataset.coding
+        training = np.full(sums.shape, np.nan)
+        if results.learner.response_for(self.plan.metric.needs, coding) == full_response(coding):
+            for trial in np.flatnonzero(~np.isnan(sums[0])).tolist():
+                training[:, trial] = self._training_sums(results.outputs(trial))
+        return Losses(sums, training)
 
-        margin = min(clip(2% of the best loss, SE, t·SE), 50% of the best loss), where t is the 95% critical value.
-        """
-        drawn = np.repeat(np.arange(len(unit_counts)), unit_counts.astype(np.intp))
-        units = replace(self.plan.units, weights=self.plan.units.weights[drawn])
-        sums = sums[drawn]
-        means = units.mean(sums)
-        best = np.lexsort((self._complexity, means))[0]
-        errors = np.nan_to_num(units.paired_difference(sums, sums[:, best])[1])
-        margins = np.clip(_MIN_MARGIN * abs(means[best]), errors, units.critical_value * errors)
-        if self.plan.metric.is_nonnegative:
-            margins = np.minimum(margins, _MAX_MARGIN * means[best])
-        # A difference at the level of rounding error counts as none, however consistent it is.
-        rounding = 1e-9 * abs(means[best]) + 1e-20 * abs(means).max()
-        return int(simplest_within(margins + rounding, means, self._complexity))
+    def _losses_of_blend(self, outputs: Floats) -> Losses:
+        sums = self.plan.unit_sums(self.plan.predictions(outputs))
+        training = sums if self.plan.metric.is_training_loss else self._training_sums(outputs)
+        return Losses(sums[:, np.newaxis], training[:, np.newaxis])
+
+    def _training_sums(self, outputs: Floats) -> Floats:
+        plan = self.plan
+        return plan.loss_sample(plan.predictions(outputs), loss_metric(plan.dataset.coding)).sums
 
     def _fit_blend(self, trials: Array, unit_counts: Floats, initial: Floats | None) -> Floats:
         plan = self.plan
@@ -151,8 +159,14 @@ class ModelSelector:
 
     @cached_property
     def _stacker(self) -> Stacker:
-        dataset = self.plan.dataset
-        return Stacker(dataset.coding.loss, dataset.targets[self.plan.oof_rows], dataset.coding.n_outputs)
+        plan = self.plan
+        coding = plan.dataset.coding
+        targets = plan.dataset.targets[plan.oof_rows]
+        n_rows = int(np.count_nonzero(plan.weights))
+        if coding.loss.has_temperature and n_rows < SMALL_TABLE_ROWS:
+            targets = coding.loss.dense_targets(targets, coding.n_outputs)
+            targets = smoothed_targets(targets, plan.weights[plan.oof_rows], n_rows)
+        return Stacker(coding.loss, targets, coding.n_outputs)
 
     def _stacker_input(self, index: int, trial: int) -> Floats:
         if (index, trial) not in self._stacker_inputs:

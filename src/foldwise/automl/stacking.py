@@ -9,6 +9,9 @@ from scipy.optimize import nnls
 from foldwise.arrays import Floats
 from foldwise.losses.definitions import Loss
 
+SMALL_TABLE_ROWS = 400
+"""The guards against fitting the luck of a few rows fade to nothing at this size."""
+
 # Both priors count as this many rows. One shrinks the coefficients towards equal, which steadies them when the models
 # are much alike. The other keeps the temperature finite when every out-of-fold prediction is right.
 _EQUAL_WEIGHTS_PRIOR = 2.0
@@ -75,6 +78,16 @@ class Stacker:
             if abs(coefficients - previous).max() < _TOLERANCE:
                 break
         return coefficients
+
+
+def smoothed_targets(probabilities: Floats, weights: Floats, n_rows: int) -> Floats:
+    """Label smoothing by up to one row's worth, towards the class frequencies, after Platt's targets for calibration.
+
+    If every held-out row is right, hard labels reward any confidence at all. But n rows cannot show an error rate
+    much under 1/n, and these targets put the least loss there.
+    """
+    smoothing = max(0, 1 / (n_rows + 1) - 1 / SMALL_TABLE_ROWS)
+    return np.asarray((1 - smoothing) * probabilities + smoothing * np.average(probabilities, axis=0, weights=weights))
 
 
 def _combine(models: Floats, coefficients: Floats) -> Floats:

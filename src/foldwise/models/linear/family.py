@@ -15,6 +15,8 @@ _RIDGE_PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.001, 0.0)
 _LOGISTIC_PENALTIES = (300.0, 30.0, 5.0, 1.0, 0.2, 0.03)
 _MAX_TERMS = 130
 _MAX_DEGREE = 8
+# The three terms of a parabola are worth trying on fewer rows than most, since no other candidate can draw one there.
+_MIN_ROWS_FOR_PARABOLA = 6
 
 
 class LinearFamily(Family):
@@ -41,7 +43,7 @@ class PolynomialFamily(Family):
         if dataset.coding.is_classification:
             return []
         n_inputs = len(dataset.schema.numbers)
-        max_terms = min(_MAX_TERMS, len(dataset) // 3)
+        max_terms = min(_MAX_TERMS, max(len(dataset) // 3, 3 * (len(dataset) >= _MIN_ROWS_FOR_PARABOLA)))
         degrees = [degree for degree in range(2, _MAX_DEGREE + 1) if 1 < comb(n_inputs + degree, degree) <= max_terms]
         higher = [_ridge(f"polynomial of degree {degree}", self, degree, dataset) for degree in degrees]
         return LinearFamily().candidates(dataset, needs, seed) + higher
@@ -49,7 +51,9 @@ class PolynomialFamily(Family):
 
 def _ridge(name: str, family: Family, degree: int, dataset: Dataset) -> Candidate:
     estimator = PolynomialRegressor(degree, max_levels=MAX_LEVELS)
-    grid = _penalty_grid(_RIDGE_PENALTIES, dataset)
+    # Shrinking a lone slope gains nothing on average (Stein), and bends a line that the user may extrapolate.
+    is_line = degree == 1 and len(dataset.schema.numbers) == len(dataset.schema.inputs) == 1
+    grid = _penalty_grid((0.0,) if is_line else _RIDGE_PENALTIES, dataset)
     return Candidate(name, family, estimator, grid, complexity=degree, fixed_params={"degree": degree})
 
 
