@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.cli import main
+from tests.diagnostics.series import random_walks
 
 
 @pytest.fixture
@@ -34,6 +36,14 @@ def test_fit_prints_the_result_and_saves_a_model_that_predicts(command, penguins
     assert printed.splitlines()[1].startswith("Adelie,")
     status, printed, _ = command("evaluate", "foldwise-out/model.foldwise", penguins_path, "--json")
     assert json.loads(printed)["accuracy"]["value"] > 0.97
+
+
+def test_fit_shows_the_score_on_later_rows_beside_the_others(command, tmp_path):
+    random_walks().write_csv(tmp_path / "walks.csv")
+    printed = command("fit", "walks.csv", "--target", "y", "--models", "polynomial")[1]
+    assert re.search("Estimate +Test score +Later rows", printed)
+    assert "pass --order-by date" in printed
+    assert "trained on all 600 rows" in printed
 
 
 def test_json_is_all_that_is_printed_and_flags_reach_select(command, penguins_path):

@@ -36,6 +36,28 @@ def test_it_opens_with_the_score_against_a_constant_guess():
     assert "binary cross-entropy" in text
 
 
+def test_estimates_stand_beside_the_test_scores_or_alone():
+    table = inputs_with("answer")
+    result = fw.select(table, target="answer", models="linear")
+    text = page_text(result)
+    assert re.search(
+        rf"Accuracy +{result.estimates['accuracy'].value:.1%} .* {result.test['accuracy'].value:.1%}", text
+    )
+    assert f"the returned one was then trained on all {len(table):,} rows" in text
+
+    result = fw.select(table, target="answer", models="linear", test_size=0)
+    text = page_text(result)
+    assert f"its accuracy is {result.estimates['accuracy'].value:.1%}" in text
+    assert "Calibration slope" in text
+    assert "Test score" not in text
+    assert "the returned one" not in text
+
+
+def test_a_metric_that_is_left_out_has_its_reason():
+    result = fw.select(_frame(200, y=np.arange(200) % 20 == 0), target="y", models="linear")
+    assert "precision (no row is predicted positive)" in page_text(result)
+
+
 def test_wrong_labels_are_listed_by_their_line(penguins_path, tmp_path):
     lines = ["# A title", "", *penguins_path.read_text().splitlines()]
     for line in (20, 40, 61):

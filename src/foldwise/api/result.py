@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.diagnostics.record import Diagnostics
+from foldwise.diagnostics.record import Diagnostics, LaterScores
 from foldwise.evaluation.scores import Scores
 from foldwise.metrics.intervals import Score
 from foldwise.storage.atomic import refuse_to_overwrite, write_files
@@ -46,6 +46,11 @@ class Result:
     diagnostics: Diagnostics
     """Samples of the rows, for the report and `fw.plot`. Its fields are not public."""
 
+    @property
+    def later(self) -> LaterScores | None:
+        """Every metric on the latest `rows` by a date `column`, if shuffled rows flatter the scores. Else `None`."""
+        return self.diagnostics.later
+
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the report, one HTML file that works offline, and return its path."""
         destination = Path(path).expanduser()
@@ -68,6 +73,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model and the predictions, as plain values."""
         formula = self.model.formula() if hasattr(self.model, "formula") else None
+        later = self.later
         return {
             "rows": self.rows,
             "columns": self.columns,
@@ -81,6 +87,7 @@ class Result:
             "estimates": _as_dicts(self.estimates),
             "test_rows": self.test_rows,
             "test": None if self.test is None else _as_dicts(self.test),
+            "later": later and {"column": later.column, "rows": later.rows, "scores": _as_dicts(later)},
             "left_out": {"estimates": self.estimates.left_out, "test": {} if self.test is None else self.test.left_out},
             "refitted": self.refitted,
             "decision": self.decision,

@@ -116,7 +116,7 @@ def _for_command_line(result: "Result") -> "Result":
 
 
 def _show(result: "Result") -> None:
-    from foldwise.cli.terminal import show, show_scores, show_table
+    from foldwise.cli.terminal import show, show_table
 
     show(f"{result.rows:,} rows. The task is {result.task}, since {result.task_reason}.")
     show(f"The loss is {result.loss.replace('_', ' ')}.")
@@ -124,13 +124,9 @@ def _show(result: "Result") -> None:
     headers = ("Model", "Settings", f"Selection {result.metric}", "±", "In blend", "")
     show_table(headers, map(_leaderboard_line, result.leaderboard.to_dicts()))
     show()
-    show(f"Estimated {result.metric}, corrected for choosing: {result.estimate}")
+    _show_scores(result)
     if result.bits is not None:
         show("The label holds {entropy:.3g} bits, and the model accounts for {explained:.3g}.".format(**result.bits))
-    if result.test is not None:
-        show()
-        show(f"Test score, on {result.test_rows:,} rows that took no part in training or choosing:")
-        show_scores(result.test)
     if result.decision is not None:
         _show_decision(result.decision)
     if hasattr(result.model, "formula"):
@@ -141,17 +137,29 @@ def _show(result: "Result") -> None:
         show(f"Note: {note}")
 
 
+def _show_scores(result: "Result") -> None:
+    from foldwise.cli.terminal import show, show_scores_side_by_side
+    from foldwise.report.run_summary import RunSummary
+
+    run = RunSummary(result.to_dict(), result.diagnostics)
+    show_scores_side_by_side(run.scored_metrics, run.score_columns)
+    show()
+    show("Estimates come from cross-validation, corrected for choosing. In brackets are 95% intervals.")
+    if result.test is not None:
+        show(f"Test scores are on {result.test_rows:,} rows that took no part in training or choosing.")
+    if (later := result.later) is not None:
+        show(f'Later rows are the {later.rows:,} latest by "{later.column}", after training only on earlier ones.')
+    for sentence in filter(None, [run.left_out_sentence, run.refit_sentence]):
+        show(sentence)
+
+
 def _show_decision(decision: dict[str, Any]) -> None:
-    from foldwise.cli.terminal import show, show_scores
-    from foldwise.metrics.intervals import Score
+    from foldwise.cli.terminal import show
 
     show()
     show(decision["reason"])
-    if decision["scored_on"] == "test":
-        show("{positives:,} of the {rows:,} test rows are positive.".format(**decision))
-    else:
-        show("On the held-out folds, where {positives:,} of {rows:,} rows are positive:".format(**decision))
-        show_scores({name: Score(**score) for name, score in decision["scores"].items()})
+    rows = "test" if decision["scored_on"] == "test" else "held-out"
+    show(f"{decision['positives']:,} of the {decision['rows']:,} {rows} rows are positive.")
 
 
 def _show_formula(formula: "Formula") -> None:

@@ -58,6 +58,16 @@ def show_scores(scores: Mapping[str, Sequence[float]]) -> None:
     show_table(("Metric", "Value", "95% interval"), rows)
 
 
+def show_scores_side_by_side(metrics: Sequence[str], columns: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
+    """The same for several sets of scores, by their headings. A set may lack some of the metrics."""
+
+    def cell(score: Sequence[float] | None) -> str:
+        return "" if score is None else "{:.4g} ({:.4g} to {:.4g})".format(*score)
+
+    rows = ((metric, *(cell(scores.get(metric)) for scores in columns.values())) for metric in metrics)
+    show_table(("Metric", *columns), rows)
+
+
 def as_json(content: dict[str, Any]) -> str:
     """JSON has no NaN or infinity, so they become null."""
     with_constants = json.dumps(content, default=str)

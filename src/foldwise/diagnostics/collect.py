@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from foldwise.data.table.schema import Schema
 from foldwise.data.table.stored import materialize
 from foldwise.diagnostics.findings import run_checks
 from foldwise.diagnostics.findings.context import CheckContext
-from foldwise.diagnostics.holdout_samples import HoldoutSample, sample_dataset, samples_from_folds
+from foldwise.diagnostics.holdout_samples import sample_dataset, sample_from_test_set, samples_from_folds
+from foldwise.diagnostics.later_rows import FlatteredByShuffling, check_later_rows
 from foldwise.diagnostics.record import Diagnostics, Provenance, WorstRows
 from foldwise.diagnostics.scored_rows import ScoredRows, sample_rows
 from foldwise.evaluation.unseen_labels import encode_for_model
@@ -51,8 +53,13 @@ def collect_diagnostics(
     notes: Sequence[Note],
     provenance: Provenance,
     n_jobs: int | None,
+    metric: Any = None,
+    deadline: float = inf,
 ) -> Diagnostics:
-    """`fitted` is the winner before any refit. `notes` are those that the run has made so far."""
+    """`fitted` is the winner before any refit. `notes` are those that the run has made so far.
+
+    `metric` is the user's argument. No check starts a fit after `deadline`.
+    """
     context = CheckContext(selector, split, fitted)
     plan = selector.plan
     dataset = plan.dataset
@@ -67,16 +74,25 @@ def collect_diagnostics(
             parts[0].scored, targets=test_set.targets, outputs=test.outputs[rows], weights=test_set.weights, role="test"
         )
         parts.append(_HeldOutPart(test.data, rows, scored, "test " if split.has_separate_test else ""))
-        background = sample_dataset(test_set, test_set.rows, plan.seed)
-        holdout_samples = [HoldoutSample(context.model, background)]
+        holdout_samples = [sample_from_test_set(context.model, test_set, scored.outputs, plan)]
+        background = holdout_samples[0].rows
 
     shown = parts[-1].scored
     n_kept = int(np.clip(_MAX_OUTPUTS // shown.outputs.shape[1], _MIN_ROWS, _MAX_ROWS))
     baseline = selector.baseline.learner.estimator.fit_member(dataset, context.training_rows)
+    findings = run_checks(context)
+    later = None
+    note = check_later_rows(context, metric, n_jobs, deadline)
+    if isinstance(note, FlatteredByShuffling):
+        findings.insert(0, note)
+        later = note.scores
+    elif note is not None:
+        notes = [*notes, note]
     return Diagnostics(
         model=context.model,
         needs=plan.metric.needs,
         n_training_rows=len(context.training_rows),
+        n_refit_rows=len(split.all_rows) + (len(test.data) if test is not None and split.has_separate_test else 0),
         scored_rows=shown.take(sample_rows(len(shown), n_kept)),
         n_scored_rows=len(shown),
         baseline_outputs=baseline.outputs(dataset.features, slice(1)),
@@ -85,8 +101,9 @@ def collect_diagnostics(
         background=background,
         provenance=provenance,
         reading_notes=[*split.all_rows.notes, *ignored_column_notes(dataset.schema.columns)],
-        findings=run_checks(context),
+        findings=findings,
         other_notes=notes,
+        later=later,
     )
 
 

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from foldwise.arrays import Rows
+from foldwise.arrays import Array, Floats, Rows
 from foldwise.automl.refit import Component, Winner, fit_winner
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold, hold_out
+from foldwise.diagnostics.independence import independent_units
 from foldwise.models.estimator import Estimator
 from foldwise.models.fitted import FittedModel
 from foldwise.models.unwrap import model_fitted_to
@@ -43,6 +44,8 @@ class HoldoutSample:
     model: FittedModel | FoldModel
     rows: Dataset
     """In random order."""
+    units: Array
+    """Each row's independent unit, numbered alike in all of a run's samples."""
 
     @property
     def fitted(self) -> FittedModel:
@@ -51,22 +54,43 @@ class HoldoutSample:
 
 def sample_dataset(dataset: Dataset, rows: Rows, seed: int) -> Dataset:
     """A copy of as many of `rows` as a model is inspected on, in random order."""
-    return dataset.take(_sample_rows(dataset, rows, _MAX_HELD_OUT_ROWS, seed))
+    return dataset.take(held_out_sample(dataset, rows, seed))
+
+
+def held_out_sample(dataset: Dataset, rows: Rows, seed: int) -> Rows:
+    """As many of `rows` as a model is inspected on, in random order."""
+    return _sample_rows(dataset, rows, _MAX_HELD_OUT_ROWS, seed)
+
+
+def training_sample(dataset: Dataset, rows: Rows, seed: int) -> Rows:
+    """As many of `rows` as a model is fitted to for a diagnostic, in order."""
+    return np.sort(_sample_rows(dataset, rows, _MAX_TRAINING_ROWS, seed))
+
+
+def sample_from_test_set(model: FittedModel, test_set: Dataset, outputs: Floats, plan: CVPlan) -> HoldoutSample:
+    """`outputs` are the model's for every row of `test_set`."""
+    rows = held_out_sample(test_set, test_set.rows, plan.seed)
+    fold = Fold(test_set.rows[:0], test_set.rows)
+    test_plan = CVPlan(test_set.with_duplicates_grouped(), [fold], plan.metric, plan.seed)
+    return HoldoutSample(model, test_set.take(rows), independent_units(test_plan, rows, outputs[rows]))
 
 
 def samples_from_folds(selector: ModelSelector, n_jobs: int | None) -> list[HoldoutSample]:
     """For a run with no test set."""
     plan = selector.plan
     dataset = plan.dataset
+    models = []
     samples = []
     for index, fold in _folds_to_use(plan):
         winner = selector.winner.with_fold_models(slice(0) if index is None else slice(index, index + 1))
-        training = dataset.take(np.sort(_sample_rows(dataset, fold.train, _MAX_TRAINING_ROWS, plan.seed)))
-        held_out = sample_dataset(dataset, fold.test, plan.seed)
-        samples.append(HoldoutSample(FoldModel(winner, training, n_jobs), held_out))
+        models.append(FoldModel(winner, dataset.take(training_sample(dataset, fold.train, plan.seed)), n_jobs))
+        samples.append(held_out_sample(dataset, fold.test, plan.seed))
         if any(map(_is_slow_to_refit, winner.components)):
             break
-    return samples
+    rows = np.concatenate(samples)
+    units = np.zeros(len(dataset), np.intp)
+    units[rows] = independent_units(plan, rows, np.nan_to_num(plan.by_row(selector.oof_outputs)[rows]))
+    return [HoldoutSample(model, dataset.take(own), units[own]) for model, own in zip(models, samples, strict=True)]
 
 
 def _folds_to_use(plan: CVPlan) -> list[tuple[int | None, Fold]]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from foldwise.arrays import Floats
+from foldwise.arrays import Array, Floats
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.data.table.column import Column
+from foldwise.diagnostics.independence import standard_error
 from foldwise.diagnostics.perturbation import Perturbation, PerturbedPredictor, prediction_budget
 from foldwise.diagnostics.record import Diagnostics
 from foldwise.diagnostics.scored_rows import bits_per_unit_loss
@@ -41,9 +43,10 @@ def permutation_importance(diagnostics: Diagnostics) -> PermutationImportance:
     scorer = _PermutationScorer(diagnostics, metric)
     all_columns = diagnostics.background.schema.inputs
     columns = _screen(all_columns, scorer)
-    increases, weights = scorer.loss_increases([[column] for column in columns])
+    increases, as_donor, weights, units = scorer.loss_increases([[column] for column in columns])
     means = increases @ weights / weights.sum()
-    standard_errors = np.sqrt(np.square(increases - means[:, np.newaxis]) @ np.square(weights)) / weights.sum()
+    # The mean is over pairs of rows, so a row sways it both by taking values and by giving them.
+    standard_errors = np.array([standard_error(values, weights, units) for values in increases + as_donor])
     scale, unit = _scale_and_unit(metric, coding)
     names = [column.name for column in columns]
     table = pl.DataFrame({"column": names, "importance": scale * means, "se": scale * standard_errors})
@@ -60,6 +63,17 @@ def _scale_and_unit(metric: Metric, coding: TargetCoding) -> tuple[float, str]:
     return 1.0, f"Rise in {metric.label}"
 
 
+class _Increases(NamedTuple):
+    """Rises in the loss, as groups of columns × rows."""
+
+    own: Floats
+    """In each row's loss, when it takes other rows' values."""
+    as_donor: Floats
+    """In the loss of the rows that take its values."""
+    weights: Floats
+    units: Array
+
+
 class _PermutationScorer:
     """Shuffles groups of columns in each held-out sample, and scores the model that did not train on that sample."""
 
@@ -68,45 +82,45 @@ class _PermutationScorer:
             PerturbedPredictor(holdout.fitted, holdout.rows, diagnostics.needs)
             for holdout in diagnostics.holdout_samples
         ]
+        self._units = [holdout.units for holdout in diagnostics.holdout_samples]
         self._coding = diagnostics.scored_rows.coding
         self._metric = metric
         self._budget = prediction_budget(diagnostics)
         self._rng = np.random.default_rng(diagnostics.provenance.seed)
 
-    def loss_increases(self, groups: Sequence[Sequence[Column]], budget_fraction: float = 1.0) -> tuple[Floats, Floats]:
-        """The rise in each row's loss when each group is shuffled, as groups × rows, and the rows' weights."""
+    def loss_increases(self, groups: Sequence[Sequence[Column]], budget_fraction: float = 1.0) -> _Increases:
+        """The rise in each row's loss when each group is shuffled."""
         per_group = max(_MIN_PREDICTIONS_PER_GROUP, int(budget_fraction * self._budget) // len(groups))
         n_predictions = per_group // len(self._predictors)
-        increases = []
-        weights = []
-        for predictor in self._predictors:
+        parts = []
+        for predictor, units in zip(self._predictors, self._units, strict=True):
             n_rows = min(len(predictor.dataset), n_predictions)
             n_repeats = min(_MAX_REPEATS, n_predictions // n_rows)
-            increases.append(self._loss_increases_on(predictor, groups, n_rows, n_repeats))
-            weights.append(predictor.dataset.weights[:n_rows])
-        return np.hstack(increases), np.concatenate(weights)
+            own, as_donor = self._loss_increases_on(predictor, groups, n_rows, n_repeats)
+            parts.append((own, as_donor, predictor.dataset.weights[:n_rows], units[:n_rows]))
+        return _Increases(*map(np.hstack, zip(*parts, strict=True)))
 
     def _loss_increases_on(
         self, predictor: PerturbedPredictor, groups: Sequence[Sequence[Column]], n_rows: int, n_repeats: int
-    ) -> Floats:
-        n_available = len(predictor.dataset)
+    ) -> tuple[Floats, Floats]:
         rows = np.arange(n_rows)
         # The rows are in random order, so a cyclic shift is a shuffle, and one in which no row keeps its own value.
-        shifts = self._rng.integers(1, max(2, n_available), n_repeats)
-        shuffles = [Perturbation(group, (rows + shift) % n_available) for group in groups for shift in shifts]
+        shifts = self._rng.integers(1, max(2, n_rows), n_repeats)
+        shuffles = [Perturbation(group, (rows + shift) % n_rows) for group in groups for shift in shifts]
         unchanged = Perturbation((), rows)
         outputs = predictor.outputs(n_rows, [unchanged, *shuffles])
         targets = predictor.dataset.targets[:n_rows]
         losses = self._metric.row_losses(self._coding, targets, outputs.swapaxes(0, 1)).T
-        shuffled_losses = losses[1:].reshape(len(groups), n_repeats, n_rows).mean(axis=1)
-        return np.asarray(shuffled_losses - losses[0])
+        increases = losses[1:].reshape(len(groups), n_repeats, n_rows) - losses[0]
+        by_donor = [np.roll(increases[:, repeat], shift, axis=1) for repeat, shift in enumerate(shifts)]
+        return increases.mean(axis=1), np.mean(by_donor, axis=0)
 
 
 def _screen(columns: Sequence[Column], scorer: _PermutationScorer) -> Sequence[Column]:
     """Keep the most important groups of columns, in rounds, until few enough are left to shuffle one at a time."""
     while len(columns) > _MAX_COLUMNS:
         groups = [columns[start::_SCREENING_GROUPS] for start in range(_SCREENING_GROUPS)]
-        increases, _ = scorer.loss_increases(groups, _SCREENING_BUDGET_FRACTION)
+        increases = scorer.loss_increases(groups, _SCREENING_BUDGET_FRACTION).own
         best_groups = np.argsort(-increases.mean(axis=1))[:_GROUPS_KEPT]
         columns = [column for index in best_groups for column in groups[index]]
     return columns

@@ -9,6 +9,7 @@ from foldwise.arrays import Floats
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.diagnostics.holdout_samples import HoldoutSample
 from foldwise.diagnostics.scored_rows import ScoredRows
+from foldwise.evaluation.scores import Scores
 from foldwise.models.fitted import FittedModel, Response
 from foldwise.notes import Finding, Interface, Note
 
@@ -21,6 +22,20 @@ class WorstRows:
     locations: list[str]
     """Such as "line 17"."""
     inputs: list[dict[str, Any]]
+
+
+class LaterScores(Scores):
+    """Every metric on the latest training rows, from the winner fitted to the earlier ones."""
+
+    def __init__(self, scores: Scores, column: str, rows: int) -> None:
+        super().__init__()
+        self.update(scores)
+        self.left_out = scores.left_out
+        self.decision = scores.decision
+        self.column = column
+        """The date that ordered the rows."""
+        self.rows = rows
+        """How many were scored."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,8 @@ class Diagnostics:
     needs: Response
     """What the selection metric needs of a model."""
     n_training_rows: int
+    n_refit_rows: int
+    """How many a refit trains on."""
     scored_rows: ScoredRows
     """The test rows or, if there are none, the out-of-fold rows. If they are many, a sample."""
     n_scored_rows: int
@@ -57,6 +74,8 @@ class Diagnostics:
     """How the table was read, and which columns were ignored."""
     findings: Sequence[Finding]
     other_notes: Sequence[Note]
+    later: LaterScores | None
+    """Only if shuffling flatters the other scores."""
 
     @property
     def notes(self) -> list[Note]:

@@ -36,7 +36,8 @@ def target_title(coding: TargetCoding) -> str:
 
 
 def opening_paragraphs(run: RunSummary) -> list[str]:
-    return [_describe_task(run), _describe_winner(run.leaderboard), _describe_score(run)]
+    paragraphs = [_describe_task(run), _describe_winner(run.leaderboard), _describe_score(run)]
+    return [*paragraphs, *filter(None, [_describe_later_score(run), run.refit_sentence])]
 
 
 def _describe_task(run: RunSummary) -> str:
@@ -97,7 +98,8 @@ def _describe_score(run: RunSummary) -> str:
     text += f" its {metric_label(metric)} is {format_score(metric, headline.score.value)}"
     if headline.baseline is not None and not isnan(headline.baseline):
         text += f", against {format_score(metric, headline.baseline)} for a constant guess"
-    text += f". On more rows like these, expect {format_interval(metric, headline.score)} (a 95% interval)."
+    period = "" if run.diagnostics.later is None else " and from the same period"
+    text += f". On more rows like these{period}, expect {format_interval(metric, headline.score)} (a 95% interval)."
     bits = run.result["bits"]
     if bits is not None:
         entropy = format_number(bits["entropy"])
@@ -106,12 +108,26 @@ def _describe_score(run: RunSummary) -> str:
     return text
 
 
+def _describe_later_score(run: RunSummary) -> str | None:
+    later = run.diagnostics.later
+    metric = run.headline.metric
+    if later is None or metric not in later:
+        return None
+    return (
+        f"On the {later.rows:,} latest rows by {quoted(later.column)}, after training only on earlier ones, its "
+        f"{metric_label(metric)} is {format_score(metric, later[metric].value)}."
+    )
+
+
 def key_tiles(run: RunSummary) -> list[Tile]:
-    """The headline score, the baseline's, and how much of the target the model explains."""
+    """The headline score, that on later rows, the baseline's, and how much of the target the model explains."""
     headline = run.headline
     metric = headline.metric
     label = f"{'Test' if headline.is_test else 'Estimated'} {metric_label(metric)}"
     tiles = [Tile(label, format_score(metric, headline.score.value), format_interval(metric, headline.score))]
+    if (later := run.diagnostics.later) and metric in later:
+        value = format_score(metric, later[metric].value)
+        tiles.append(Tile("On later rows", value, format_interval(metric, later[metric])))
     if headline.baseline is not None:
         tiles.append(Tile("Constant guess", format_score(metric, headline.baseline), metric_label(metric)))
     bits = run.result["bits"]
@@ -119,6 +135,6 @@ def key_tiles(run: RunSummary) -> list[Tile]:
     if bits is not None:
         explained = format_number(max(0, bits["explained"]))
         tiles.append(Tile("Bits explained", explained, f"of {format_number(bits['entropy'])}"))
-    elif r2 is not None and r2 is not headline.score:
+    elif r2 is not None and r2 is not headline.score and not later:
         tiles.append(Tile("Test R²", format_number(r2.value), format_interval("r2", r2)))
     return tiles

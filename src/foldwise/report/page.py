@@ -61,6 +61,7 @@ def _common_context(run: RunSummary) -> dict[str, Any]:
         "reading_notes": word_notes(diagnostics.reading_notes, interface),
         "other_notes": word_notes(diagnostics.other_notes, interface),
         "scores": tables.scores_table(run),
+        "left_out": run.left_out_sentence,
         "leaderboard": tables.leaderboard_table(run),
         "columns": tables.columns_table(run),
     }

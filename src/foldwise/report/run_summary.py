@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan, sqrt
+from math import isnan
 from typing import Any
 
 from foldwise.automl.leaderboard import baseline_row
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.diagnostics.record import Diagnostics
-from foldwise.metrics.definitions import METRICS, default_metric
-from foldwise.metrics.intervals import Score
+from foldwise.metrics.definitions import METRICS, default_metric, metric_label
+from foldwise.metrics.intervals import UNDEFINED, Score
 from foldwise.wording import format_number
 
 
@@ -47,9 +47,44 @@ class RunSummary:
         return list(self.result["leaderboard"])
 
     @cached_property
+    def estimates(self) -> dict[str, Score]:
+        return _as_scores(self.result["estimates"])
+
+    @cached_property
     def test_scores(self) -> dict[str, Score]:
         """Empty if there was no test set."""
-        return {metric: Score(**score) for metric, score in (self.result["test"] or {}).items()}
+        return _as_scores(self.result["test"] or {})
+
+    @property
+    def score_columns(self) -> dict[str, Mapping[str, Score]]:
+        """The sets of scores that this run has, by their headings."""
+        columns = {"Estimate": self.estimates, "Test score": self.test_scores, "Later rows": self.diagnostics.later}
+        return {heading: scores for heading, scores in columns.items() if scores}
+
+    @property
+    def scored_metrics(self) -> list[str]:
+        """Those that any set of scores has."""
+        return list(dict.fromkeys(metric for scores in self.score_columns.values() for metric in scores))
+
+    @property
+    def left_out_sentence(self) -> str | None:
+        """Why some metrics have no estimate or no test score."""
+        labels: dict[str, dict[str, None]] = {}  # For each reason, as an ordered set.
+        for left_out in self.result["left_out"].values():
+            for metric, reason in left_out.items():
+                labels.setdefault(reason, {})[metric_label(metric)] = None
+        clauses = [f"{', '.join(names)} ({reason})" for reason, names in labels.items()]
+        return f"Left out: {'; '.join(clauses)}." if clauses else None
+
+    @property
+    def refit_sentence(self) -> str | None:
+        if not self.result["refitted"]:
+            return None
+        model = "tested" if self.result["test_rows"] else "cross-validated"
+        return (
+            f"The scores and plots describe the {model} model, while the returned one was then trained on all "
+            f"{self.diagnostics.n_refit_rows:,} rows."
+        )
 
     @cached_property
     def baseline_scores(self) -> dict[str, float]:
@@ -58,20 +93,18 @@ class RunSummary:
 
     @cached_property
     def headline(self) -> Headline:
-        metric = self._headline_metric()
-        if metric in self.test_scores:
-            return Headline(metric, self.test_scores[metric], self.baseline_scores.get(metric), is_test=True)
-        estimate = Score(**self.result["estimate"])
-        baseline = baseline_row(self.leaderboard)["validation"]
-        default = default_metric(self.coding)
-        if self.metric == default.name and default.is_squared_error:  # Its root is in the target's units.
-            return Headline("rmse", Score(*map(_root, estimate)), _root(baseline), is_test=False)
-        return Headline(self.metric, estimate, baseline, is_test=False)
+        scores = self.test_scores or self.estimates
+        metric = self._preferred_metric()
+        if metric not in scores:
+            metric = next(iter(scores), self.metric)
+        baseline = self.baseline_scores.get(metric)
+        if baseline is None and not self.test_scores and metric == self.metric:  # A user's function.
+            baseline = baseline_row(self.leaderboard)["validation"]
+        return Headline(metric, scores.get(metric, UNDEFINED), baseline, is_test=bool(self.test_scores))
 
-    def _headline_metric(self) -> str:
+    def _preferred_metric(self) -> str:
         """The metric that the user chose by or, if that is only the default, the one that people ask for first."""
-        is_default = self.metric == default_metric(self.coding).name
-        if not self.test_scores or (self.metric in self.test_scores and not is_default):
+        if self.metric != default_metric(self.coding).name and self.metric in (self.test_scores or self.estimates):
             return self.metric
         decision = self.result["decision"]
         if decision and decision["threshold"] is not None:
@@ -82,8 +115,8 @@ class RunSummary:
         return "f1" if self.coding.is_multilabel else "accuracy"
 
 
-def _root(value: float) -> float:
-    return sqrt(value) if value >= 0 else float("nan")
+def _as_scores(scores: Mapping[str, Mapping[str, float]]) -> dict[str, Score]:
+    return {metric: Score(**score) for metric, score in scores.items()}
 
 
 def format_score(metric: str, value: float | None) -> str:

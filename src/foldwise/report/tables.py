@@ -33,21 +33,17 @@ class TextTable:
         return len(self.columns[0].cells)
 
 
-def scores_table(run: RunSummary) -> TextTable | None:
-    """Every test score beside the baseline's, or `None` if there was no test set."""
-    scores = run.test_scores
-    if not scores:
-        return None
-    values = [format_score(metric, score.value) for metric, score in scores.items()]
-    intervals = [format_interval(metric, score) for metric, score in scores.items()]
-    baselines = [format_score(metric, run.baseline_scores.get(metric)) for metric in scores]
-    columns = [
-        TextColumn("Metric", [_capitalise_first(metric_label(metric)) for metric in scores]),
-        TextColumn("Test score", values, is_numeric=True),
-        TextColumn("95% interval", intervals, is_numeric=True),
-        TextColumn("Constant guess", baselines, is_numeric=True),
-    ]
-    return TextTable(columns)
+def scores_table(run: RunSummary) -> TextTable:
+    """Every metric's estimate, test score and score on later rows, as far as the run has them, and the baseline's."""
+    metrics = run.scored_metrics
+    columns = [TextColumn("Metric", [_capitalise_first(metric_label(metric)) for metric in metrics])]
+    for heading, scores in run.score_columns.items():
+        values = [format_score(metric, scores[metric].value if metric in scores else None) for metric in metrics]
+        intervals = [format_interval(metric, scores[metric]) if metric in scores else "" for metric in metrics]
+        columns.append(TextColumn(heading, values, is_numeric=True))
+        columns.append(TextColumn("95% interval", intervals, is_numeric=True))
+    baselines = [format_score(metric, run.baseline_scores.get(metric)) for metric in metrics]
+    return TextTable([*columns, TextColumn("Constant guess", baselines, is_numeric=True)])
 
 
 def _capitalise_first(text: str) -> str:

@@ -3,9 +3,10 @@
 Each check reads what cross-validation has already computed, and at most a small sample of the rows.
 """
 
+from foldwise.diagnostics.findings.baseline import check_baseline
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.diagnostics.findings.leakage import check_repeated_measures, check_target_leakage
-from foldwise.diagnostics.findings.scores import check_baseline, check_grid_edges, check_overfitting, check_rare_classes
+from foldwise.diagnostics.findings.scores import check_grid_edges, check_overfitting, check_rare_classes
 from foldwise.diagnostics.findings.underfitting import check_underfitting
 from foldwise.notes import Finding
 from foldwise.threads import one_blas_thread

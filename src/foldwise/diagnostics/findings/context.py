@@ -10,6 +10,7 @@ from foldwise.arrays import Array, Rows
 from foldwise.automl.partition import TrainTestSplit
 from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
+from foldwise.diagnostics.independence import independent_units
 from foldwise.diagnostics.perturbation import columns_by_name
 from foldwise.metrics.definitions import default_metric
 from foldwise.metrics.metric import Metric
@@ -61,15 +62,29 @@ class CheckContext:
         """Distinct rows that were held out, in random order."""
         return self.selector.plan.oof_rows[self._sample]
 
+    @property
+    def sample_folds(self) -> Array:
+        """The fold that held out each of `sample_rows`."""
+        return self.selector.plan.oof_folds[self._sample]
+
     @cached_property
     def sample_predictions(self) -> Predictions:
         """The winner's out-of-fold predictions for `sample_rows`."""
         return Predictions.of_one_model(self.dataset, self.sample_rows, self.selector.oof_outputs[self._sample])
 
     @cached_property
-    def baseline_loss(self) -> float:
+    def sample_units(self) -> Array:
+        """For each of `sample_rows`, a number that it shares with the rows that it is not independent of."""
+        return independent_units(self.selector.plan, self.sample_rows, self.sample_predictions.outputs)
+
+    @cached_property
+    def baseline_predictions(self) -> Predictions:
         outputs = self.selector.baseline.outputs(0)[self._sample]
-        return self.loss_metric.mean_loss(Predictions.of_one_model(self.dataset, self.sample_rows, outputs))
+        return Predictions.of_one_model(self.dataset, self.sample_rows, outputs)
+
+    @cached_property
+    def baseline_loss(self) -> float:
+        return self.loss_metric.mean_loss(self.baseline_predictions)
 
     @cached_property
     def relative_loss(self) -> float:

@@ -9,13 +9,17 @@ from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.duplicates import RepeatedMeasures, find_repeated_measures
 from foldwise.data.table.schema import Schema
 from foldwise.diagnostics.findings.context import CheckContext
+from foldwise.diagnostics.time_columns import time_columns
 from foldwise.models.linear.polynomial.regressor import PolynomialRegressor
 from foldwise.notes import Finding, Interface
+from foldwise.resampling.plan import CVPlan
 from foldwise.wording import join_quoted
 
 _SAMPLE_ROWS = 600
 _MIN_PAIRS = 30
 _MAX_TARGETS = 8
+# As a fraction of the distinct times.
+_NEAR_IN_TIME = 0.05
 # A model whose loss is over this fraction of the baseline's has found no leak.
 _MAX_RELATIVE_LOSS = 0.6
 # How much the targets of rows that are neighbours in a column may differ, as a fraction of what random pairs do.
@@ -45,15 +49,31 @@ def _perfect_predictors(context: CheckContext) -> list[str]:
     target_columns = dataset.targets[rows, :_MAX_TARGETS].T if strata is None else [strata[rows]]
     targets = [_RankedTarget(values, dataset.coding.is_classification) for values in target_columns]
     categories = {column.name for column in dataset.schema.categories}
+    # A quantity that follows a date has a trend. A class that does may have set the date, as in "last seen".
+    trends = {} if dataset.coding.is_classification else time_columns(dataset)
     names = []
     for name, values in context.input_columns(rows).items():
         order = np.argsort(values, kind="stable")
         pairs = np.stack([order[:-1], order[1:]])
         if name in categories:  # Different levels are not neighbours.
             pairs = pairs[:, values[pairs[0]] == values[pairs[1]]]
-        if pairs.shape[1] >= max(_MIN_PAIRS, len(rows) / 2) and any(target.agrees_on(pairs) for target in targets):
+        if name in trends or pairs.shape[1] < len(rows) / 2:
+            continue
+        pairs = pairs[:, _are_independent(context.selector.plan, rows[pairs])]
+        if pairs.shape[1] >= _MIN_PAIRS and any(target.agrees_on(pairs) for target in targets):
             names.append(name)
     return names
+
+
+def _are_independent(plan: CVPlan, pairs: Rows) -> Array:
+    """The rows of one group, or of neighbouring times, have like targets whether or not a column leaks."""
+    dataset = plan.dataset
+    are_independent = np.ones(pairs.shape[1], bool)
+    if dataset.groups is not None:
+        are_independent &= dataset.groups[pairs[0]] != dataset.groups[pairs[1]]
+    if dataset.times is not None:
+        are_independent &= abs(dataset.times[pairs[0]] - dataset.times[pairs[1]]) > _NEAR_IN_TIME * dataset.times.max()
+    return are_independent
 
 
 def _balanced_sample(context: CheckContext) -> Rows:

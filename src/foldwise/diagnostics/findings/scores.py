@@ -1,4 +1,4 @@
-"""Checks on the scores: against the baseline, between training and held-out rows, along the grid, and by class."""
+"""Checks on the scores: between training and held-out rows, along the grid, and by class."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector
 from foldwise.diagnostics.findings.context import CheckContext
+from foldwise.diagnostics.independence import standard_error
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import Params
 from foldwise.notes import Finding, Interface
@@ -26,18 +26,12 @@ _GAP_STANDARD_ERRORS = 3.0
 _RARE_CLASS_ROWS = 10
 
 
-def check_baseline(context: CheckContext) -> Iterator[Finding]:
-    selector = context.selector
-    if not context.beats_baseline and any(candidate.family is not BASELINE for candidate in selector.candidates):
-        yield NoBetterThanBaseline(selector.plan.metric.label)
-
-
 def check_overfitting(context: CheckContext) -> Iterator[Finding]:
     if context.relative_loss < _NEARLY_PERFECT or not context.baseline_loss > 0:
         return
-    training, held_out, standard_error = _generalisation_gap(context)
+    training, held_out, error = _generalisation_gap(context)
     gap = held_out - training
-    if not gap > _GAP_STANDARD_ERRORS * standard_error:
+    if not gap > _GAP_STANDARD_ERRORS * error:
         return
     if gap > _OVERFITTING_GAP * max(context.baseline_loss, held_out):
         metric = context.loss_metric
@@ -68,8 +62,8 @@ def _generalisation_gap(context: CheckContext) -> _Gap:
     training_losses = context.loss_metric.losses(training)
     held_out_losses = context.loss_metric.losses(held_out)
     differences = held_out_losses - training_losses if is_paired else held_out_losses
-    standard_error = np.sqrt(differences.var() / len(differences))
-    return _Gap(training.mean(training_losses), held_out.mean(held_out_losses), standard_error)
+    error = standard_error(differences, held_out.weights, context.sample_units[:_GAP_SAMPLE_ROWS])
+    return _Gap(training.mean(training_losses), held_out.mean(held_out_losses), error)
 
 
 def check_grid_edges(context: CheckContext) -> Iterator[Finding]:
@@ -113,23 +107,6 @@ def check_rare_classes(context: CheckContext) -> Iterator[Finding]:
     rare = [index for index in np.argsort(counts, kind="stable") if counts[index] < _RARE_CLASS_ROWS]
     if rare:
         yield RareClasses({str(coding.classes[index]): int(counts[index]) for index in rare})
-
-
-@dataclass(frozen=True)
-class NoBetterThanBaseline(Finding):
-    title = "No better than the baseline"
-
-    metric: str
-
-    @property
-    def observation(self) -> str:
-        return (
-            f"the winner's {self.metric} is not clearly better than a constant guess's, so do not rely on its "
-            "predictions."
-        )
-
-    def advice(self, interface: Interface) -> str:
-        return "Check that the target lines up with its rows; then look for more telling columns, or more rows."
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from foldwise.arrays import Array, Floats
+from foldwise.arrays import Array, Floats, unique_inverse
 from foldwise.diagnostics.findings.context import CheckContext
+from foldwise.diagnostics.independence import residuals
 from foldwise.notes import Finding, Interface
 from foldwise.wording import quoted
 
@@ -39,18 +40,13 @@ def check_underfitting(context: CheckContext) -> Iterator[Finding]:
     is_formula = not dataset.coding.is_classification and not context.selector.selection.is_blend
     if context.relative_loss < (_ROUNDING_LOSS if is_formula else _SLIGHT_LOSS) or not context.has_full_response:
         return
-    # A group's rows share their residuals and often their inputs, which would look like a pattern, so one is kept.
-    kept = np.arange(len(context.sample_rows))
-    if dataset.groups is not None:
-        kept = np.unique(dataset.groups[context.sample_rows], return_index=True)[1]
-    if len(kept) < _MIN_ROWS:
+    if len(context.sample_rows) < _MIN_ROWS:
         return
 
-    residuals, variances = _residuals_and_variances(context)
-    tests = [
-        _chi_squared_test(names, cells, residuals[kept], variances[kept]) for names, cells in _binnings(context, kept)
-    ]
-    level = _SIGNIFICANCE_LEVEL / (max(1, len(tests)) * residuals.shape[1])
+    errors, variances = _residuals_and_variances(context)
+    units = unique_inverse(context.sample_units)[1]
+    tests = [_chi_squared_test(names, cells, units, errors, variances) for names, cells in _binnings(context)]
+    level = _SIGNIFICANCE_LEVEL / (max(1, len(tests)) * errors.shape[1])
     significant = [test for test in tests if test.p_value < level]
     # One column is easier to act on than a pair, so a pair must do clearly better.
     strongest = max(significant, key=lambda test: test.effect_size / len(test.columns) ** 0.5, default=None)
@@ -63,22 +59,37 @@ def _residuals_and_variances(context: CheckContext) -> tuple[Floats, Floats]:
     """For the outputs with the largest residuals. A probability implies its own residual's variance."""
     coding = context.dataset.coding
     predictions = context.sample_predictions
-    means = coding.loss.inverse_link(predictions.outputs)
-    residuals = coding.loss.dense_targets(predictions.targets, coding.n_outputs) - means
+    errors = residuals(coding, predictions.targets, predictions.outputs)
     if coding.is_classification:
+        means = coding.loss.inverse_link(predictions.outputs)
         variances = means * (1 - means)
     else:
-        residuals -= residuals.mean(axis=0)
-        variances = np.broadcast_to(residuals.var(axis=0), residuals.shape)
-    worst = np.argsort(-residuals.var(axis=0), kind="stable")[:_MAX_OUTPUTS]
-    return residuals[:, worst], variances[:, worst]
+        variances = np.broadcast_to(errors.var(axis=0), errors.shape)
+    worst = np.argsort(-errors.var(axis=0), kind="stable")[:_MAX_OUTPUTS]
+    if context.dataset.times is not None:
+        # Early folds train on few rows, so their level and shrinkage are not those of the model that is returned.
+        for fold in np.unique(context.sample_folds):
+            for output in worst:
+                cells = (context.sample_folds == fold, output)
+                errors[cells] = _recalibrated(errors[cells], predictions.outputs[cells], variances[cells])
+    return errors[:, worst], variances[:, worst]
 
 
-def _binnings(context: CheckContext, kept: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
+def _recalibrated(errors: Floats, outputs: Floats, variances: Floats) -> Floats:
+    """The errors that are left once the outputs get an intercept and a slope of their own, by one Newton step."""
+    if not variances.any():
+        return errors
+    weights = variances / variances.sum()
+    centred = outputs - weights @ outputs
+    slope = centred @ errors / (weights @ np.square(centred) or np.inf)
+    return np.asarray(errors - weights * (errors.sum() + slope * centred))
+
+
+def _binnings(context: CheckContext) -> Iterator[tuple[tuple[str, ...], Array]]:
     """Ways to sort the rows into cells: by the levels or quantiles of each column, and by pairs of the first few."""
     categories = {column.name for column in context.dataset.schema.categories}
     coarse_bins = {}
-    for name, values in list(context.input_columns(context.sample_rows[kept]).items())[:_MAX_COLUMNS]:
+    for name, values in list(context.input_columns(context.sample_rows).items())[:_MAX_COLUMNS]:
         if name in categories:
             yield (name,), values
             coarse_bins[name] = values % _BINS_IN_A_PAIR
@@ -91,19 +102,40 @@ def _binnings(context: CheckContext, kept: Array) -> Iterator[tuple[tuple[str, .
         yield (first, second), coarse_bins[first] * _BINS_IN_A_PAIR + coarse_bins[second]
 
 
-def _chi_squared_test(columns: tuple[str, ...], cells: Array, residuals: Floats, variances: Floats) -> _Test:
+def _chi_squared_test(columns: tuple[str, ...], cells: Array, units: Array, errors: Floats, variances: Floats) -> _Test:
     """Test that the residuals have a mean of zero in every cell, for the output that fits worst.
 
-    A cell's observed variance is used where it is the larger, so that heteroscedasticity and outliers make no pattern.
+    A cell's variance is the largest of the model's, the observed one and the cluster-robust one, so that neither
+    heteroscedasticity, outliers nor errors that a unit's rows share make a pattern.
     """
-    statistics = []
-    for residual, variance in zip(residuals.T, variances.T, strict=True):
-        cell_variances = np.maximum(np.bincount(cells, np.square(residual)), np.bincount(cells, variance))
-        cell_sums = np.bincount(cells, residual)
-        statistics.append(np.square(cell_sums) @ (1 / np.where(cell_variances > 0, cell_variances, np.inf)))
-    statistic = max(statistics)
-    n_cells = np.count_nonzero(np.bincount(cells))
-    return _Test(columns, float(statistic - n_cells) / len(cells), float(chdtrc(n_cells, statistic)))
+    cells = unique_inverse(cells)[1]
+    results = []
+    for error, variance in zip(errors.T, variances.T, strict=True):
+        squared_sums = np.square(np.bincount(cells, error))
+        if_independent = np.maximum(np.bincount(cells, np.square(error)), np.bincount(cells, variance))
+        if_independent[if_independent == 0] = np.inf
+        inflation = np.maximum(1, _cluster_variances(cells, units, error) / if_independent)
+        terms = squared_sums / if_independent
+        results.append(((terms / inflation).sum(), (terms - inflation).sum() / len(cells)))
+    statistic, effect_size = max(results)
+    return _Test(columns, float(effect_size), float(chdtrc(cells.max() + 1, statistic)))
+
+
+def _cluster_variances(cells: Array, units: Array, errors: Floats) -> Floats:
+    """The variance of each cell's sum of centred errors: the sum over units of (s − p·t)².
+
+    Here s is the unit's sum in the cell, t its sum in all cells, and p the cell's fraction of the rows. So an error
+    that a unit has in every cell alike adds nothing, and a pattern within a few large groups still shows.
+    """
+    n_units = units.max() + 1
+    totals = np.bincount(units, errors)
+    fractions = np.bincount(cells) / len(cells)
+    # Only the pairs of a cell and a unit that have rows are listed, since both may be many.
+    pairs, pair_of_row = np.unique(cells * n_units + units, return_inverse=True)
+    cell, unit = np.divmod(pairs, n_units)
+    sums = np.bincount(pair_of_row, errors)
+    cross_terms = np.bincount(cell, sums * (sums - 2 * fractions[cell] * totals[unit]))
+    return np.asarray(cross_terms + np.square(fractions) * (totals @ totals))
 
 
 @dataclass(frozen=True)
