@@ -9,7 +9,7 @@ import polars as pl
 from foldwise.arrays import Rows
 from foldwise.automl.row_split import renumber_cv, split_rows
 from foldwise.automl.subjects import Subjects, find_subjects
-from foldwise.data.dataset.counts import CountsSplit, cut_into_pieces, is_table_of_counts
+from foldwise.data.dataset.counts import CountsSplit, as_table_of_counts, cut_into_pieces, is_table_of_counts
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.labelled_data import LabelledData, load_test_xy
 from foldwise.data.dataset.outliers import WildRows, find_wild_rows
@@ -55,10 +55,11 @@ class TrainTestSplit:
     def full_dataset(self) -> Dataset:
         """The training and test rows together, with the columns and classes inferred again."""
         data = self.usable if self.usable_rows is None else self.usable.gather(self.usable_rows)
-        schema = self.usable.schema(None if self.usable_rows is None else np.sort(self.usable_rows))
         if self.test is not None and self.has_separate_test:
             data = data.concat(self.test)
             schema = data.schema()
+        else:  # A row number shows in the table's own order.
+            schema = self.usable.schema(None if self.usable_rows is None else np.sort(self.usable_rows))
         return data.dataset(make_target_coding(data.target, self.task_guess, self.task), schema)
 
 
@@ -76,7 +77,7 @@ def split_train_test(
     """Split off the test rows. To save memory this frees the input columns of `data`, which must not be used again."""
     guess = resolve_task(data.target, task)
     notes: list[Note] = []
-    counts = data if can_keep_groups(cv, len(data), has_loo_shortcut=True) and is_table_of_counts(data) else None
+    counts = as_table_of_counts(data) if can_keep_groups(cv, len(data), has_loo_shortcut=True) else None
     subjects = None
     if counts is None:
         data, subjects = find_subjects(data)

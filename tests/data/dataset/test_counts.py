@@ -71,3 +71,15 @@ def test_survey_weights_are_not_counts(n_people, inputs, target):
     x = {"measured": x, "rounded": np.round(15 * x), "two levels": np.sign(x)}[inputs]
     y = rng.random(n_people) < 0.3 if target == "class" else rng.lognormal(5, 1, n_people).round()
     assert not is_table_of_counts(load_xy(x, y, sample_weight=rng.integers(200, 3000, n_people)))
+
+
+def test_many_classes_by_a_coded_site_beside_a_row_number():
+    rng = np.random.default_rng(0)
+    counts = np.array([rng.multinomial(100, rates) for rates in rng.dirichlet([0.1] * 10, 30)])
+    sites = pl.Series("site_id", [f"S{site}" for site in range(30)])
+    table = pl.DataFrame([sites.gather(np.arange(300) // 10)]).with_columns(
+        y=np.tile(list("abcdefghij"), 30), n=counts.ravel(), line=pl.int_range(300)
+    )
+    for data, weights in ((table, "n"), (expanded(table.drop("line")), None)):
+        result = fw.select(data, sample_weight=weights, **QUICK)
+        np.testing.assert_allclose(result.model.predict_proba(sites.to_frame()), counts / 100, atol=0.05)

@@ -95,3 +95,18 @@ def test_long_tails_and_zero_inflation_are_left_alone(n):
 def test_real_heavy_tails_are_left_alone(name, public_data):
     data = load_xy(public_data / "work" / name / "train.csv.gz", target="target")
     assert not find_wild_rows(data, None, data.schema(), name != "motorcycle_claim_cost").notes
+
+
+@pytest.mark.parametrize("value", [999, 1950, 1200, -9999])
+def test_a_slip_among_rounded_values(value, penguins_path):
+    table = typed(fw.read_table(penguins_path).drop_nulls(), "flipper_length_mm", 3, value)
+    assert wild_rows(table.drop("body_mass_g"), table["body_mass_g"]) == [3]
+
+
+def test_a_slip_among_class_codes_is_no_class_but_a_code_that_recurs_is():
+    X = lengths().drop("y")
+    grades = np.arange(200) % 4
+    grades[[5, 9]] = 999
+    assert wild_rows(X, grades, is_classification=True) == []
+    grades[9] = 1
+    assert fw.select(X, grades, models="linear").model.classes_.tolist() == [0, 1, 2, 3]

@@ -20,10 +20,23 @@ from foldwise.notes import Interface, Note
 _MAX_PIECES = 20_000
 _MAX_PIECES_PER_ROW = 5
 _MIN_FILLED_FRACTION = 2 / 3
+_MAX_CODES_PER_ROW = 0.75
 _MIN_PAIRS_BY_CHANCE = 3
 # A table that was also counted by a column that it no longer has lists each combination a few times, and evenly.
 _MAX_LISTINGS = 10
 _MIN_EVENNESS = 0.8
+
+
+def as_table_of_counts(data: LabelledData) -> LabelledData | None:
+    """The data, if it is such a table. A code that is on a few of its rows stands for many cases, so it is an input."""
+    if (table := data.table) is not None and _has_counts(data):
+        codes = {
+            series.name
+            for series in data.inputs
+            if table.columns[series.name].kind != "ignored" and 1 < series.n_unique() <= _MAX_CODES_PER_ROW * len(data)
+        }
+        data = replace(data, table=replace(table, forced_columns=table.forced_columns | codes))
+    return data if is_table_of_counts(data) else None
 
 
 def is_table_of_counts(data: LabelledData, schema: Schema | None = None) -> bool:
@@ -32,8 +45,7 @@ def is_table_of_counts(data: LabelledData, schema: Schema | None = None) -> bool
     Counting leaves a mark: the same inputs come with several targets, yet whole rows do not repeat as chance would
     have them.
     """
-    weights = data.roles.get("sample_weight")
-    if weights is None or data.roles.keys() != {"sample_weight"} or not _are_counts(weights):
+    if not _has_counts(data):
         return False
     targets = _target_codes(data)
     target_sizes = value_counts(RowValues((targets,)).hashes)
@@ -64,7 +76,11 @@ def cut_into_pieces(data: LabelledData) -> LabelledData:
     return replace(data.gather(rows), roles={"sample_weight": weights})
 
 
-def _are_counts(weights: Array) -> bool:
+def _has_counts(data: LabelledData) -> bool:
+    """Whether the weights could be counts. Groups and times already say how the rows are to be split."""
+    if data.roles.keys() != {"sample_weight"}:
+        return False
+    weights = data.roles["sample_weight"]
     if weights.dtype.kind not in "iuf" or not np.isfinite(weights).all():
         return False
     return bool(weights.min() >= 0 and weights.max() > 1 and (weights == np.floor(weights)).all())

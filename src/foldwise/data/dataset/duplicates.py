@@ -22,6 +22,7 @@ from foldwise.data.table.stored import row_blocks
 # Correlated columns alone make rows agree two or three times as often as independent ones.
 _MIN_RATIO_TO_EXPECTED = 4
 _MAX_SET_FRACTION = 0.04
+_MIN_CELL_ROWS = 8
 _SCREENED_COLUMNS = 3
 # Repeated measures are reported when this fraction of the distinct rows belongs to at least this many subjects.
 _MIN_REPEATED_FRACTION = 0.3
@@ -56,6 +57,8 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
         hashes, firsts, sets, sizes = np.unique(
             values.hashes, return_index=True, return_inverse=True, return_counts=True
         )
+        if values is not inputs and _are_cells(sizes[sets], RowValues((targets[firsts],))):
+            return None
         is_small = sizes <= max(2, _MAX_SET_FRACTION * len(values))
         in_small_set = is_small[sets]
         if in_small_set.any() and _exceeds_expected(sizes[is_small], values.match_probabilities(rows[in_small_set])):
@@ -63,6 +66,15 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
             groups = np.cumsum(first_rows == rows)[first_rows] - 1
             return Duplicates(groups, compares_targets=values is not inputs, common_hashes=hashes[~is_small])
     return None
+
+
+def _are_cells(set_size_of_row: Array, target_of_set: RowValues) -> bool:
+    """Whether the sets of equal rows are those of a cross-tabulation: large, and sharing a few targets among them.
+
+    Inputs that tell the class well make such rows agree far more often than independent columns would.
+    """
+    is_large = np.median(set_size_of_row) >= _MIN_CELL_ROWS
+    return bool(is_large and 2 * len(value_counts(target_of_set.hashes)) <= len(target_of_set))
 
 
 def comparable_values(X: Any, schema: Schema | None) -> RowValues | None:

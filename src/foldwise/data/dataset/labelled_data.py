@@ -118,10 +118,16 @@ class LabelledData:
             # `other` was read by this schema, which left its ignored columns unparsed, so they must stay ignored.
             ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
             table = replace(table, columns={**table.columns, **ignored})
-        return LabelledData(inputs, target, np.arange(len(weights)), len(weights), table, roles)
+        positions = np.concatenate([self.positions, self.source_rows + other.positions])
+        return LabelledData(inputs, target, positions, self.source_rows + other.source_rows, table, roles)
 
     def schema(self, rows: Rows | None = None) -> Schema:
         """Infer the schema from all the rows, or only from `rows`."""
+        if "sample_weight" in self.roles:
+            # The pieces of a row of counts are one row here, or a row number would pass for an input that repeats.
+            positions = self.positions if rows is None else self.positions[rows]
+            if len(firsts := np.unique(positions, return_index=True)[1]) < len(positions):
+                rows = firsts if rows is None else rows[firsts]
         target_names = [name for name in column_names(self.target) if self.table and name in self.table.columns]
         return infer_training_schema(self.inputs, self.table, target_names, rows, self.target)
 

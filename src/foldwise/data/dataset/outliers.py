@@ -34,17 +34,19 @@ _SENTINEL = re.compile(r"-?9{2,}(\.9+)?")
 _MAX_VALUES = 5
 _MAX_FRACTION = 0.02
 # The tail is the outer fifth of the rows, within these limits.
-_MIN_TAIL_VALUES = 5
-_MAX_TAIL_VALUES = 30
+_MIN_TAIL_ROWS = 5
+_MAX_TAIL_ROWS = 30
 # A short column says little of its tail, so the index is shrunk towards that of a moderate one.
 _PRIOR_INDEX = 0.4
 _PRIOR_VALUES = 6
 # In a column that is mostly zeros, the few other values are often amounts that differ by orders of magnitude.
 _ZERO_INFLATED_PRIOR_INDEX = 1.2
-# Another column bears a far row out if that row is this many times as far out in it as the ordinary rows are.
-_MIN_SUPPORT_RATIO = 2
-# The target needs less, since a response may level off, and it has one chance where the inputs have many.
-_MIN_TARGET_SUPPORT_RATIO = 1.25
+# Another input bears a far row out if the row is this many times as far out in it as the ordinary rows are, and at
+# least this power of its own ratio: among many inputs, any row may be a little far out in one by chance.
+_MIN_INPUT_SUPPORT = 2
+_SUPPORT_POWER = 0.2
+# The target needs less, since a response may level off.
+_TARGET_SUPPORT = 1.25
 _SCREENED_ROWS = 2000
 
 
@@ -93,16 +95,20 @@ def _wild_values(parts: Sequence[LabelledData], schema: Schema, is_classificatio
     ]
     found = []
     for column in columns:
-        if not column.is_quantity:
+        if not (column.is_quantity or (column.is_target and _are_numbers(column.values))):
             continue
         numbers = _floats(column.values)
         rows = far_rows(numbers, _MIN_TARGET_GAP if column.is_target else _MIN_INPUT_GAP)
-        if len(rows):
-            is_real = np.zeros(len(rows), bool)
-            for other in columns:
-                if other is not column and not is_real.all():
-                    is_real |= _bears_out(other, rows)
-            found += [WildValue(row, column.name, float(numbers[row])) for row in rows[~is_real].tolist()]
+        if not len(rows):
+            continue
+        is_real = np.zeros(len(rows), bool)
+        if not column.is_quantity:  # A class that recurs is meant, whatever its code.
+            is_real = pl.Series(numbers[rows]).is_duplicated().to_numpy().copy()
+        ratios = _distance_ratios(numbers, rows)
+        for other in columns:
+            if other is not column and not is_real.all():
+                is_real |= _bears_out(other, rows, ratios)
+        found += [WildValue(row, column.name, float(numbers[row])) for row in rows[~is_real].tolist()]
     return sorted(found, key=lambda wild: wild.row)
 
 
@@ -116,19 +122,19 @@ def far_rows(numbers: Floats, min_gap: float) -> Rows:
         return none
     distances = abs(numbers[rows] - np.median(numbers[rows]))
     max_rows = max(1, min(_MAX_VALUES, len(rows) // 8), int(_MAX_FRACTION * len(rows)))
-    outer_half = np.partition(distances, (len(rows) - 1) // 2)[(len(rows) - 1) // 2 :]
-    n_tail = int(np.clip(len(rows) // 5, _MIN_TAIL_VALUES, _MAX_TAIL_VALUES))
-    tail = np.unique(outer_half[outer_half > 0])[::-1][: _MAX_VALUES + n_tail]
-    prior = _PRIOR_INDEX if outer_half[0] else _ZERO_INFLATED_PRIOR_INDEX
-    logs = np.log(tail)
+    n_tail = int(np.clip(len(rows) // 5, _MIN_TAIL_ROWS, _MAX_TAIL_ROWS))
+    n_inner = max((len(rows) - 1) // 2, len(rows) - max_rows - n_tail)
+    outer = np.sort(np.partition(distances, n_inner)[n_inner:])[::-1]
+    outer = outer[outer > 0]
+    prior = _ZERO_INFLATED_PRIOR_INDEX if 2 * np.count_nonzero(distances) <= len(rows) else _PRIOR_INDEX
     # The lowest gap is tried first, since the values beyond it would pass for a heavy tail to those further out.
-    for n_far in range(min(_MAX_VALUES, len(tail) - 1), 0, -1):
-        gap = logs[n_far - 1] - logs[n_far]
-        if gap < log(_MIN_RATIO) or len(far := rows[distances > tail[n_far]]) > max_rows:
-            continue
-        required = _MIN_SENTINEL_GAP if _are_sentinels(np.unique(numbers[far])).all() else min_gap
-        if gap > required * _tail_index(logs[n_far : n_far + n_tail], prior):
-            return np.asarray(far)
+    for n_far in np.flatnonzero(outer[:-1] >= _MIN_RATIO * outer[1:])[::-1] + 1:
+        far = rows[distances > outer[n_far]]
+        values = np.unique(numbers[far])
+        if n_far <= max_rows and len(values) <= _MAX_VALUES:
+            required = _MIN_SENTINEL_GAP if _are_sentinels(values).all() else min_gap
+            if log(outer[n_far - 1]) - log(outer[n_far]) > required * _tail_index(outer[n_far:][:n_tail], prior):
+                return np.asarray(far)
     return none
 
 
@@ -143,32 +149,46 @@ def _may_have_far_rows(numbers: Floats) -> bool:
     return bool(np.fmax.reduce(numbers) > high + reach or np.fmin.reduce(numbers) < low - reach)
 
 
-def _tail_index(logs: Floats, prior: float) -> float:
-    """Hill's estimate, from the logarithms of the greatest distances in descending order."""
-    return float(((logs - logs[-1]).sum() + _PRIOR_VALUES * prior) / (len(logs) - 1 + _PRIOR_VALUES))
+def _tail_index(distances: Floats, prior: float) -> float:
+    """Hill's estimate, from the greatest distances. Ties count once, since they come from rounding and not the tail."""
+    logs = np.log(np.unique(distances))
+    return float(((logs - logs[0]).sum() + _PRIOR_VALUES * prior) / (len(logs) - 1 + _PRIOR_VALUES))
 
 
 def _are_sentinels(numbers: Floats) -> Array:
     return np.array([bool(_SENTINEL.fullmatch(_as_written(number))) for number in numbers], bool)
 
 
-def _bears_out(column: _Column, rows: Rows) -> Array:
-    """For each of `rows`, whether it stands apart in this column too, as a real extreme does and a slip does not."""
-    if not column.is_quantity:
-        labels = pl.Series(column.values).rank("dense").fill_null(0).to_numpy()
-        sizes = np.bincount(labels)
-        has_own_level = 2 * np.bincount(labels[rows], minlength=len(sizes)) >= sizes
-        # Where levels are many, a row has one of its own by chance.
-        return np.asarray(has_own_level[labels[rows]] & (np.count_nonzero(sizes <= 2) <= max(1, len(labels) // 100)))
-    numbers = _floats(column.values)
-    others = np.delete(numbers, rows)
+def _bears_out(column: _Column, rows: Rows, ratios: Floats) -> Array:
+    """For each of `rows`, whether it stands apart in this column too, as a real extreme does and a slip does not.
+
+    `ratios` are the rows' `_distance_ratios` in the column where they are far out.
+    """
+    if column.is_quantity:
+        numbers = _floats(column.values)
+        needed = _TARGET_SUPPORT if column.is_target else np.maximum(_MIN_INPUT_SUPPORT, ratios**_SUPPORT_POWER)
+        return np.asarray((_distance_ratios(numbers, rows) > needed) & ~_are_sentinels(numbers[rows]))
+    labels = pl.Series(column.values).rank("dense").fill_null(0).to_numpy()
+    sizes = np.bincount(labels)
+    n_far = np.bincount(labels[rows], minlength=len(sizes))
+    # One row may have a level to itself by chance. A class is different, since it would be lost with its rows.
+    is_own_level = (2 * n_far >= sizes) & ((n_far > 1) | column.is_target)
+    return np.asarray(is_own_level[labels[rows]])
+
+
+def _distance_ratios(numbers: Floats, rows: Rows) -> Floats:
+    """How many times as far from the median each of `rows` is as the furthest of the others."""
+    others = np.delete(numbers, rows).astype(np.float64)
     others = others[np.isfinite(others)]
     if not len(others):
-        return np.zeros(len(rows), bool)
+        return np.full(len(rows), np.nan)
     centre = np.median(others[:: 1 + len(others) // _SCREENED_ROWS])
-    reach = max(others.max() - centre, centre - others.min())
-    ratio = _MIN_TARGET_SUPPORT_RATIO if column.is_target else _MIN_SUPPORT_RATIO
-    return np.asarray((abs(numbers[rows] - centre) > ratio * reach) & ~_are_sentinels(numbers[rows]))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.asarray(abs(numbers[rows] - centre) / max(others.max() - centre, centre - others.min()))
+
+
+def _are_numbers(values: Any) -> bool:
+    return bool(values.dtype.is_numeric() if isinstance(values, pl.Series) else values.dtype.kind in "iuf")
 
 
 def _columns(data: LabelledData, schema: Schema, is_classification: bool) -> Iterator[_Column]:
@@ -181,21 +201,20 @@ def _columns(data: LabelledData, schema: Schema, is_classification: bool) -> Ite
             values = table[:, position]
         else:
             values = table[column.name] if column.name in table else table.to_series(position)
-        is_number = isinstance(values, np.ndarray) or values.dtype.is_numeric()
-        yield _Column(column.name, values, column.kind == "number" and is_number)
+        yield _Column(column.name, values, column.kind == "number" and _are_numbers(values))
     if is_classification and isinstance(data.target, pl.Series):
-        yield _Column(None, data.target, is_quantity=False, is_target=True)
+        yield _Column(data.target.name or None, data.target, is_quantity=False, is_target=True)
         return
     targets = as_array(data.target).reshape(len(data), -1).T
     for name, values in zip(column_names(data.target) or [None] * len(targets), targets, strict=True):
-        is_quantity = not is_classification and values.dtype.kind in "iuf"
+        is_quantity = not is_classification and _are_numbers(values)
         yield _Column(name, values.astype(str) if values.dtype.kind == "O" else values, is_quantity, is_target=True)
 
 
 def _stack(same: Sequence[_Column]) -> _Column:
     if len(same) == 1:
         return same[0]
-    if all(column.is_quantity for column in same):
+    if all(_are_numbers(column.values) for column in same):
         return same[0]._replace(values=np.concatenate([_floats(column.values) for column in same]))
     labels = pl.concat([pl.Series("", column.values).cast(pl.String) for column in same])
     return same[0]._replace(values=labels, is_quantity=False)

@@ -35,6 +35,8 @@ _MIN_UNSORTED_ROWS = 50
 _MAX_SHORT_RUN = 30
 # The steps of a sorted random sample differ from one to the next by about their own size, and a curve's by far less.
 _MAX_CURVE_ROUGHNESS = 0.55
+# Noisy standards are rough too, but stay within this many steps of a straight line, from which a sorted sample wanders.
+_MAX_LINE_SCATTER = 0.4
 # The rows may be a sample of the table's, so only this fraction of a row number's steps need be 1.
 _MIN_UNIT_STEP_FRACTION = 0.4
 _MIN_WORDS_IN_FREE_TEXT = 4
@@ -174,8 +176,13 @@ def _is_sorted_sample(target: Array) -> bool:
         labels = target.tolist()
         target = np.array([labels.index(label) for label in labels])
     steps = np.diff(target.astype(np.float64))
-    is_monotonic = (steps >= 0).all() or (steps <= 0).all()
-    return bool(is_monotonic and abs(np.diff(steps)).mean() > _MAX_CURVE_ROUGHNESS * abs(steps).mean())
+    if not ((steps >= 0).all() or (steps <= 0).all()):
+        return False
+    rows = np.arange(len(target))
+    levels = np.append(0, steps.cumsum())
+    scatter = np.std(levels - np.polyval(np.polyfit(rows, levels, 1), rows))
+    step = abs(steps).mean()
+    return bool(scatter > _MAX_LINE_SCATTER * step and abs(np.diff(steps)).mean() > _MAX_CURVE_ROUGHNESS * step)
 
 
 def _as_integers(values: pl.Series | Array) -> Array | None:
