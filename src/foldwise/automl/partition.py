@@ -77,7 +77,7 @@ def split_train_test(
     """Split off the test rows. To save memory this frees the input columns of `data`, which must not be used again."""
     guess = resolve_task(data.target, task)
     notes: list[Note] = []
-    counts = as_table_of_counts(data) if can_keep_groups(cv, len(data), has_loo_shortcut=True) else None
+    counts = _counts_to_split(data, cv)
     subjects = None
     if counts is None:
         data, subjects = find_subjects(data)
@@ -149,6 +149,14 @@ def split_train_test(
         usable_rows=stored_rows if data.table is not None or len(wild.rows) else None,
         loose_subjects=loose_subjects,
     )
+
+
+def _counts_to_split(data: LabelledData, cv: Any) -> LabelledData | None:
+    """The user's own folds keep a row of counts whole. So does leave-one-out, if it would need a fit for many cases."""
+    counts = as_table_of_counts(data)
+    if counts is None or not can_keep_groups(cv, int(counts.roles["sample_weight"].sum()), has_loo_shortcut=True):
+        return None
+    return counts
 
 
 def _without(rows: Rows, left_out: Rows) -> Rows:

@@ -83,3 +83,9 @@ def test_many_classes_by_a_coded_site_beside_a_row_number():
     for data, weights in ((table, "n"), (expanded(table.drop("line")), None)):
         result = fw.select(data, sample_weight=weights, **QUICK)
         np.testing.assert_allclose(result.model.predict_proba(sites.to_frame()), counts / 100, atol=0.05)
+
+
+def test_the_users_own_folds_and_a_long_leave_one_out_keep_rows_whole():
+    for cv in ("loo", [(range(0, 12, 2), range(1, 12, 2))]):
+        assert "taken as counts" not in " ".join(fw.select(counted(5000), sample_weight="n", cv=cv, **QUICK).notes)
+    assert "taken as counts" in fw.select(counted(10), sample_weight="n", cv="loo", **QUICK).to_html()
