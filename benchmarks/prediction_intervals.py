@@ -9,7 +9,8 @@ from itertools import product
 import numpy as np
 
 import foldwise as fw
-from benchmarks.coverage import World, run
+from benchmarks.coverage import run
+from benchmarks.coverage_worlds import World
 from benchmarks.timing import print_header, print_row
 
 ROWS, FRESH_ROWS, LEVEL = 1000, 5000, 0.95
@@ -54,7 +55,8 @@ def study(count):
     columns = ("Data sets", "Covers", "Middle 90% of data sets", "Below / above", "Width", "Marked unusual")
     print_header(f"{LEVEL:.0%} prediction intervals at {ROWS:,} rows", "Model", "Noise", *columns)
     for (way, (_, share)), (noise, task) in product(WAYS.items(), NOISES.items()):
-        below, above, widths, marked = run(trial, max(1, round(share * count)), way, task)
+        seeds = range(max(1, round(share * count)))
+        below, above, widths, marked = np.array(run(trial, seeds, way, task)).T
         covered = 1 - below - above
         middle = "{:.1%} to {:.1%}".format(*np.quantile(covered, [0.05, 0.95]))
         sides = f"{below.mean():.1%} / {above.mean():.1%}"

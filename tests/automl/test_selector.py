@@ -113,7 +113,7 @@ def test_the_estimate_removes_the_optimism_of_choosing_among_equals():
         y = rng.normal(0, 5, 100)
         selector = select_among(y + rng.normal(size=(30, 100)), y, candidate(*range(30)))
         selection_scores.append(selector.plan.units.mean(selector.selection.sums)[1])
-        estimates.append(estimate_scores(selector)["mse"].value)
+        estimates.append(estimate_scores(selector).scores["mse"].value)
     assert np.mean(selection_scores) < 0.8
     assert np.mean(estimates) == pytest.approx(1, abs=0.06)
 

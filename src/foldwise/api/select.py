@@ -56,6 +56,7 @@ def select(
     threshold: float | None = None,
     time_limit: float | None = None,
     max_rows: int | None = None,
+    keep_outliers: bool = False,
     refit: bool | None = None,
     read: ReadOptions | None = None,
     n_jobs: int | None = -1,
@@ -83,6 +84,8 @@ def select(
         threshold: The probability from which `predict` gives the positive class, if you would rather set it.
         time_limit: Seconds. The best model found by then is returned, so the result may vary between runs.
         max_rows: Use a random sample of this many of the table's rows. A file is sampled as it is read.
+        keep_outliers: Use the rows that hold a wild value, such as 1950 among values near 195. They are left out
+            otherwise.
         refit: Whether to train the winner again on all the rows, once it has been tested. By default it is, unless
             the test rows are your own, from `test_data` or a `split(...)`.
         read: Overrides what is detected about the file's format.
@@ -97,7 +100,16 @@ def select(
     # Load the table, split off the test rows, and plan the cross-validation.
     source = _limit_rows(data, y, cv, max_rows, read, seed)
     labelled = load_xy(source, y, target, read, groups=groups, order_by=order_by, sample_weight=sample_weight)
-    split = split_train_test(labelled, task=task, cv=cv, test_size=test_size, test_data=test_data, read=read, seed=seed)
+    split = split_train_test(
+        labelled,
+        task=task,
+        cv=cv,
+        test_size=test_size,
+        test_data=test_data,
+        read=read,
+        seed=seed,
+        keep_outliers=keep_outliers,
+    )
     if refit is None:
         refit = split.test is not None and test_data is None and not isinstance(cv, Split)
     limit = TimeLimit(start, seconds, will_refit=refit)
@@ -117,11 +129,11 @@ def select(
         post_fit = learn_post_fit(selector, decision, decision_options)
         model = fit_winner(selector.winner, plan.dataset, training_rows, n_jobs)
         model = post_fit.apply(model, plan.dataset, training_rows)
-        estimates = estimate_scores(selector, post_fit.decision, n_jobs, limit.estimate_deadline)
+        estimates, oof_losses = estimate_scores(selector, post_fit.decision, n_jobs, limit.estimate_deadline)
 
     # Test it once, and describe it.
     tested_model = as_fitted_model(model, split.train.target)
-    test = evaluate_on_test(tested_model, split.test, plan, metric)
+    test = evaluate_on_test(tested_model, split.test, plan, metric, oof_losses)
     test_scores = None if test is None else test.scores
     notes = [*split.notes, *plan_notes, *scored.notes]
     if test_scores is not None:

@@ -1,7 +1,9 @@
 """The winner's cross-validated score under every metric, corrected for having chosen it by BBC-CV."""
 
 import time
+from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from foldwise.evaluation.scores import Scores, collect_scores
 from foldwise.metrics.calibration import CALIBRATION_METRICS
 from foldwise.metrics.definitions import metrics_for
 from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.loss_sample import References
 from foldwise.metrics.metric import Metric
 from foldwise.models.decision import Decision
 from foldwise.models.fitted import full_response
@@ -28,10 +31,16 @@ _MIN_CELLS_FOR_THREADS = 20_000
 _RESAMPLES_PER_RESCORED = 4
 
 
+class Estimates(NamedTuple):
+    scores: Scores
+    """For `Result.estimates`. The metric that made the choice comes first."""
+    losses: References
+    """The winner's out-of-fold losses."""
+
+
 def estimate_scores(
     selector: ModelSelector, decision: Decision | None = None, n_jobs: int | None = None, deadline: float = inf
-) -> Scores:
-    """For `Result.estimates`. The metric that made the choice comes first."""
+) -> Estimates:
     plan = selector.plan
     coding = plan.dataset.coding
     others = [
@@ -42,15 +51,16 @@ def estimate_scores(
     draws, reselected = _reselect(selector, others, n_jobs, deadline)
     predictions = plan.predictions(selector.oof_outputs)
 
+    losses = {metric.definition: plan.loss_sample(predictions, metric) for metric in (plan.metric, *others)}
+
     def corrected(metric: Metric) -> Score | str:
         if obstacle := _obstacle(metric, selector):
             return obstacle
         sums = reselected[metric.definition]
         is_chosen_by = metric.definition == plan.metric.definition
         mean_candidate_loss = float(np.nanmean(plan.units.mean(selector.selection.sums))) if is_chosen_by else inf
-        return bias_corrected_score(
-            plan.loss_sample(predictions, metric), sums, draws[: len(sums)], mean_candidate_loss
-        )
+        winner = replace(losses[metric.definition], metric=metric)
+        return bias_corrected_score(winner, sums, draws[: len(sums)], mean_candidate_loss)
 
     scores = collect_scores(coding, decision, plan.metric, corrected)
     is_constant = all(component.family is BASELINE for component in selector.winner.components)
@@ -58,7 +68,7 @@ def estimate_scores(
         if metric.suits(coding) and metric.name not in scores:
             obstacle = "the winner is a constant" if is_constant else _obstacle(metric, selector)
             scores.add(metric, obstacle or plan.score(plan.loss_sample(predictions, metric.with_decision(decision))))
-    return scores
+    return Estimates(scores, losses)
 
 
 def _obstacle(metric: Metric, selector: ModelSelector) -> str | None:

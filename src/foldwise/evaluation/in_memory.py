@@ -14,8 +14,8 @@ from foldwise.errors import InputError
 from foldwise.evaluation.scores import Scores, decision_record, score_all
 from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, encode_for_model
 from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import needs_summary, summarise_model
+from foldwise.metrics.loss_sample import LossSample, References
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import is_positive
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
@@ -31,6 +31,7 @@ def score_model(
     seed: int = 0,
     decision_options: DecisionOptions | None = None,
     known_outputs: Mapping[Response, Floats] | None = None,
+    references: References | None = None,
 ) -> Scores:
     """Every metric that suits the model and these rows, with the user's `metric` first.
 
@@ -47,7 +48,7 @@ def score_model(
 
         requested = None if metric is None else find_metric(metric, dataset, decision)
         rows = _InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {})
-        scores = score_all(rows, requested)
+        scores = score_all(rows, requested, references)
     scores.note_records = (*notes, *scores.note_records)
     return scores
 
@@ -76,7 +77,7 @@ class _InMemorySet:
         self._known_outputs = known_outputs
         self._outputs: dict[Response, Floats] = {}
 
-    def score(self, metric: Metric) -> Score:
+    def losses(self, metric: Metric) -> LossSample:
         response = self.model.response_for(metric.needs)
         assert response is not None
         if response not in self._outputs:
@@ -84,7 +85,7 @@ class _InMemorySet:
         rows = self._dataset.rows
         plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
         with one_blas_thread:
-            return plan.score(plan.loss_sample(plan.predictions(np.asfortranarray(self._outputs[response])), metric))
+            return plan.loss_sample(plan.predictions(np.asfortranarray(self._outputs[response])), metric)
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         return _count_positives(decision, self._dataset, self._dataset.rows)

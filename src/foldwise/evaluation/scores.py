@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Any, Protocol
 
+import numpy as np
+
 from foldwise.arrays import Array
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.metrics.definitions import loss_metric, metrics_for
-from foldwise.metrics.intervals import Score
+from foldwise.metrics.intervals import Score, single_split_score
 from foldwise.metrics.logit_summary import ProbabilitiesNotHeld, too_many_probabilities
-from foldwise.metrics.metric import Metric
+from foldwise.metrics.loss_sample import LossSample, References
+from foldwise.metrics.metric import MAX_UNITS, Metric
+from foldwise.metrics.sampling_units import RowDependence, SamplingUnits
 from foldwise.models.decision import Decision
 from foldwise.models.fitted import FittedModel
 from foldwise.notes import Interface, Note, Severity, word_notes
@@ -76,8 +80,8 @@ class EvaluationSet(Protocol):
     def is_summarised(self) -> bool:
         """Whether logit summaries are held in place of the logits."""
 
-    def score(self, metric: Metric) -> Score:
-        """NaN if the metric is undefined on these rows."""
+    def losses(self, metric: Metric) -> LossSample:
+        """The model must be able to give what the metric needs."""
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         """The number of positive rows, and of all rows. Rows of weight 0 do not count."""
@@ -86,8 +90,11 @@ class EvaluationSet(Protocol):
         """Of the inputs with the target, for all the rows or an even sample of them."""
 
 
-def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
-    """Every metric that suits the model and these rows, with the `requested` one first."""
+def score_all(rows: EvaluationSet, requested: Metric | None, references: References | None = None) -> Scores:
+    """Every metric that suits the model and these rows, with the `requested` one first.
+
+    Without `references`, the model's held-out residuals serve, if it has any.
+    """
     model = rows.model
     notes = _overlap_notes(rows)
 
@@ -99,7 +106,8 @@ def score_all(rows: EvaluationSet, requested: Metric | None) -> Scores:
                 raise too_many_probabilities(metric.label, model.coding)
             notes.append(ProbabilitiesNotHeld(f"{metric.label} is left out", model.coding.n_outputs))
             return "there are too many classes"
-        return rows.score(metric)
+        reference = _losses_of_residuals(model, metric) if references is None else references.get(metric.definition)
+        return single_split_score(rows.losses(metric), reference)
 
     scores = collect_scores(model.coding, model.decision, requested, score)
     if model.decision is not None:
@@ -139,6 +147,19 @@ def _with_requested_first(metrics: list[Metric], requested: Metric | None) -> li
     if requested is None:
         return metrics
     return [requested, *(metric for metric in metrics if metric.name != requested.name)]
+
+
+def _losses_of_residuals(model: FittedModel, metric: Metric) -> LossSample | None:
+    if model.residuals is None or metric.is_pooled:
+        return None
+    # Evenly spaced order statistics, from both ends. Each target's were sorted apart, which overstates a joint tail.
+    summary = model.residuals
+    count = min(summary.ranks[-1], MAX_UNITS // 2)
+    ranks = np.ceil((np.arange(count) + 0.5) * summary.ranks[-1] / count)
+    nearest = np.searchsorted(summary.ranks, ranks, side="right") - 1
+    residuals = np.vstack([summary.lowest[nearest], summary.highest[nearest]])
+    losses = metric.row_losses(model.coding, residuals, np.zeros_like(residuals)[:, np.newaxis])[:, 0]
+    return LossSample(metric, SamplingUnits(np.ones(len(losses)), len(losses), RowDependence.NONE), losses)
 
 
 def _overlap_notes(rows: EvaluationSet) -> list[Note]:

@@ -15,8 +15,8 @@ from foldwise.data.table.limits import require_classes
 from foldwise.errors import offset_row_errors
 from foldwise.evaluation.streamed_units import RowKeys, UnitAssigner
 from foldwise.evaluation.unseen_labels import count_unseen_labels, encode_for_model
-from foldwise.metrics.intervals import LossSample, Score, single_split_score
 from foldwise.metrics.logit_summary import is_summary, needs_summary, summarise_logits, summarise_model
+from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import MAX_UNITS, Metric
 from foldwise.metrics.predictions import Predictions, count_classes
 from foldwise.metrics.sampling_units import SamplingUnits
@@ -80,9 +80,9 @@ class PredictionSpill:
                 self.coding, spilled.targets, outputs, spilled.weights, folds, self._assigner.assign(spilled.keys)
             )
 
-    def score(self, metric: Metric) -> Score:
+    def losses(self, metric: Metric) -> LossSample:
         units, is_used, _ = self._counts
-        return single_split_score(LossSample.of(metric, units, self, is_used))
+        return LossSample.of(metric, units, self, is_used)
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         *_, class_sizes = self._counts
@@ -127,6 +127,5 @@ class PredictionSpill:
             if classes is not None:
                 class_sizes += count_classes(self.coding, classes[batch.weights > 0])
         is_used = unit_weights > 0
-        is_clustered = self._assigner.is_clustered
-        units = SamplingUnits.of(unit_weights[is_used], self.n_weighted_rows, sum_of_squared_weights, is_clustered)
+        units = SamplingUnits.of(unit_weights[is_used], sum_of_squared_weights, self._assigner.dependence)
         return units, is_used, class_sizes

@@ -18,7 +18,7 @@ from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.data.parsing.labels import as_text
 from foldwise.data.table.sampling import Reservoir
 from foldwise.metrics.metric import MAX_UNITS
-from foldwise.metrics.sampling_units import time_blocks
+from foldwise.metrics.sampling_units import RowDependence, time_blocks
 from foldwise.models.model import Model
 
 _SAMPLE_CELLS = 2**20
@@ -73,9 +73,10 @@ class UnitAssigner:
         return units.astype(np.intp)
 
     @property
-    def is_clustered(self) -> bool:
-        """Whether the units follow groups, time or duplicates."""
-        return self._distinct_clusters is not None or self._sample_duplicates is not None
+    def dependence(self) -> RowDependence:
+        if self._distinct_clusters is None:
+            return RowDependence.of(has_groups=self._sample_duplicates is not None, has_times=False)
+        return RowDependence.of(self._has_groups, has_times=True)
 
     def _add_clusters(self, clusters: pl.Series) -> None:
         """Keep the distinct keys. If they are too many, those with the lowest hashes are a uniform sample of them."""

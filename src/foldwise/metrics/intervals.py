@@ -1,20 +1,26 @@
 """From the losses of each sampling unit to a score with a 95% confidence interval."""
 
-from dataclasses import dataclass
-from math import hypot, inf, nan, sqrt
+from collections.abc import Callable
+from math import exp, hypot, inf, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import gammaincinv
 
-from foldwise.arrays import Array, Floats
-from foldwise.metrics.metric import Metric
-from foldwise.metrics.predictions import NO_PROPORTIONS, Batches, Proportions
-from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, SamplingUnits, safe_norm
+from foldwise.arrays import Floats
+from foldwise.metrics.gamma_interval import gamma_interval
+from foldwise.metrics.loss_sample import LossSample
+from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, safe_norm, t_critical_value
 
+# A test set of a few groups or blocks of time cannot show its own variance, so it borrows that of the folds. The loan
+# counts for at most this many degrees of freedom, since the test rows may differ from the folds'.
+_MAX_BORROWED_DEGREES = 30
+# For the upper end, the variance should be that of a higher mean loss. The folds' mean is taken, up to this multiple.
+_MAX_BORROWED_SCALE = 3.0
+# A variance below the binomial one is half believed when the rarest class has this many trials.
+_TRIALS_FOR_HALF_TRUST = 30
 _ROUNDING = 1e-9
-_PRIOR_TRIALS = 30
+_MAX_LOG_MULTIPLIER = 40
 
 
 class Score(NamedTuple):
@@ -34,33 +40,12 @@ class Score(NamedTuple):
 UNDEFINED = Score(nan, nan, nan)
 
 
-@dataclass(frozen=True, eq=False)
-class LossSample:
-    """One model's losses under one metric."""
+def single_split_score(sample: LossSample, reference: LossSample | None = None) -> Score:
+    """The score of one fitted model on rows that it was not trained on.
 
-    metric: Metric
-    units: SamplingUnits
-    sums: Floats
-    """The weighted sum of the losses in each unit."""
-    proportions: Proportions = NO_PROPORTIONS
-
-    @classmethod
-    def of(cls, metric: Metric, units: SamplingUnits, batches: Batches, is_used: Array | None = None) -> "LossSample":
-        """`is_used` says which of the batches' unit numbers are among `units`, if not all are."""
-        losses_of, proportions = metric.accumulate(batches)
-        sums = np.zeros(len(units.weights if is_used is None else is_used))
-        for batch in batches:
-            sums += np.bincount(batch.units, losses_of(batch) * batch.weights, len(sums))
-        return cls(metric, units, sums if is_used is None else sums[is_used], proportions)
-
-    @property
-    def mean(self) -> float:
-        return float(self.units.mean(self.sums))
-
-
-def single_split_score(sample: LossSample) -> Score:
-    """The score of one fitted model on rows that it was not trained on."""
-    return _score(sample, sample.mean)
+    `reference` holds its losses on other held-out rows. They shape the interval, and never move the score.
+    """
+    return _score(sample, sample.mean, reference=reference)
 
 
 def cv_score(sample: LossSample, corrected_mean: float | None = None) -> Score:
@@ -102,6 +87,115 @@ def _excess_deviation(values: Floats, reference: Floats) -> float:
     return sqrt(max(0, deviation - reference_deviation)) * sqrt(deviation + reference_deviation)
 
 
+class _Spread(NamedTuple):
+    """A standard error, or a multiple of one."""
+
+    error: float
+    degrees_of_freedom: float
+
+    @classmethod
+    def of(cls, sample: LossSample, scale: float = 1.0) -> "_Spread":
+        units = sample.units
+        inflation = units.serial_inflation(sample.sums)
+        error = scale * units.standard_error(sample.sums) * sqrt(inflation)
+        return cls(error, max(1, units.degrees_of_freedom / inflation)) if np.isfinite(error) else cls(0, 0)
+
+    def pooled_with(self, other: "_Spread") -> "_Spread":
+        borrowed = min(other.degrees_of_freedom, _MAX_BORROWED_DEGREES)
+        total = self.degrees_of_freedom + borrowed
+        if not borrowed:
+            return self
+        own_part = self.error * sqrt(self.degrees_of_freedom / total)
+        return _Spread(hypot(own_part, other.error * sqrt(borrowed / total)), total)
+
+    @property
+    def critical_value(self) -> float:
+        return float(t_critical_value(self.degrees_of_freedom))
+
+
+def _score(
+    sample: LossSample,
+    mean: float,
+    inflation: float = 1.0,
+    selection_error: float = 0.0,
+    reference: LossSample | None = None,
+) -> Score:
+    """`mean` is the sample's, or a correction of it. `inflation` multiplies the sample's standard error."""
+    metric = sample.metric
+    if not sample.is_defined:
+        return UNDEFINED
+    if reference is not None and not reference.is_defined:
+        reference = None
+    lender = reference if reference and sample.units.is_clustered and reference.units.is_clustered else None
+    if metric.interval == "wilson":
+        mean = min(1, max(0, mean))
+        ends = _proportion_ends(sample, mean, inflation, selection_error, lender)
+    else:
+        spread = _spread_of_mean(sample, lender)
+        error = hypot(inflation * spread.error, selection_error)
+        if not spread.degrees_of_freedom:  # One unit says nothing about the variance.
+            ends = (0 if metric.is_nonnegative else -inf, inf)
+        elif metric.interval == "gamma" and mean >= 0:
+            ends = gamma_interval(sample, mean, error, _z(sample, spread) / NORMAL_CRITICAL_VALUE, reference)
+        else:
+            ends = (mean - spread.critical_value * error, mean + spread.critical_value * error)
+    low, high = sorted(float(metric.from_loss(end)) for end in ends)
+    return Score(float(metric.from_loss(mean)), low, high)
+
+
+def _z(sample: LossSample, spread: _Spread) -> float:
+    """The gamma and score intervals allow for few rows, but need Student's t for few large units."""
+    return spread.critical_value if sample.units.is_clustered and spread.degrees_of_freedom else NORMAL_CRITICAL_VALUE
+
+
+def _spread_of_mean(sample: LossSample, lender: LossSample | None) -> _Spread:
+    spread = _Spread.of(sample)
+    if lender is None:
+        return spread
+    scale = sqrt(lender.units.effective_rows / sample.units.effective_rows)
+    if sample.metric.is_nonnegative and lender.mean > 0:
+        scale *= min(max(lender.mean, sample.mean), _MAX_BORROWED_SCALE * sample.mean) / lender.mean
+    return spread.pooled_with(_Spread.of(lender, scale))
+
+
+def _proportion_ends(
+    sample: LossSample, mean: float, inflation: float, selection_error: float, lender: LossSample | None
+) -> tuple[float, float]:
+    """The score interval, for as many independent trials as would give the measured variance."""
+    units = sample.units
+    rates, trials = _rates_and_trials(sample)
+    spread = _relative_to_binomial(sample)
+    if lender is not None:
+        spread = spread.pooled_with(_relative_to_binomial(lender))
+    if not spread.degrees_of_freedom:
+        return score_interval(rates, trials * units.independent_rows / units.effective_rows, mean)
+    # A few rows of a class that happen to agree would otherwise look very precise.
+    trust = trials.min() / (trials.min() + _TRIALS_FOR_HALF_TRUST)
+    design_effect = max(spread.error**2, trust * spread.error**2 + 1 - trust) * inflation**2
+    if binomial_error := _binomial_error(rates, trials):
+        design_effect += (selection_error / binomial_error) ** 2
+    return score_interval(rates, trials / design_effect, mean, _z(sample, spread))
+
+
+def _rates_and_trials(sample: LossSample) -> tuple[Floats, Floats]:
+    rates, trials_per_row = sample.proportions if sample.metric.is_pooled else (np.array([sample.mean]), np.ones(1))
+    return rates.round(12).clip(0, 1), trials_per_row * sample.units.effective_rows
+
+
+def _binomial_error(rates: Floats, trials: Floats) -> float:
+    return sqrt((rates * (1 - rates) / trials).sum()) / len(rates)
+
+
+def _relative_to_binomial(sample: LossSample) -> _Spread:
+    """The root of the design effect. It has no degrees of freedom if the rates are all 0 or 1."""
+    binomial_error = _binomial_error(*_rates_and_trials(sample))
+    if not binomial_error:
+        return _Spread(0, 0)
+    # The binomial error lacks Bessel's correction.
+    spread = _Spread.of(sample, sqrt(1 - 1 / len(sample.sums)) / binomial_error)
+    return spread if spread.error > _ROUNDING else _Spread(0, 0)
+
+
 def wilson_interval(proportion: Any, n: Any, z: float = NORMAL_CRITICAL_VALUE) -> tuple[Any, Any]:
     """Wilson's score interval for a proportion of `n` trials, at 95% by default. It takes numbers or arrays.
 
@@ -119,92 +213,42 @@ def wilson_interval(proportion: Any, n: Any, z: float = NORMAL_CRITICAL_VALUE) -
     return np.clip(low, 0, proportion), np.clip(high, proportion, 1)
 
 
-def _score(sample: LossSample, mean: float, inflation: float = 1.0, selection_error: float = 0.0) -> Score:
-    """`mean` is the sample's, or a correction of it. `inflation` multiplies the sample's standard error."""
-    metric = sample.metric
-    units = sample.units
-    if np.isnan(mean) or (metric.interval == "wilson" and metric.is_pooled and not len(sample.proportions.rates)):
-        return UNDEFINED
-    error = hypot(inflation * units.standard_error(sample.sums), selection_error)
-    if metric.interval == "wilson":
-        mean = min(1, max(0, mean))
-        ends = _proportion_interval(sample, mean, inflation, selection_error)
-    elif np.isnan(error):  # One unit says nothing about the variance.
-        ends = (0 if metric.is_nonnegative else -inf, inf)
-    elif metric.interval == "gamma" and mean >= 0:
-        increment = _worst_increment(metric, units, sample.sums, mean)
-        ends = _gamma_interval(mean, error * units.small_sample_inflation, increment)
-    else:
-        ends = (mean - units.critical_value * error, mean + units.critical_value * error)
-    low, high = sorted(float(metric.from_loss(end)) for end in ends)
-    return Score(float(metric.from_loss(mean)), low, high)
+def score_interval(rates: Floats, trials: Floats, mean: float, z: float = NORMAL_CRITICAL_VALUE) -> tuple[float, float]:
+    """The score interval for the mean of independent proportions. For one of them it is Wilson's.
 
+    If `mean` is not that of `rates`, they are first moved to the likeliest rates that have it.
 
-def _proportion_interval(sample: LossSample, mean: float, inflation: float, extra: float) -> tuple[float, float]:
-    units = sample.units
-    rates, per_row = sample.proportions if sample.metric.is_pooled else (np.array([sample.mean]), np.ones(1))
-    rates = rates.round(12).clip(0, 1)
-    trials = per_row * units.effective_rows
-    binomial = float((rates * (1 - rates) / trials).sum()) / len(rates) ** 2
-    n_units = len(units.weights)
-    measured = units.standard_error(sample.sums) ** 2 * (n_units - 1) / n_units
-    if binomial > _ROUNDING**2 and measured > _ROUNDING**2:
-        effect = measured / binomial
-        trust = trials.min() / (trials.min() + _PRIOR_TRIALS)
-        effect = max(effect, trust * effect + 1 - trust) * inflation**2 + extra**2 / binomial
-    else:
-        effect = units.effective_rows / units.independent_rows
-    return score_interval(rates, trials / effect, mean, NORMAL_CRITICAL_VALUE * units.small_sample_inflation)
-
-
-def score_interval(rates: Floats, trials: Floats, centre: float, z: float) -> tuple[float, float]:
-    if len(rates) == 1:
-        return wilson_interval(centre, trials[0], z)
-    if abs(centre - rates.mean()) > _ROUNDING:
-        sign = np.sign(centre - rates.mean())
-        rates = _solve(rates, trials, sign, lambda moved, _: sign * (moved.mean() - centre))
-
-    def excess(moved: Floats, pull: float) -> float:
-        return float(pull * (moved - rates).sum() - z**2)
-
-    return min(centre, _solve(rates, trials, -1, excess).mean()), max(centre, _solve(rates, trials, 1, excess).mean())
-
-
-def _solve(rates: Floats, trials: Floats, sign: float, excess: Any) -> Floats:
-    def moved(log_pull: float) -> Floats:
-        a = np.exp(log_pull) / trials
-        towards = rates if sign < 0 else 1 - rates
-        lowered = 2 * towards / (1 + a + np.sqrt((1 - a) ** 2 + 4 * a * (1 - towards)))
-        return np.asarray(lowered if sign < 0 else 1 - lowered)
-
-    def f(log_pull: float) -> float:
-        return float(excess(moved(log_pull), sign * np.exp(log_pull)))
-
-    if f(40) <= 0:
-        return moved(40)
-    return moved(brentq(f, -40, 40, xtol=1e-9))
-
-
-def _worst_increment(metric: Metric, units: SamplingUnits, sums: Floats, mean: float) -> float:
-    """How far the mean would rise with one more unit as bad as the worst, or one more row predicted at chance."""
-    from_worst_unit = (sums - units.weights * units.mean(sums)).max() / units.weights.sum()
-    from_chance_row = (metric.chance_loss - mean) / units.independent_rows
-    return float(max(from_worst_unit, from_chance_row))
-
-
-def _gamma_interval(mean: float, error: float, increment: float) -> tuple[float, float]:
-    """The interval for a mean of skewed, non-negative losses, after Fay and Feuer's for a weighted sum of counts.
-
-    A sample that happens to lack the rare large losses has both too low a mean and too low a variance. So the upper
-    end adds `increment` to each.
+    >>> [round(end, 2) for end in score_interval(np.array([0.0, 1.0]), np.array([1.0, 500.0]), 0.5)]
+    [0.5, 0.9]
     """
-    low = _gamma_quantile(mean, error, 0.025)
-    high = _gamma_quantile(mean + increment, hypot(error, increment), 0.975)
-    return low, max(mean, high)
+    if len(rates) == 1:
+        return wilson_interval(mean, trials[0], z)
+    if abs(shift := mean - rates.mean()) > _ROUNDING:
+        rates = _moved_until(lambda moved, _: abs(moved.mean() - rates.mean()) - abs(shift), rates, trials, shift > 0)
+
+    def excess(moved: Floats, multiplier: float) -> float:
+        """The score statistic, Σ trials · (rate − moved)² / (moved · (1 − moved)), less its critical value."""
+        return float(multiplier * abs(moved - rates).sum() - z**2)
+
+    low, high = (float(_moved_until(excess, rates, trials, is_upward).mean()) for is_upward in (False, True))
+    return min(low, mean), max(high, mean)
 
 
-def _gamma_quantile(mean: float, deviation: float, level: float) -> float:
-    if not (mean > 0 and deviation > 1e-12 * mean):
-        return mean
-    shape = (mean / deviation) ** 2
-    return float(gammaincinv(shape, level) / shape * mean)
+def _moved_until(excess: Callable[[Floats, float], float], rates: Floats, trials: Floats, is_upward: bool) -> Floats:
+    """Follow the likeliest rates under a constraint on their mean, until `excess` of them reaches 0.
+
+    Each solves trials · |rate − moved| = multiplier · moved · (1 − moved), for the constraint's Lagrange multiplier.
+    """
+    room = 1 - rates if is_upward else rates
+
+    def moved(log_multiplier: float) -> Floats:
+        ratio = exp(log_multiplier) / trials
+        left = 2 * room / (1 + ratio + np.sqrt((1 - ratio) ** 2 + 4 * ratio * (1 - room)))
+        return np.asarray(1 - left if is_upward else left)
+
+    def excess_at(log_multiplier: float) -> float:
+        return excess(moved(log_multiplier), exp(log_multiplier))
+
+    if excess_at(_MAX_LOG_MULTIPLIER) <= 0:  # The rates have no more room.
+        return moved(_MAX_LOG_MULTIPLIER)
+    return moved(brentq(excess_at, -_MAX_LOG_MULTIPLIER, _MAX_LOG_MULTIPLIER, xtol=_ROUNDING))

@@ -80,7 +80,7 @@ class Metric:
         return bool(self.from_loss(0.0) > self.from_loss(1.0))
 
     @property
-    def definition(self) -> PointwiseLoss | PooledLoss | None:
+    def definition(self) -> object:
         """Metrics that share it, as MSE and RMSE do, have the same losses."""
         return self.pointwise or self.pooled
 

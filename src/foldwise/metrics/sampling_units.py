@@ -5,6 +5,8 @@ with the units as clusters.
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 from math import inf, isqrt, sqrt
 from typing import Any
 
@@ -22,6 +24,21 @@ _CV_EXCESS_FULL_UNITS = 80
 # Below this, the squares in a norm may have underflowed.
 _MIN_SAFE_NORM = 1e-140
 _MIN_TIME_BLOCKS = 8
+_MAX_AUTOCORRELATION = 0.8
+
+
+class RowDependence(Enum):
+    """Why the rows of a unit may not be independent."""
+
+    NONE = auto()
+    GROUPS = auto()
+    """Groups or duplicates."""
+    TIME = auto()
+    """The units are consecutive blocks of time, in order."""
+
+    @classmethod
+    def of(cls, has_groups: bool, has_times: bool) -> "RowDependence":
+        return cls.GROUPS if has_groups else cls.TIME if has_times else cls.NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +49,15 @@ class SamplingUnits:
     """Each unit's total weight."""
     effective_rows: float
     """Kish's effective sample size of the rows, (Σw)² / Σw², as if they were independent."""
-    has_multirow_units: bool
-    is_clustered: bool
-    """Whether the units follow groups, time or duplicates, so that the rows in one are not independent."""
+    dependence: RowDependence
 
     @classmethod
-    def of(cls, weights: Array, n_rows: int, sum_of_squared_weights: float, is_clustered: bool) -> "SamplingUnits":
-        """From the units' weights, and totals over the scored rows. Rows of weight 0 do not count."""
-        return cls(weights, float(weights.sum() ** 2 / sum_of_squared_weights), len(weights) < n_rows, is_clustered)
+    def of(cls, weights: Array, sum_of_squared_row_weights: float, dependence: RowDependence) -> "SamplingUnits":
+        return cls(weights, float(weights.sum() ** 2 / sum_of_squared_row_weights), dependence)
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.dependence is not RowDependence.NONE
 
     @property
     def independent_rows(self) -> float:
@@ -50,30 +68,37 @@ class SamplingUnits:
         return sums.sum(axis=0) / self.weights.sum()
 
     def standard_error(self, sums: Floats) -> Any:
-        n_units = len(self.weights)
-        residuals = np.multiply.outer(self.weights, -self.mean(sums))
-        residuals += sums
-        bessel_correction = n_units / (n_units - 1) if n_units > 1 else np.nan
-        return safe_norm(residuals) * np.sqrt(bessel_correction) / self.weights.sum()
+        """A heavy unit pulls the mean towards itself, so its residual is scaled up (Bell and McCaffrey's CR2)."""
+        remainders = 1 - self.weights / self.weights.sum()
+        scaled = self._residuals(sums).T / np.sqrt(np.where(remainders > 0, remainders, np.nan))
+        return safe_norm(scaled.T) / self.weights.sum()
+
+    def serial_inflation(self, sums: Floats) -> Any:
+        """The factor by which the variance grows because neighbouring blocks of time are alike: (1 + ρ) / (1 − ρ)."""
+        if self.dependence is not RowDependence.TIME:
+            return 1.0
+        residuals = self._residuals(sums)
+        norms = safe_norm(residuals)
+        residuals /= np.where(norms > 0, norms, 1)
+        # The sample autocorrelation of n independent values averages −1/n.
+        correlation = (residuals[1:] * residuals[:-1]).sum(axis=0) + 1 / len(residuals)
+        correlation = correlation.clip(0, _MAX_AUTOCORRELATION)
+        return (1 + correlation) / (1 - correlation)
 
     @property
     def cv_inflation(self) -> float:
         """The factor by which a standard error grows when the losses come from the models of several folds."""
-        fading = min(1, sqrt(_CV_EXCESS_FULL_UNITS / len(self.weights)))
-        return sqrt(1 + _CV_EXCESS_VARIANCE * fading)
+        size = self.effective_rows if self.dependence is RowDependence.TIME else len(self.weights)
+        return sqrt(1 + _CV_EXCESS_VARIANCE * min(1, sqrt(_CV_EXCESS_FULL_UNITS / size)))
 
-    def cv_standard_error(self, sums: Floats) -> float:
-        return float(self.cv_inflation * self.standard_error(sums))
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """One less than the effective number of units, which is small if a few hold most of the weight."""
+        return float(1 / np.square(self.weights / self.weights.sum()).sum() - 1)
 
     @property
     def critical_value(self) -> float:
-        """Student's t, for a two-sided 95% interval."""
-        return float(stdtrit(max(1, len(self.weights) - 1), 0.975))
-
-    @property
-    def small_sample_inflation(self) -> float:
-        """The ratio of t to z. The gamma and Wilson intervals allow for few rows, but not for few large units."""
-        return self.critical_value / NORMAL_CRITICAL_VALUE if self.has_multirow_units else 1.0
+        return float(t_critical_value(self.degrees_of_freedom))
 
     def paired_difference(self, sums: Floats, reference: Floats) -> tuple[Any, Any]:
         """How much greater the mean loss of each column of `sums` is than `reference`'s, and its standard error."""
@@ -83,7 +108,9 @@ class SamplingUnits:
     def is_tied(self, sums: Floats, reference: Floats) -> Any:
         """Whether each column is not significantly worse than `reference`, by a paired t-test at 95%."""
         difference, error = self.paired_difference(sums, reference)
-        return ~(difference > self.critical_value * error) & np.isfinite(difference)
+        inflation = self.serial_inflation((sums.T - reference).T)
+        margin = t_critical_value(self.degrees_of_freedom / inflation) * error * np.sqrt(inflation)
+        return ~(difference > margin) & np.isfinite(difference)
 
     def bootstrap_counts(self, n_resamples: int, seed: int) -> Floats:
         """How often each unit is drawn in each bootstrap resample, as resamples × units."""
@@ -92,6 +119,16 @@ class SamplingUnits:
         cells = draws + n_units * np.arange(n_resamples)[:, np.newaxis]
         counts = np.bincount(cells.ravel(), minlength=n_resamples * n_units)
         return counts.reshape(n_resamples, n_units).astype(np.float64)
+
+    def _residuals(self, sums: Floats) -> Floats:
+        residuals: Floats = np.multiply.outer(self.weights, -self.mean(sums))
+        residuals += sums
+        return residuals
+
+
+def t_critical_value(degrees_of_freedom: Any) -> Any:
+    """Student's t, for a two-sided 95% interval."""
+    return stdtrit(np.maximum(1, degrees_of_freedom), 0.975)
 
 
 def time_blocks(time_ranks: Array, n_times: int, max_blocks: int) -> Array:

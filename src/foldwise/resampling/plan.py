@@ -10,10 +10,11 @@ from foldwise.arrays import Array, Floats, Rows, as_slice, take_rows, unique_inv
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold
 from foldwise.errors import InputError
-from foldwise.metrics.intervals import LossSample, Score, cv_score, single_split_score
+from foldwise.metrics.intervals import Score, cv_score, single_split_score
+from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
-from foldwise.metrics.sampling_units import SamplingUnits, time_blocks
+from foldwise.metrics.sampling_units import RowDependence, SamplingUnits, time_blocks
 from foldwise.models.jobs import LeaveOneOut
 
 
@@ -69,12 +70,8 @@ class CVPlan:
     def units(self) -> SamplingUnits:
         dataset = self.dataset
         row_weights = self.weights * self.n_held_out
-        return SamplingUnits.of(
-            np.bincount(self.unit_of_row, row_weights),
-            n_rows=int(np.count_nonzero(row_weights)),
-            sum_of_squared_weights=np.square(row_weights).sum(),
-            is_clustered=dataset.groups is not None or dataset.times is not None,
-        )
+        dependence = RowDependence.of(has_groups=dataset.groups is not None, has_times=dataset.times is not None)
+        return SamplingUnits.of(np.bincount(self.unit_of_row, row_weights), np.square(row_weights).sum(), dependence)
 
     def units_of_first(self, n_folds: int) -> SamplingUnits:
         """The same units, weighted only by the OOF predictions of the first `n_folds` folds."""

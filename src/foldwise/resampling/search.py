@@ -19,7 +19,8 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
 from foldwise.metrics.definitions import find_metric
-from foldwise.metrics.intervals import LossSample, Score, bias_corrected_score
+from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.estimator import Regressor

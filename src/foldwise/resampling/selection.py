@@ -11,7 +11,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.intervals import LossSample
+from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.resampling.results import CVResults, CVSubset, run_folds
 
