@@ -127,5 +127,5 @@ class PredictionSpill:
             if classes is not None:
                 class_sizes += count_classes(self.coding, classes[batch.weights > 0])
         is_used = unit_weights > 0
-        units = SamplingUnits.of(unit_weights[is_used], sum_of_squared_weights, self._assigner.dependence)
+        units = SamplingUnits.from_totals(unit_weights[is_used], sum_of_squared_weights, self._assigner.dependence)
         return units, is_used, class_sizes

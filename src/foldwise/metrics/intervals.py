@@ -126,7 +126,8 @@ def _score(
         return UNDEFINED
     if reference is not None and not reference.is_defined:
         reference = None
-    lender = reference if reference and sample.units.is_clustered and reference.units.is_clustered else None
+    can_borrow = reference and sample.units.dependence is reference.units.dependence
+    lender = reference if can_borrow and (sample.units.is_clustered or len(sample.sums) == 1) else None
     if metric.interval == "wilson":
         mean = min(1, max(0, mean))
         ends = _proportion_ends(sample, mean, inflation, selection_error, lender)

@@ -71,7 +71,9 @@ class CVPlan:
         dataset = self.dataset
         row_weights = self.weights * self.n_held_out
         dependence = RowDependence.of(has_groups=dataset.groups is not None, has_times=dataset.times is not None)
-        return SamplingUnits.of(np.bincount(self.unit_of_row, row_weights), np.square(row_weights).sum(), dependence)
+        return SamplingUnits.from_totals(
+            np.bincount(self.unit_of_row, row_weights), np.square(row_weights).sum(), dependence
+        )
 
     def units_of_first(self, n_folds: int) -> SamplingUnits:
         """The same units, weighted only by the OOF predictions of the first `n_folds` folds."""
