@@ -17,7 +17,7 @@ from foldwise.resampling.selection import simplest_within
 # score it, which alone can put it 2% ahead of the true model; and on very few rows a standard error can be huge.
 _MIN_MARGIN = 0.02
 _MAX_MARGIN = 0.5
-# The constant does not win while another model may, within a standard error, gain this fraction of its loss.
+# The constant does not win while another model may, for all that the rows can tell, gain this fraction of its loss.
 _LARGE_GAIN = 0.1
 # On a small table, the best of many flexible models gains about this many rows' worth of loss by luck alone. No
 # standard error shows that: where every held-out row is right, the most overconfident model is ahead on all of them.
@@ -30,6 +30,10 @@ _ROW_OF_ERRORS = 0.25
 # A wild loss is this many times the usual one, and this fraction of the total.
 _WILD_RATIO = 25
 _WILD_FRACTION = 0.1
+# With this fraction of the constant's total loss, one unit can cancel what a model gains on all the others.
+_DECISIVE_FRACTION = 0.5
+# A far point is on a model's line if the model loses less than this fraction of what a constant does there.
+_ON_LINE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +47,21 @@ class Losses:
     def take(self, models: Array | slice) -> "Losses":
         return Losses(self.metric[:, models], self.training[:, models])
 
+    def without_units(self, is_left_out: Array) -> "Losses":
+        """With no loss in those units. A model without a score still has none."""
+        is_kept = ~is_left_out[:, np.newaxis]
+        return Losses(self.metric * is_kept, self.training * is_kept)
+
     @classmethod
     def join(cls, *parts: "Losses") -> "Losses":
         return cls(np.hstack([part.metric for part in parts]), np.hstack([part.training for part in parts]))
 
 
-def wild_units(plan: CVPlan, sums: Floats, reference: Floats) -> Array:
+def wild_units(plan: CVPlan, sums: Floats, reference: Floats, fraction: float = _WILD_FRACTION) -> Array:
     """Where a model's training loss explodes and the reference's does not, as at a far input. Both are unit sums."""
     weights = plan.units.weights
     excess = sums - reference
-    is_large = excess > _WILD_FRACTION * reference.sum()
+    is_large = excess > fraction * reference.sum()
     if not is_large.any():
         return np.asarray(is_large)
     # The usual loss leaves out the worst tenth of the units, which would hide one another.
@@ -64,15 +73,21 @@ def wild_units(plan: CVPlan, sums: Floats, reference: Floats) -> Array:
 @dataclass(frozen=True, eq=False)
 class Comparison:
     plan: CVPlan
+    constant_sums: Floats
+    """The training loss of a constant in each sampling unit."""
     unit_counts: Floats
     """How many times each sampling unit counts."""
 
-    def best_trial(self, trials: Losses) -> int:
+    def best_trial(self, trials: Losses, complexity: float) -> int:
         """The best of one candidate's trials.
 
         A metric of labels or ranks ties many trials, and cannot see that one's probabilities are flat or
         overconfident. So of those within a standard error of the best, the lowest training loss wins.
         """
+        if complexity == _LINEAR_COMPLEXITY:
+            # Only a penalty that flattens the whole model can hide a wild input. A polynomial answers for its own.
+            wild = [wild_units(self.plan, sums, self.constant_sums, _DECISIVE_FRACTION) for sums in trials.training.T]
+            trials = trials.without_units(np.any(wild, axis=0))
         totals = self._totals(trials.metric)
         best = int(totals.argmin())
         if len(totals) == 1 or not self._is_coarse:
@@ -105,6 +120,12 @@ class Comparison:
         # A difference that one unit dominates is always about one standard error, however the other units differ.
         reference = finalists.training[:, best]
         for model, sums in enumerate(finalists.training.T):
+            if complexity[model] == _LINEAR_COMPLEXITY:
+                # At a far point that lies on the line, any error in the slope is large, and a rival can fit it away.
+                is_on_line = wild_units(self.plan, self.constant_sums, sums) & (sums < _ON_LINE * self.constant_sums)
+                excess = units.mean((differences[:, model] * is_on_line)[self._drawn])
+                means[model] = max(means[best], means[model] - max(0, excess))
+                differences[is_on_line, model] = 0
             differences[wild_units(self.plan, sums, reference) | wild_units(self.plan, reference, sums), model] = 0
         errors = np.nan_to_num(units.standard_error(differences[self._drawn]))
         least = abs(means[best])
@@ -135,14 +156,15 @@ class Comparison:
         """
         if self.plan.metric.needs == "scores":  # A constant ranks nothing, so a worse ranking is only bad luck.
             return True
-        is_wild = wild_units(self.plan, pair.training[:, 0], pair.training[:, 1])[:, np.newaxis]
-        metric, training = (np.where(is_wild, 0, sums)[self._drawn] for sums in (pair.metric, pair.training))
+        pair = pair.without_units(wild_units(self.plan, pair.training[:, 0], self.constant_sums))
+        metric = pair.metric[self._drawn]
+        training = pair.training[self._drawn]
         if not self._units.is_tied(metric[:, :1], metric[:, 1])[0]:
             return False
-        for sums in (metric, training):
+        for sums, n_errors in ((metric, 1), (training, self._units.critical_value)):
             gain, error = self._units.paired_difference(sums[:, 1:], sums[:, 0])
             constant = abs(self._units.mean(sums[:, 1]))
-            if gain[0] > _MIN_MARGIN * constant or gain[0] + error[0] > _LARGE_GAIN * constant:
+            if gain[0] > _MIN_MARGIN * constant or gain[0] + n_errors * error[0] > _LARGE_GAIN * constant:
                 return True
         return False
 

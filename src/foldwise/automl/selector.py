@@ -116,8 +116,8 @@ class ModelSelector:
 
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""
-        comparison = Comparison(self.plan, unit_counts)
-        trials = np.array([comparison.best_trial(each) for each in self._trial_losses])
+        comparison = Comparison(self.plan, self._constant_sums, unit_counts)
+        trials = np.array([comparison.best_trial(losses, each.complexity) for losses, each in zip(self._trial_losses, self.candidates, strict=True)])
         columns = [each.take(slice(trial, trial + 1)) for each, trial in zip(self._trial_losses, trials, strict=True)]
         blend = None
         if self._stacked:
@@ -142,6 +142,13 @@ class ModelSelector:
         sums = self.plan.unit_sums(self.plan.predictions(outputs))
         training = sums if self.plan.metric.is_training_loss else self._training_sums(outputs)
         return Losses(sums[:, np.newaxis], training[:, np.newaxis])
+
+    @cached_property
+    def _constant_sums(self) -> Floats:
+        """The training loss of the best constant. Unlike the baseline's score, it always exists."""
+        dataset = self.plan.dataset
+        constant = dataset.coding.loss.best_constant(dataset.targets, dataset.weights, dataset.coding.n_outputs)
+        return self._training_sums(np.tile(constant, (len(self.plan.oof_rows), 1)))
 
     def _training_sums(self, outputs: Floats) -> Floats:
         plan = self.plan
