@@ -127,3 +127,19 @@ def test_a_metric_that_a_constant_has_no_value_for_still_chooses():
     assert result.winner == "linear"
     assert any('"baseline" has no score' in note for note in result.notes)
     assert "<html" in result.to_html()
+
+
+def test_a_model_that_explodes_on_one_row_does_not_reach_the_estimate(y, errors):
+    """It is the better on every other row, so the resamples that lack that row would choose it."""
+    exploding = y + 0.5 * errors[1] + 1e6 * (np.arange(len(y)) == 7)
+    selector = select_among([y + errors[0], exploding], y, candidate(0), candidate(1))
+    assert selector.selection.winner == 1
+    assert estimate_scores(selector, n_jobs=1)["mse"].value == pytest.approx(1)
+
+
+def test_one_huge_loss_does_not_widen_the_margin(y, errors):
+    """With that row in the standard error, a model that is worse on every other row would pass as tied."""
+    best = y + errors[0]
+    best[7] = y[7] + 12
+    selector = select_among([y + 1.22 * errors[0], best], y, candidate(0, complexity=2), candidate(1, complexity=3))
+    assert selector.selection.winner == 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.automl.stacking import SMALL_TABLE_ROWS
-from foldwise.metrics.definitions import loss_metric
+from foldwise.automl.wild_losses import decisive_units, explained_far_units, wild_units
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.selection import simplest_within
@@ -24,16 +24,9 @@ _LARGE_GAIN = 0.1
 _LUCKY_ROWS = 10
 # The degrees of freedom that the simplest curve uses up.
 _FITTED_ROWS = 3
-_LINEAR_COMPLEXITY = 1
 # A row's worth of a metric that counts errors, where a coin would lose 0.5.
 _ROW_OF_ERRORS = 0.25
-# A wild loss is this many times the usual one, and this fraction of the total.
-_WILD_RATIO = 25
-_WILD_FRACTION = 0.1
-# With this fraction of the constant's total loss, one unit can cancel what a model gains on all the others.
-_DECISIVE_FRACTION = 0.5
-# A far point is on a model's line if the model loses less than this fraction of what a constant does there.
-_ON_LINE = 0.1
+_LINEAR_COMPLEXITY = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +50,6 @@ class Losses:
         return cls(np.hstack([part.metric for part in parts]), np.hstack([part.training for part in parts]))
 
 
-def wild_units(plan: CVPlan, sums: Floats, reference: Floats, fraction: float = _WILD_FRACTION) -> Array:
-    """Where a model's training loss explodes and the reference's does not, as at a far input. Both are unit sums."""
-    weights = plan.units.weights
-    excess = sums - reference
-    is_large = excess > fraction * reference.sum()
-    if not is_large.any():
-        return np.asarray(is_large)
-    # The usual loss leaves out the worst tenth of the units, which would hide one another.
-    usual_units = np.argsort(sums / weights)[: len(sums) * 9 // 10]
-    usual = max(sums[usual_units].sum() / weights[usual_units].sum(), loss_metric(plan.dataset.coding).chance_loss)
-    return np.asarray(is_large & (excess > _WILD_RATIO * usual * weights))
-
-
 @dataclass(frozen=True, eq=False)
 class Comparison:
     plan: CVPlan
@@ -86,7 +66,7 @@ class Comparison:
         """
         if complexity == _LINEAR_COMPLEXITY:
             # Only a penalty that flattens the whole model can hide a wild input. A polynomial answers for its own.
-            wild = [wild_units(self.plan, sums, self.constant_sums, _DECISIVE_FRACTION) for sums in trials.training.T]
+            wild = [decisive_units(self.plan, sums, self.constant_sums) for sums in trials.training.T]
             trials = trials.without_units(np.any(wild, axis=0))
         totals = self._totals(trials.metric)
         best = int(totals.argmin())
@@ -115,19 +95,8 @@ class Comparison:
         """
         units = self._units
         means = units.mean(finalists.metric[self._drawn])
-        best = np.lexsort((complexity, means))[0]
-        differences = finalists.metric - finalists.metric[:, [best]]
-        # A difference that one unit dominates is always about one standard error, however the other units differ.
-        reference = finalists.training[:, best]
-        for model, sums in enumerate(finalists.training.T):
-            if complexity[model] == _LINEAR_COMPLEXITY:
-                # At a far point that lies on the line, any error in the slope is large, and a rival can fit it away.
-                is_on_line = wild_units(self.plan, self.constant_sums, sums) & (sums < _ON_LINE * self.constant_sums)
-                excess = units.mean((differences[:, model] * is_on_line)[self._drawn])
-                means[model] = max(means[best], means[model] - max(0, excess))
-                differences[is_on_line, model] = 0
-            differences[wild_units(self.plan, sums, reference) | wild_units(self.plan, reference, sums), model] = 0
-        errors = np.nan_to_num(units.standard_error(differences[self._drawn]))
+        best = int(np.lexsort((complexity, means))[0])
+        excess, errors = self._excess_losses(finalists, complexity, best)
         least = abs(means[best])
         margins = np.clip(_MIN_MARGIN * least, errors, units.critical_value * errors)
         if self.plan.metric.is_nonnegative:
@@ -136,7 +105,21 @@ class Comparison:
             margins = margins + self._luck(least) * (complexity <= _LINEAR_COMPLEXITY)
         # A difference at the level of rounding error counts as none, however consistent it is.
         rounding = 1e-9 * least + 1e-20 * abs(means).max()
-        return int(simplest_within(margins + rounding, means, complexity))
+        return int(simplest_within(margins + rounding, excess, complexity))
+
+    def _excess_losses(self, finalists: Losses, complexity: Array, best: int) -> tuple[Floats, Floats]:
+        """How far each model's mean loss is above the best's, and the standard error of that."""
+        differences = finalists.metric - finalists.metric[:, [best]]
+        for model in np.flatnonzero(complexity == _LINEAR_COMPLEXITY):
+            # At a far point on the line, any error in the slope is large, and a rival gains by fitting it away.
+            is_on_line = explained_far_units(self.plan, finalists.training[:, model], self.constant_sums)
+            differences[is_on_line, model] = np.minimum(differences[is_on_line, model], 0)
+        excess = np.maximum(self._units.mean(differences[self._drawn]), 0)
+        # A difference that one unit dominates is always about one standard error, however the other units differ.
+        reference = finalists.training[:, best]
+        for model, sums in enumerate(finalists.training.T):
+            differences[wild_units(self.plan, sums, reference) | wild_units(self.plan, reference, sums), model] = 0
+        return excess, np.nan_to_num(self._units.standard_error(differences[self._drawn]))
 
     def _luck(self, least: float) -> float:
         """How far ahead luck can put the best model, whose mean loss this is. It fades to 0 as the table grows.
@@ -154,12 +137,13 @@ class Comparison:
         The gain need not be significant. With few rows or few events a real one seldom is, and to prefer the
         constant then loses far more than a penalised model does on noise.
         """
-        if self.plan.metric.needs == "scores":  # A constant ranks nothing, so a worse ranking is only bad luck.
-            return True
         pair = pair.without_units(wild_units(self.plan, pair.training[:, 0], self.constant_sums))
         metric = pair.metric[self._drawn]
         training = pair.training[self._drawn]
-        if not self._units.is_tied(metric[:, :1], metric[:, 1])[0]:
+        is_worse = not self._units.is_tied(metric[:, :1], metric[:, 1])[0]
+        if self.plan.metric.needs == "scores":  # A constant ranks nothing. On few rows, to rank worse is bad luck.
+            return not is_worse or self.plan.units.effective_rows < SMALL_TABLE_ROWS
+        if is_worse:
             return False
         for sums, n_errors in ((metric, 1), (training, self._units.critical_value)):
             gain, error = self._units.paired_difference(sums[:, 1:], sums[:, 0])

@@ -13,10 +13,11 @@ from math import inf
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.automl.comparison import Comparison, Losses, wild_units
+from foldwise.automl.comparison import Comparison, Losses
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.refit import Component, Winner, output_bounds
 from foldwise.automl.stacking import SMALL_TABLE_ROWS, Stacker, smoothed_targets
+from foldwise.automl.wild_losses import wild_units
 from foldwise.metrics.definitions import loss_metric
 from foldwise.models.family import Candidate
 from foldwise.models.fitted import Response, full_response
@@ -117,7 +118,8 @@ class ModelSelector:
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""
         comparison = Comparison(self.plan, self._constant_sums, unit_counts)
-        trials = np.array([comparison.best_trial(losses, each.complexity) for losses, each in zip(self._trial_losses, self.candidates, strict=True)])
+        pairs = zip(self._trial_losses, self.candidates, strict=True)
+        trials = np.array([comparison.best_trial(losses, candidate.complexity) for losses, candidate in pairs])
         columns = [each.take(slice(trial, trial + 1)) for each, trial in zip(self._trial_losses, trials, strict=True)]
         blend = None
         if self._stacked:
