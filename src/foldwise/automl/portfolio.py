@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from foldwise.arguments import check_choice
+from foldwise.automl.forecasting import with_time_treated
 from foldwise.automl.table_adapter import with_table_columns
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import InputError
@@ -52,6 +53,8 @@ def make_candidates(models: Any, plan: CVPlan) -> list[Candidate]:
             for candidate in family.candidates(plan.dataset, plan.metric.needs, plan.seed):
                 proposed.setdefault(candidate.name, replace(candidate, can_win=name in family_names))
     candidates = list(proposed.values())
+    if plan.dataset.times is not None and len(candidates) > 1:  # The user's estimators are fitted as they were given.
+        candidates = with_time_treated(candidates[0], candidates[1:], plan)
     for name, model in named.items():
         if not isinstance(model, str):
             distinct_name = f"{name} (given)" if name in (*proposed, BLEND) else name

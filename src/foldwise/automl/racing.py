@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from foldwise.automl.forecasting import time_notes
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector
 from foldwise.automl.time_limit import TimeLimit, run_folds_within
@@ -55,7 +56,8 @@ class ScoredCandidates:
     @property
     def notes(self) -> list[Note]:
         """Losing a race is normal, and gets no note."""
-        return [
+        plan = next(iter(self.results.values())).plan
+        return time_notes(plan, self.results) + [
             NoScore(candidate.name, reason)
             for candidate, reason in self.unscored.items()
             if candidate not in self.dropped or self.results[candidate].errors

@@ -54,13 +54,14 @@ def fit_winner(winner: Winner, dataset: Dataset, rows: Rows, n_jobs: int | None,
     to_refit = [each for each in winner.components if _is_fitted_by_jobs(each) and not each.fold_models]
     refitted = _fit_to_checkpoints(to_refit, dataset, rows, n_jobs, n_seeds)
     total = sum(component.coefficient for component in winner.components)
-    bounds = output_bounds(dataset)
     members: list[Member] = []
     for component in winner.components:
-        fits = component.fold_models or refitted.get(component) or [component.estimator.fit_member(dataset, rows)]
+        learner = as_learner(component.estimator)
+        fits = component.fold_models or refitted.get(component) or [learner.fit_member(dataset, rows)]
         weight = component.coefficient / total / len(fits)
         is_clipped = winner.is_blend and component.family.clips_outputs
-        members += [replace(member, weight=weight, bounds=bounds if is_clipped else None) for member in fits]
+        bounds = _member_bounds(fits[0], dataset) if is_clipped else None
+        members += [replace(member, weight=weight, bounds=bounds) for member in fits]
     temperature = 1 / total if dataset.coding.loss.has_temperature else 1.0
     return Model(dataset.schema, dataset.coding, tuple(members), temperature)
 
@@ -68,6 +69,13 @@ def fit_winner(winner: Winner, dataset: Dataset, rows: Rows, n_jobs: int | None,
 def output_bounds(dataset: Dataset) -> Floats:
     """What a blend clips a member's outputs to, if its family asks for that."""
     return dataset.coding.loss.output_bounds(dataset.targets, dataset.coding.n_outputs)
+
+
+def _member_bounds(member: Member, dataset: Dataset) -> Floats:
+    """A trend is added after the clipping, so the bounds are those of what it leaves."""
+    if member.trend is not None:
+        dataset = replace(dataset, targets=dataset.targets - member.trend.outputs(dataset.features, slice(None)))
+    return output_bounds(dataset)
 
 
 def _is_fitted_by_jobs(component: Component) -> bool:

@@ -16,6 +16,7 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding, classification_coding, regression_coding
 from foldwise.data.table.features import Features
 from foldwise.errors import FitError, InputError
+from foldwise.models.forecasting.treatment import TimeTreatment
 from foldwise.models.jobs import FitRequest, Job, Params
 from foldwise.models.member import Member
 from foldwise.models.model import Model
@@ -33,6 +34,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     """It can be fitted to a `Dataset`, and releases the GIL while it trains."""
     has_loo_shortcut: ClassVar[bool] = False
     """Whether its jobs get every leave-one-out prediction from a single fit."""
+
+    time_treatment: TimeTreatment | None = None
+    """Set by `select` on its own candidates under `order_by`. It is their learner that applies it."""
 
     model_: Model
     _running_stats: RunningStats | None = None
@@ -52,6 +56,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def checkpoint_count(self) -> int:
         """How many checkpoints of each fold's model its jobs report, when a request asks for them."""
         return 1
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether its outputs are linear in the numeric inputs, so that it can carry a trend on by itself."""
+        return False
 
     def complexity(self, params: Params) -> tuple[float, ...]:
         """A sort key that puts the simplest grid point first, for the one-standard-error rule."""

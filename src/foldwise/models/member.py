@@ -9,6 +9,7 @@ from foldwise.arrays import Floats, Rows
 from foldwise.data.preprocessing.encoder import Encoder
 from foldwise.data.table.features import Features
 from foldwise.kernels.encoding.design import DesignMatrix
+from foldwise.models.forecasting.trend import Trend
 
 
 class Predictor(Protocol):
@@ -39,7 +40,11 @@ class Member:
     weight: float = 1.0
     bounds: Floats | None = None
     """2 × outputs: the range that its outputs are clipped to, so that it cannot extrapolate far."""
+    trend: Trend | None = None
+    """Added to the clipped outputs, if the predictor was fitted to what the trend leaves."""
 
     def outputs(self, features: Features, rows: Rows | slice) -> Floats:
         outputs = self.predictor.outputs(self.encoder.transform(features, rows, self.predictor.precision))
-        return outputs if self.bounds is None else outputs.clip(*self.bounds)
+        if self.bounds is not None:
+            outputs = outputs.clip(*self.bounds)
+        return outputs if self.trend is None else outputs + self.trend.outputs(features, rows)

@@ -178,6 +178,8 @@ class Model(FittedModel):
         for member in self.members:
             if member.bounds is not None and member.bounds.shape != (2, self.coding.n_outputs):
                 raise InputError("A member's bounds do not fit its outputs.")
+            if member.trend is not None:
+                member.trend.check(len(self.schema.numbers), self.coding.n_outputs)
             member.encoder.check(self.schema)
             member.predictor.check(member.encoder, self.coding.n_outputs)
 

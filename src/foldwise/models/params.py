@@ -22,6 +22,8 @@ def clone_with_params(estimator: AnyEstimator, params: Mapping[str, Any]) -> Any
     (0.03, 0.001)
     """
     cloned = clone(estimator)
+    if treatment := getattr(estimator, "time_treatment", None):
+        cloned.time_treatment = treatment
     if params:
         cloned.set_params(**clone(dict(params), safe=False))
     return cloned  # type: ignore[no-any-return]

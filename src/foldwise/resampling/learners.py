@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import clone
 
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.models.external import ExternalModel
 from foldwise.models.fitted import FittedModel, Response, full_response
+from foldwise.models.forecasting.detrending import DetrendedJob, Detrending
 from foldwise.models.jobs import Event, FitRequest, Job, Params, Predicted, fold_model_events
+from foldwise.models.linear.predictor import with_line_absorbed
+from foldwise.models.member import Member
 from foldwise.models.params import clone_with_params
 from foldwise.resampling.sklearn_adapter import fit_external, inputs_of
 from foldwise.threads import one_blas_thread
@@ -23,6 +28,8 @@ _TRAINING_SAMPLE = 500
 
 
 def as_learner(estimator: Any) -> "Learner":
+    if getattr(estimator, "time_treatment", None):
+        return ForecastLearner(estimator)
     return NativeLearner(estimator) if getattr(estimator, "is_native", False) else SklearnLearner(estimator)
 
 
@@ -48,6 +55,10 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
         """A clone with these parameters, fitted to `rows`."""
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        """The estimator fitted to `rows`, as a part of a blend. Only foldwise's own can be one."""
+        raise NotImplementedError
 
     @abstractmethod
     def model_of(self, fitted: Any, dataset: Dataset) -> FittedModel:
@@ -110,6 +121,10 @@ class NativeLearner(Learner):
     def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
         return clone_with_params(self.estimator, params).fit_dataset(dataset, rows)
 
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        member: Member = self.estimator.fit_member(dataset, rows)
+        return member
+
     def model_of(self, fitted: Any, dataset: Dataset) -> FittedModel:
         model: FittedModel = fitted.model_
         return model
@@ -126,6 +141,42 @@ class NativeLearner(Learner):
     def complexity_ranks(self, grid: Sequence[Params]) -> Array:
         keys = [self.estimator.complexity(params) for params in grid]
         return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+class ForecastLearner(NativeLearner):
+    """An `Estimator` with a `time_treatment`. Each fit takes out the trend of its own training rows."""
+
+    def fit(self, params: Params, dataset: Dataset, rows: Rows) -> Any:
+        detrending = self._detrending(dataset, rows)
+        fitted = self._untreated.fit(params, detrending.view(dataset), rows)
+        member = with_line_absorbed(detrending.restore(fitted.model_.members[0]))
+        # A fresh clone, because `partial_fit` could not treat further rows in the same way.
+        finished = clone(fitted)
+        finished.model_ = fitted.model_.replace(members=(member,))
+        return finished
+
+    def fit_member(self, dataset: Dataset, rows: Rows) -> Member:
+        detrending = self._detrending(dataset, rows)
+        return detrending.restore(self._untreated.fit_member(detrending.view(dataset), rows))
+
+    def jobs(self, request: FitRequest, dataset: Dataset, needs: Response) -> list[Job]:
+        # Folds can share work only if they share their training rows, as the seeds of a refit do.
+        jobs: list[Job] = []
+        first = 0
+        for _, run in groupby(request.folds, lambda fold: fold.train.tobytes()):
+            folds = list(run)
+            detrending = self._detrending(dataset, folds[0].train)
+            inner = self._untreated.jobs(replace(request, folds=folds), detrending.view(dataset), needs)
+            jobs += [DetrendedJob(job, detrending, first) for job in inner]
+            first += len(folds)
+        return jobs
+
+    @property
+    def _untreated(self) -> NativeLearner:
+        return NativeLearner(clone(self.estimator))
+
+    def _detrending(self, dataset: Dataset, rows: Rows) -> Detrending:
+        return Detrending.fit(self.estimator.time_treatment, dataset, rows, self.estimator.is_linear)
 
 
 class SklearnLearner(Learner):

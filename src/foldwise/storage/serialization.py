@@ -21,6 +21,9 @@ from foldwise.errors import InputError
 _TYPES = {
     "Model": "foldwise.models.model:Model",
     "Member": "foldwise.models.member:Member",
+    "Trend": "foldwise.models.forecasting.trend:Trend",
+    "Level": "foldwise.models.forecasting.trend:Level",
+    "Season": "foldwise.models.forecasting.trend:Season",
     "Decision": "foldwise.models.decision:Decision",
     "Costs": "foldwise.models.decision:Costs",
     "Residuals": "foldwise.models.conformal:Residuals",

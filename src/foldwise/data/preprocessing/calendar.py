@@ -19,6 +19,7 @@ _LEVELS = {
     "weekday": ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"),
     "hour": tuple(str(hour) for hour in range(24)),
 }
+CALENDAR_PARTS = tuple(_LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +37,15 @@ class CalendarEncoder(ColumnTransformer):
     @classmethod
     def fit(cls, config: EncoderConfig, data: TrainingData) -> Self:
         date_columns = np.array(_date_columns(data.schema), np.int64)
-        return cls(date_columns, OneHotEncoder.from_frequencies(_frequencies(date_columns, data), config.max_levels))
+        frequencies = _frequencies(config, date_columns, data)
+        return cls(date_columns, OneHotEncoder.from_frequencies(frequencies, config.max_levels))
 
     @property
     def width(self) -> int:
         return self.one_hot.width
 
     def one_hot_groups(self) -> list[Array]:
-        return self.one_hot.one_hot_groups()
+        return [group for group in self.one_hot.one_hot_groups() if len(group)]
 
     def output_names(self, schema: Schema) -> list[Indicator]:
         return self.one_hot.indicators(_derived_columns(schema))
@@ -56,7 +58,7 @@ class CalendarEncoder(ColumnTransformer):
         )
 
     def grow(self, config: EncoderConfig, chunk: TrainingData, earlier: EarlierChunks) -> tuple[Self, Array]:
-        frequencies = _frequencies(self.date_columns, chunk)
+        frequencies = _frequencies(config, self.date_columns, chunk)
         same_codes = [np.arange(len(counts)) for counts in frequencies]
         one_hot, new_positions = self.one_hot.with_frequencies(frequencies, same_codes, config.max_levels)
         return replace(self, one_hot=one_hot), new_positions
@@ -71,6 +73,9 @@ def _derived_columns(schema: Schema) -> list[Column]:
     return [Column(f"{name} {part}", "category", levels) for part, levels in _LEVELS.items() for name in names]
 
 
-def _frequencies(date_columns: Array, data: TrainingData) -> list[Array]:
+def _frequencies(config: EncoderConfig, date_columns: Array, data: TrainingData) -> list[Array]:
+    """A part that is skipped counts no rows, and so gets no outputs."""
     codes = data.features.with_calendar(date_columns)[:, len(data.schema.categories) :]
-    return code_frequencies(_derived_columns(data.schema), codes, data)
+    frequencies = code_frequencies(_derived_columns(data.schema), codes, data)
+    parts = [(position, part) for part in CALENDAR_PARTS for position in date_columns.tolist()]
+    return [counts * (part not in config.skipped_calendar) for part, counts in zip(parts, frequencies, strict=True)]

@@ -19,3 +19,9 @@ class EncoderConfig:
     """The most levels of a category that get a one-hot column each. The rarer ones are pooled into one more."""
     calendar: bool = False
     """Whether each date's month, day of the week and hour are one-hot encoded too."""
+    skipped_calendar: tuple[tuple[int, str], ...] = ()
+    """The calendar parts that are left out all the same, as a date's position among the numeric columns and a part."""
+    held: tuple[int, ...] = ()
+    """The positions of the numeric columns that are clipped to their training range."""
+    hidden: tuple[int, ...] = ()
+    """The positions of those that are made constant. A date among them keeps its calendar parts."""

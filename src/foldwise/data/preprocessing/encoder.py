@@ -131,11 +131,10 @@ class Encoder:
     def dense_inputs(self, features: Features) -> Floats:
         """Every row's dense columns before imputation and scaling, for a model that does both as it reads them.
 
-        This is `features.numbers` itself, unless another transformer has dense outputs.
+        This is `features.numbers` itself, unless some are clipped or another transformer has dense outputs.
         """
-        if not self._unfused_dense:
-            return features.numbers
-        return self._append_dense(features.numbers, features, slice(None))
+        numbers = self.scaler.clip(features.numbers)
+        return self._append_dense(numbers, features, slice(None)) if self._unfused_dense else numbers
 
     def transform_sparse(self, features: Features, rows: Rows, dtype: Any) -> DesignMatrix:
         """The design matrix without its dense columns, for a model that reads those from `dense_inputs`."""
@@ -151,7 +150,7 @@ class Encoder:
     def bytes_per_row(self, features: Features) -> int:
         """The memory that `transform` takes for a float32 design, beyond what it shares with `features`."""
         is_unchanged = self.config.scaling == "none" and features.is_complete and not self._unfused_dense
-        is_shared = is_unchanged and features.numbers.dtype == np.float32
+        is_shared = is_unchanged and self.scaler.limits is None and features.numbers.dtype == np.float32
         return (0 if is_shared else 4 * self.dense_width) + round(8 * self.nonzeros_per_row(features))
 
     def grow(self, chunk: TrainingData, earlier: EarlierChunks) -> tuple["Encoder", Array]:

@@ -37,7 +37,7 @@ class FusedPass:
 
     def transform(self, features: Features, rows: Rows | slice, dtype: Any) -> DesignMatrix:
         """Unscaled numbers have type `dtype`, and may share memory with `features`. All other values are float32."""
-        numbers = take_rows(features.numbers, rows)
+        numbers = self._scaler.clip(take_rows(features.numbers, rows))
         if self._is_scaled:
             dense = np.empty(numbers.shape, np.float32)
             return DesignMatrix(dense, *self._encode(features, rows, numbers, dense))
@@ -61,7 +61,7 @@ class FusedPass:
         for first in range(0, len(rows), block_rows):
             block = rows[first : first + block_rows]
             block_starts, block_indices, block_values = self._encode(
-                features, block, take_rows(features.numbers, block), _NO_DENSE
+                features, block, self._scaler.clip(take_rows(features.numbers, block)), _NO_DENSE
             )
             n_written = starts[first]
             starts[first : first + len(block_starts)] = n_written + block_starts

@@ -29,6 +29,8 @@ class NumericScaler(ColumnTransformer):
     """The medians under robust scaling, and otherwise the weighted means."""
     scales: Floats
     """Infinite for a column that was constant in training, so that it stays 0 whatever it holds later."""
+    limits: Floats | None = None
+    """2 × columns: the range that each is clipped to first, if the configuration holds or hides any."""
 
     @classmethod
     def applies_to(cls, config: EncoderConfig, schema: Schema) -> bool:
@@ -38,11 +40,15 @@ class NumericScaler(ColumnTransformer):
     def fit(cls, config: EncoderConfig, data: TrainingData) -> Self:
         if config.scaling == "robust":
             statistics = [_median_and_iqr(column) for column in data.sorted_columns()]
-            medians, iqrs = np.array(statistics).reshape(-1, 2).T.copy()
-            return cls(config.scaling, medians, iqrs)
-        means = _means(data)
-        scales = _standard_deviations(data, means) if config.scaling == "standard" else np.ones(len(means))
-        return cls(config.scaling, means, scales)
+            centres, scales = np.array(statistics).reshape(-1, 2).T.copy()
+        else:
+            centres = _means(data)
+            scales = _standard_deviations(data, centres) if config.scaling == "standard" else np.ones(len(centres))
+        centres[list(config.hidden)] = 0
+        return cls(config.scaling, centres, scales, _limits(config, data))
+
+    def clip(self, numbers: Floats) -> Floats:
+        return numbers if self.limits is None else numbers.clip(*self.limits.astype(numbers.dtype))
 
     @property
     def width(self) -> int:
@@ -57,7 +63,11 @@ class NumericScaler(ColumnTransformer):
         return [column.name for column in schema.numbers]
 
     def is_valid(self, config: EncoderConfig, schema: Schema) -> bool:
-        return self.scaling == config.scaling and self.centres.shape == self.scales.shape == (len(schema.numbers),)
+        return (
+            self.scaling == config.scaling
+            and self.centres.shape == self.scales.shape == (len(schema.numbers),)
+            and (self.limits is None or self.limits.shape == (2, len(schema.numbers)))
+        )
 
     def grow(self, config: EncoderConfig, chunk: TrainingData, earlier: EarlierChunks) -> tuple[Self, Array]:
         """Give a scale to each column that varies for the first time. Its earlier constant still maps to 0."""
@@ -73,6 +83,18 @@ class NumericScaler(ColumnTransformer):
         varies = max_deviations > _CONSTANT_TOLERANCE * abs(centres)
         scales = np.where(was_constant & varies, max_deviations / 2, self.scales)
         return replace(self, centres=centres, scales=scales), positions
+
+
+def _limits(config: EncoderConfig, data: TrainingData) -> Floats | None:
+    if not (config.held or config.hidden):
+        return None
+    limits = np.repeat([[-np.inf], [np.inf]], data.features.numbers.shape[1], axis=1)
+    for position in config.held:
+        values = data.features.numbers[data.rows, position]
+        if not np.isnan(values).all():
+            limits[:, position] = np.nanmin(values), np.nanmax(values)
+    limits[:, list(config.hidden)] = 0
+    return limits
 
 
 def _means(data: TrainingData) -> Floats:

@@ -31,7 +31,10 @@ class PiecewiseLinearEmbedding(ColumnTransformer):
 
     @classmethod
     def fit(cls, config: EncoderConfig, data: TrainingData) -> Self:
-        knots = [_quantile_knots(column, config.bins) for column in data.sorted_columns()]
+        knots = [
+            column[:0] if position in config.hidden else _quantile_knots(column, config.bins)
+            for position, column in enumerate(data.sorted_columns())
+        ]
         return cls(np.concatenate(knots), np.array([len(column_knots) for column_knots in knots], np.int64))
 
     @property

@@ -83,6 +83,10 @@ class LinearEstimator(Estimator):
     def _grid_jobs(self, grid: Grid, request: FitRequest, dataset: Dataset) -> list[Job]:
         """Jobs that share work among the grid's grid points and the request's folds."""
 
+    @property
+    def is_linear(self) -> bool:
+        return self.degree == 1
+
     def complexity(self, params: Params) -> tuple[float, ...]:
         return (self._param(params, "degree"), -self._param(params, "alpha"))
 

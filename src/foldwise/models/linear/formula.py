@@ -8,6 +8,8 @@ import numpy as np
 
 from foldwise.arrays import Floats
 from foldwise.data.dataset.target import TargetCoding
+from foldwise.data.preprocessing.calendar import CalendarEncoder
+from foldwise.models.forecasting.trend import Trend
 from foldwise.models.linear import notation
 from foldwise.models.linear.basis import term_powers
 from foldwise.models.linear.coefficients import coefficients
@@ -75,14 +77,37 @@ def _linear_predictors(
     names = encoder.dense_names(model.schema)
     ranges = np.array([known_ranges.get(name, [0.0, 0.0]) for name in names]).reshape(-1, 2).T
     centres = _choose_centres(predictor, ranges)
-    inputs = [notation.centred(notation.variable(name), centre) for name, centre in zip(names, centres, strict=True)]
+    variables = [notation.variable(name) for name in names]
+    for position, (low, high) in enumerate([] if encoder.scaler.limits is None else encoder.scaler.limits.T.tolist()):
+        if np.isfinite(low):
+            variables[position] = notation.clipped(variables[position], low, high)
+    inputs = [notation.centred(variable, centre) for variable, centre in zip(variables, centres, strict=True)]
     terms = [
         [notation.power(inputs[column], exponent) for column, exponent in term_powers(term)]
         for term in predictor.basis.terms.positions
     ]
     terms += [[notation.encoder_output(name)] for name in encoder.sparse_names(model.schema)]
-    by_output = _centred_coefficients(predictor, centres).T.tolist()
-    return [notation.linear_combination(weights, terms, digits) for weights in by_output]
+    weights = _centred_coefficients(predictor, centres)
+    for index, term in enumerate(predictor.basis.terms.positions):
+        if any(column in encoder.config.hidden for column, _ in term_powers(term)):
+            weights[index] = 0
+    if (trend := model.members[0].trend) is not None:
+        trend_terms, trend_weights = _trend_terms(trend, names)
+        terms += trend_terms
+        weights = np.vstack([weights, trend_weights])
+    return [notation.linear_combination(column, terms, digits) for column in weights.T.tolist()]
+
+
+def _trend_terms(trend: Trend, names: list[str]) -> tuple[list[list[Expression]], Floats]:
+    """The terms of its line and its season, and their weights. Its level is 0 for later rows, and is left out."""
+    lines = zip(trend.columns.tolist(), trend.centres.tolist(), strict=True)
+    terms = [[notation.centred(notation.variable(names[column]), centre)] for column, centre in lines]
+    if trend.season is None or trend.clock is None:
+        return terms, trend.slopes
+    clock = notation.variable(names[trend.clock])
+    periods = trend.season.periods.tolist()
+    terms += [[notation.wave(function, clock, period)] for function in ("sin", "cos") for period in periods]
+    return terms, np.vstack([trend.slopes, trend.season.weights])
 
 
 def _centred_coefficients(predictor: LinearPredictor, centres: Floats) -> Floats:
@@ -199,6 +224,15 @@ def _input_remarks(model: Model, ranges: dict[str, list[float]]) -> list[str]:
             spans.append(f"{column.name} from {format_value(column, minimum)} to {format_value(column, maximum)}")
     remarks = [f"It holds for {', '.join(spans)}."] if spans else []
     remarks += [f"Give {column.name} in days since 1970-01-01." for column in columns if column.kind == "date"]
+    if (calendar := encoder.find(CalendarEncoder)) and calendar.width:
+        remarks.append("A date's month and weekday are the first three letters of their names, and its hour is text.")
+    trend = model.members[0].trend
+    if trend is not None and trend.level is not None and trend.clock is not None:
+        clock = columns[trend.clock]
+        latest = format_value(clock, trend.level.knots[-1])
+        remarks.append(
+            f"It is at the latest level. Where {clock.name} is before {latest}, predict uses the level then."
+        )
     for position in np.flatnonzero(encoder.missing_indices >= 0):
         fill_value = float(encoder.centres[position])
         remarks.append(f"Where {columns[position].name} is missing, use {fill_value!r} for its value.")

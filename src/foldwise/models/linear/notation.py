@@ -30,10 +30,24 @@ def centred(expression: Expression, centre: float) -> Expression:
     """(expression − centre), with enough digits to give back `centre` exactly."""
     if centre == 0:
         return expression
-    digits = next(count for count in (15, 16, 17) if float(f"{centre:.{count}g}") == centre)
     sign = "-" if centre > 0 else "+"
-    offset = _number(abs(centre), digits)
+    offset = _exact_number(abs(centre))
     return Expression(f"({expression.text} {sign} {offset.text})", f"({expression.latex} {sign} {offset.latex})")
+
+
+def clipped(expression: Expression, low: float, high: float) -> Expression:
+    ends = [_exact_number(low), _exact_number(high)]
+    return Expression(
+        f"min(max({expression.text}, {ends[0].text}), {ends[1].text})",
+        rf"\min(\max({expression.latex}, {ends[0].latex}), {ends[1].latex})",
+    )
+
+
+def wave(function: str, time: Expression, period: float) -> Expression:
+    """`function` is "sin" or "cos"."""
+    return Expression(
+        f"{function}(2*pi*{time.text}/{period!r})", rf"\{function}(2 \pi \cdot {time.latex} / {period:.6g})"
+    )
 
 
 def power(base: Expression, exponent: int) -> Expression:
@@ -76,6 +90,10 @@ def _number(value: float, digits: int) -> Expression:
     text = f"{value:.{digits}g}"
     mantissa, _, exponent = text.partition("e")
     return Expression(text, rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else text)
+
+
+def _exact_number(value: float) -> Expression:
+    return _number(value, next(digits for digits in (15, 16, 17) if float(f"{value:.{digits}g}") == value))
 
 
 def _literal(value: object) -> str:

@@ -1,7 +1,7 @@
 """A fitted linear model: weights on a basis, their covariance, and the t intervals that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -84,9 +84,25 @@ class LinearPredictor:
             raise InputError("The linear model's weights do not fit its inputs or its target.")
 
 
+def with_line_absorbed(member: Member) -> Member:
+    """A member of degree 1, with its trend's slopes moved into its own weights, where `coef_` will show them."""
+    trend = member.trend
+    predictor = member.predictor
+    if trend is None or not isinstance(predictor, LinearPredictor) or predictor.basis.degree > 1:
+        return member
+    basis = predictor.basis
+    weights = predictor.weights.copy()
+    weights[0] += (basis.nodes[0, trend.columns] - trend.centres) @ trend.slopes
+    weights[1 + basis.indicators + trend.columns] += trend.slopes / basis.scales[trend.columns, np.newaxis]
+    rest = replace(trend, columns=trend.columns[:0], centres=trend.centres[:0], slopes=trend.slopes[:0])
+    return replace(member, predictor=replace(predictor, weights=weights, remainders=None), trend=rest.or_none())
+
+
 def least_squares_predictor(members: Sequence[Member], coding: TargetCoding) -> LinearPredictor | None:
     """The model's predictor, if the model is a single, unclipped least-squares fit that has a covariance."""
     if not coding.loss.is_least_squares or len(members) != 1 or members[0].bounds is not None:
+        return None
+    if members[0].trend is not None:  # The covariance knows nothing of the trend's own error.
         return None
     predictor = members[0].predictor
     return predictor if isinstance(predictor, LinearPredictor) and predictor.uncertainty else None

@@ -1,0 +1,55 @@
+"""The terms in time that a regression can have: a level's ramps, a season's harmonics and a date's calendar parts."""
+
+import numpy as np
+
+from foldwise.arrays import Array, Floats, Rows
+from foldwise.data.dataset.dataset import Dataset
+from foldwise.data.preprocessing.calendar import CALENDAR_PARTS
+from foldwise.data.table.features import FIRST_LEVEL
+from foldwise.models.forecasting.treatment import YEAR, TimeColumns, positions
+
+SLOW_LEVEL = 8
+"""The pieces of a level that averages over short spells."""
+QUICK_LEVEL = 48
+"""Those of one that follows a random walk."""
+# A clock that is a plain number may count quarters, months, weeks, days or hours.
+_SEASONS_OF_A_COUNT = [(4.0,), (12.0,), (YEAR / 7,), (7.0,), (YEAR,), (7.0, YEAR), (24.0,), (24.0, 168.0)]
+_HARMONICS = np.array([1, 2, 3])
+
+
+def clock_values(dataset: Dataset, columns: TimeColumns) -> Floats:
+    """Each row's time: the clock's value, or without one the row's rank in time."""
+    for clock in positions(dataset.schema, [columns.clock]):
+        return dataset.features.numbers[:, clock].astype(np.float64)
+    return np.asarray(dataset.times, np.float64)
+
+
+def possible_seasons(dataset: Dataset, columns: TimeColumns) -> list[tuple[float, ...]]:
+    """The choices of `TimeTreatment.periods`. A date's shorter cycles are among its calendar parts."""
+    for clock in positions(dataset.schema, [columns.clock]):
+        return [(YEAR,)] if dataset.schema.numbers[clock].kind == "date" else _SEASONS_OF_A_COUNT
+    return []
+
+
+def calendar_codes(dataset: Dataset, columns: TimeColumns, rows: Rows) -> dict[str, Array]:
+    """Each calendar part of the clock, counted from 0, if the clock is a date."""
+    schema = dataset.schema
+    dates = [clock for clock in positions(schema, [columns.clock]) if schema.numbers[clock].kind == "date"]
+    codes = dataset.features.with_calendar(np.array(dates, np.int64))[rows, len(schema.categories) :]
+    return dict(zip(CALENDAR_PARTS, codes.T - FIRST_LEVEL, strict=False))
+
+
+def harmonics_of(periods: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """The harmonics' own periods, and their terms' scales, by which one ridge penalty shrinks the higher ones more."""
+    return np.divide.outer(periods, _HARMONICS).ravel(), np.tile(1 / _HARMONICS**2, 2 * len(periods))
+
+
+def level_knots(times: Floats, pieces: int) -> Floats:
+    """Each piece covers as many distinct times."""
+    distinct = np.unique(times[~np.isnan(times)])
+    return distinct[np.unique(np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(np.intp))]
+
+
+def ramps(times: Floats, knots: Floats) -> Floats:
+    """Rows × pieces. Each rises from −1 to 0 over its own piece, so all are 0 for later rows."""
+    return np.nan_to_num((times[:, np.newaxis] - knots[1:]) / np.diff(knots)).clip(-1, 0)

@@ -1,0 +1,73 @@
+"""`TimeTreatment`: what the models of one `select` may do with time, and with the columns that move with it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from foldwise.data.preprocessing.calendar import CALENDAR_PARTS
+from foldwise.data.preprocessing.config import EncoderConfig
+from foldwise.data.table.schema import Schema
+
+YEAR = 365.25
+"""In days."""
+
+
+@dataclass(frozen=True)
+class TimeColumns:
+    """Numeric inputs by name, since a refit infers the schema again. Later rows take them out of the training range."""
+
+    clock: str | None = None
+    """The one that tells the time, if any does."""
+    counters: tuple[str, ...] = ()
+    """The others that only ever move one way, such as a year or a running total."""
+    drifting: tuple[str, ...] = ()
+    """Those that move both ways, such as a price."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*([] if self.clock is None else [self.clock]), *self.counters, *self.drifting)
+
+
+@dataclass(frozen=True)
+class TimeTreatment:
+    columns: TimeColumns
+    extrapolated: tuple[str, ...] = ()
+    """The columns whose straight-line effect carries on. Every other effect stops at the training range's edge."""
+    level_pieces: int = 0
+    """The straight pieces in which the target's level may move, or 0 if it is constant."""
+    calendar: tuple[str, ...] = ()
+    """The clock's calendar parts that have an effect."""
+    periods: tuple[float, ...] = ()
+    """The lengths of the target's smooth seasons, in the clock's units."""
+    shows_clock: bool = False
+    """Whether the clock is an input too, so that a model can learn how other effects change with time.
+
+    It is for models whose outputs stay bounded, as a network's do.
+    """
+
+    @property
+    def cycles(self) -> tuple[float, ...]:
+        """The periods of its seasons, and that of its months."""
+        return (*self.periods, YEAR) if "month" in self.calendar else self.periods
+
+    def encoder_config(self, config: EncoderConfig, schema: Schema, is_linear: bool) -> EncoderConfig:
+        """A model's configuration under this treatment."""
+        columns = self.columns
+        # A polynomial would take a column's powers with it out of the training range.
+        free = {name for name in self.extrapolated if is_linear or (self.shows_clock and name == columns.clock)}
+        hidden = () if self.shows_clock or columns.clock in free else positions(schema, [columns.clock])
+        held = positions(schema, set(columns.names) - free)
+        dates = [position for position, column in enumerate(schema.numbers) if column.kind == "date"]
+        if config.calendar:
+            # Unless the months were seen to repeat, each is only another name for a stretch of time.
+            moving = positions(schema, columns.names)
+            skipped = [(date, "month") for date in dates if date in moving and "month" not in self.calendar]
+        else:
+            kept = [(clock, part) for clock in positions(schema, [columns.clock]) for part in self.calendar]
+            skipped = [(date, part) for date in dates for part in CALENDAR_PARTS if (date, part) not in kept]
+        calendar = config.calendar or bool(self.calendar)
+        return replace(config, calendar=calendar, skipped_calendar=tuple(skipped), held=held, hidden=hidden)
+
+
+def positions(schema: Schema, names: Collection[str | None]) -> tuple[int, ...]:
+    """Where these columns lie among the schema's numeric ones, in the schema's order."""
+    return tuple(position for position, column in enumerate(schema.numbers) if column.name in names)
