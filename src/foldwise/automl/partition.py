@@ -17,6 +17,7 @@ from foldwise.data.dataset.task import TaskGuess, make_target_coding, resolve_ta
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.column_summary import describe_columns
 from foldwise.errors import InputError
+from foldwise.metrics.definitions import metric_notes
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric
 from foldwise.notes import Interface, Note, Severity
@@ -36,8 +37,6 @@ class TrainTestSplit:
     test: LabelledData | None
     has_separate_test: bool
     """Whether `test` came as `test_data`, and so is not a part of `all_rows`."""
-    task: str | None
-    """The user's `task` argument."""
     task_guess: TaskGuess
     columns: list[dict[str, Any]]
     """For `Result.columns`."""
@@ -60,7 +59,7 @@ class TrainTestSplit:
             schema = data.schema()
         else:  # A row number shows in the table's own order.
             schema = self.usable.schema(None if self.usable_rows is None else np.sort(self.usable_rows))
-        return data.dataset(make_target_coding(data.target, self.task_guess, self.task), schema)
+        return data.dataset(make_target_coding(data.target, self.task_guess), schema)
 
 
 def split_train_test(
@@ -125,7 +124,7 @@ def split_train_test(
     stored_rows = np.concatenate([used_rows, np.delete(np.arange(len(data)), np.append(used_rows, wild.rows))])
     data = data.compact(schema, stored_rows)
     train = data.take(rows.train)
-    dataset = train.dataset(make_target_coding(train.target, guess, task), schema)
+    dataset = train.dataset(make_target_coding(train.target, guess), schema)
     if needs_summary(dataset.coding, len(dataset)):
         hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
         raise too_many_probabilities("Comparing and blending models", dataset.coding, hint)
@@ -139,7 +138,6 @@ def split_train_test(
         dataset=dataset,
         test=test,
         has_separate_test=test_data is not None,
-        task=task,
         task_guess=guess,
         columns=columns,
         cv=cv,
@@ -172,6 +170,8 @@ def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPl
     # No model can predict a class that it never saw, so its loss on such rows says nothing about its quality.
     unseen = rows_of_unseen_classes(dataset, folds)
     notes += unseen_class_notes(dataset, unseen, are_scored=False)
+    if split.test is None:  # Otherwise they come with the test scores.
+        notes += metric_notes(metric)
     return CVPlan(dataset, folds, metric, seed, excluded_rows=unseen), notes
 
 

@@ -1,6 +1,7 @@
 """Scoring a fitted model on rows that are all in memory."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,28 @@ from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.errors import InputError
 from foldwise.evaluation.scores import Scores, decision_record, score_all
 from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, encode_for_model
-from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.custom import CustomLoss
+from foldwise.metrics.definitions import find_metric, metric_notes
 from foldwise.metrics.logit_summary import needs_summary, summarise_model
 from foldwise.metrics.loss_sample import LossSample, References
 from foldwise.metrics.metric import Metric
-from foldwise.metrics.predictions import is_positive
+from foldwise.metrics.predictions import Predictions, is_positive
 from foldwise.models.decision import Decision, DecisionOptions, default_decision
+from foldwise.models.external import ExternalModel
 from foldwise.models.fitted import FittedModel, Response
+from foldwise.notes import Interface, Note, Severity
 from foldwise.resampling.plan import CVPlan
 from foldwise.threads import one_blas_thread
+
+
+@dataclass(frozen=True)
+class MetricLeftOut(Note):
+    name: str
+    reason: str
+    severity = Severity.WARNING
+
+    def text(self, interface: Interface) -> str:
+        return f'The metric "{self.name}" has no score on the held-out rows, since {self.reason}.'
 
 
 def score_model(
@@ -46,9 +60,16 @@ def score_model(
             decision = decision_options.resolve(model.coding, decision)
         require_probabilities(model, decision)
 
-        requested = None if metric is None else find_metric(metric, dataset, decision)
+        requested = None
+        if metric is not None:
+            estimator = model.estimator if isinstance(model, ExternalModel) else None
+            requested = find_metric(metric, dataset, decision, estimator=estimator, only_scores=True)
+            notes += metric_notes(requested)
         rows = _InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {})
         scores = score_all(rows, requested, references)
+    if requested is not None and requested.name in scores.left_out and (failure := rows.failure(requested)):
+        scores.left_out[requested.name] = failure
+        notes.append(MetricLeftOut(requested.name, failure))
     scores.note_records = (*notes, *scores.note_records)
     return scores
 
@@ -78,20 +99,31 @@ class _InMemorySet:
         self._outputs: dict[Response, Floats] = {}
 
     def losses(self, metric: Metric) -> LossSample:
-        response = self.model.response_for(metric.needs)
-        assert response is not None
-        if response not in self._outputs:
-            self._outputs[response] = self._predict(response)
+        outputs = np.asfortranarray(self._outputs_for(metric))
         rows = self._dataset.rows
         plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
         with one_blas_thread:
-            return plan.loss_sample(plan.predictions(np.asfortranarray(self._outputs[response])), metric)
+            return plan.loss_sample(plan.predictions(outputs), metric)
+
+    def failure(self, metric: Metric) -> str | None:
+        """What a user's function raises on these rows, if anything."""
+        if not isinstance(metric.pooled, CustomLoss) or self.model.response_for(metric.needs) is None:
+            return None
+        predictions = Predictions.of_one_model(self._dataset, self._dataset.rows, self._outputs_for(metric))
+        return metric.pooled.failure(predictions, metric.decision)
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         return _count_positives(decision, self._dataset, self._dataset.rows)
 
     def row_hashes(self) -> Array:
         return RowValues.of(self._dataset.features, self._dataset.targets).hashes
+
+    def _outputs_for(self, metric: Metric) -> Floats:
+        response = self.model.response_for(metric.needs)
+        assert response is not None
+        if response not in self._outputs:
+            self._outputs[response] = self._predict(response)
+        return self._outputs[response]
 
     def _predict(self, response: Response) -> Floats:
         if self.is_summarised:

@@ -3,7 +3,6 @@
 To add a metric, write its loss in `pointwise`, `pooled` or `ranking`, and give it an entry here.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import log
@@ -19,6 +18,7 @@ from foldwise.metrics.custom import CustomLoss
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric, one_minus
 from foldwise.models.decision import Decision, default_decision
+from foldwise.notes import Note
 
 # The jackknife calls a user's function once for each sampling unit, so it gets few units.
 _MAX_UNITS_FOR_CUSTOM = 40
@@ -115,17 +115,31 @@ def metric_label(name: str) -> str:
     return METRICS[name].label if name in METRICS else name.replace("_", " ")
 
 
-def find_metric(metric: Any, dataset: Dataset, decision: Decision | None = None) -> Metric:
-    """The metric for a user's `metric=`: a name, a function or `None`."""
+def find_metric(
+    metric: Any, dataset: Dataset, decision: Decision | None = None, *, estimator: Any = None, only_scores: bool = False
+) -> Metric:
+    """The metric for a user's `metric=`: a name, a function, a scorer or `None`.
+
+    `estimator` is the one to be scored, if there is just one. With `only_scores`, no model will be chosen by the
+    metric, so a function's direction is not inferred, which a few test rows could not do.
+    """
     if metric is None:
         return default_metric(dataset.coding)
     decision = decision or default_decision(dataset.coding, dataset.constraints.strata)
     if callable(metric):
-        return _custom_metric(metric, dataset).with_decision(decision)
+        loss = CustomLoss.of(metric, dataset, estimator)
+        return _custom_metric(loss if only_scores else loss.checked_on(dataset)).with_decision(decision)
+    if not isinstance(metric, str):
+        raise InputError(f"metric must be one name, function or scorer, not {metric!r}.")
     found = built_in_metric(metric, dataset.coding, decision)
     if found.needs_all_probabilities and needs_summary(dataset.coding, len(dataset)):
         raise too_many_probabilities(found.label, dataset.coding)
     return found
+
+
+def metric_notes(metric: Metric) -> list[Note]:
+    """What was guessed about a user's function."""
+    return metric.pooled.notes if isinstance(metric.pooled, CustomLoss) else []
 
 
 def built_in_metric(name: str, coding: TargetCoding, decision: Decision | None) -> Metric:
@@ -148,13 +162,12 @@ def _bind(metric: Metric, coding: TargetCoding, decision: Decision | None) -> Me
     return metric.with_decision(decision)
 
 
-def _custom_metric(function: Callable[..., float], dataset: Dataset) -> Metric:
-    loss = CustomLoss.of(function, dataset)
-    name = getattr(function, "__name__", "metric").strip("<>")
+def _custom_metric(loss: CustomLoss) -> Metric:
+    name = loss.function.name
     return Metric(
         name,
         metric_label(name),
-        needs="probabilities" if loss.takes_probabilities else "labels",
+        needs=loss.function.needs,
         pooled=loss,
         from_loss=np.negative if loss.greater_is_better else np.positive,
         interval="t",

@@ -1,6 +1,6 @@
 """`bootstrap`: the out-of-bag, .632 and .632+ estimates of Efron and Tibshirani (1997)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.holdout import Fold, groups_span_time_error, purge_groups
 from foldwise.errors import InputError
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.definitions import find_metric, metric_notes
 from foldwise.metrics.intervals import Score, cv_score
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import LazyFolds
+from foldwise.notes import word_notes
 from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, cross_validate_one
@@ -42,6 +43,7 @@ class Bootstrap:
     """The score, on all the rows, of the model fitted to all the rows."""
     no_information: float | None = None
     """That model's score with predictions and targets paired at random."""
+    notes: list[str] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +111,15 @@ def bootstrap(
     if len(dataset) < 2 or any(ranks is not None and not ranks.any() for ranks in (dataset.groups, dataset.times)):
         raise InputError("The bootstrap needs at least two rows, and two groups or times if there are any.")
     seed = seed_from(random_state)
-    scored_by = find_metric(metric, dataset)
+    scored_by = find_metric(metric, dataset, estimator=estimator)
     resamples = Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed)
     plan = CVPlan(dataset, resamples, scored_by, seed)
     results = CVResults(plan, estimator)
     cross_validate_one(results, Scheduler(n_jobs))
     sample = loss_sample(results, 0)
     out_of_bag = sample.mean
-    result = Bootstrap(scored_by.name, method, plan.score(sample), float(scored_by.from_loss(out_of_bag)))
+    notes = word_notes(metric_notes(scored_by))
+    result = Bootstrap(scored_by.name, method, plan.score(sample), float(scored_by.from_loss(out_of_bag)), notes=notes)
     if method == "oob":
         return result
 

@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.arguments import seed_from
 from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.definitions import find_metric, metric_notes
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.logit_summary import ProbabilitiesNotHeld, decode_outputs, is_summary
 from foldwise.notes import word_notes
@@ -54,16 +54,16 @@ def cross_validate(
     seed = seed_from(random_state)
     learner = as_learner(estimator)
     planned = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
-    plan = CVPlan(planned.dataset, planned.folds, find_metric(metric, planned.dataset), seed)
+    plan = CVPlan(planned.dataset, planned.folds, find_metric(metric, planned.dataset, estimator=estimator), seed)
     results = CVResults(plan, estimator, keep=KeepOptions(outputs=True))
     cross_validate_one(results, Scheduler(n_jobs))
 
     coding = dataset.coding
-    warnings = planned.warnings()
+    notes = [*planned.warnings(), *metric_notes(plan.metric)]
     probabilities = None
     if is_summary(coding, results.outputs(0)):
         outputs = _first_summary_of_each_row(plan, results.outputs(0))
-        warnings.append(ProbabilitiesNotHeld("There are no held-out probabilities", coding.n_outputs))
+        notes.append(ProbabilitiesNotHeld("There are no held-out probabilities", coding.n_outputs))
     else:
         outputs = plan.by_row(results.outputs(0))
         if learner.response_for(plan.metric.needs, coding) == "probabilities":
@@ -74,7 +74,7 @@ def cross_validate(
         folds=plan.metric.from_loss(results.fold_losses(0)),
         predictions=_predictions(plan, outputs),
         probabilities=probabilities,
-        notes=word_notes(warnings),
+        notes=word_notes(notes),
     )
 
 

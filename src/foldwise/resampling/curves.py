@@ -63,7 +63,7 @@ def learning_curve(
     dataset = dataset_for(estimator, X, y, groups=groups, order_by=order_by, sample_weight=sample_weight)
     seed = seed_from(random_state)
     dataset, folds, _ = plan_folds(cv, dataset, seed, has_loo_shortcut=as_learner(estimator).has_loo_shortcut)
-    scored_by = find_metric(metric, dataset)
+    scored_by = find_metric(metric, dataset, estimator=estimator)
 
     def results_for(size: float) -> CVResults:
         subsampled = [_subsampled(fold, size, dataset.constraints, seed) for fold in folds]

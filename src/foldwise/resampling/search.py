@@ -18,7 +18,7 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.definitions import find_metric
+from foldwise.metrics.definitions import find_metric, metric_notes
 from foldwise.metrics.intervals import Score, bias_corrected_score
 from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import Metric
@@ -55,7 +55,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         draws: Try this many random candidates instead of all. `grid` may then hold SciPy distributions.
         cv: A number of folds, "loo", a `split(...)`, a list of index pairs or a scikit-learn splitter.
         repeats: Shuffle and cut a number of folds this many times.
-        metric: A name, or a function `(y_true, y_pred)`. The default is log loss or mean squared error.
+        metric: A name, a scorer or a function `(y_true, y_pred)`. The default is log loss or mean squared error.
         rule: "best", or "one_se" for the simplest candidate within one standard error of the best.
         drop_hopeless: Stop scoring a candidate that is clearly beaten on the first folds.
     """
@@ -98,7 +98,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         learner = as_learner(self.estimator)
         planned = plan_folds(self.cv, dataset, seed, self.repeats, learner.has_loo_shortcut)
         dataset = planned.dataset
-        plan = CVPlan(dataset, planned.folds, find_metric(self.metric, dataset), seed)
+        plan = CVPlan(dataset, planned.folds, find_metric(self.metric, dataset, estimator=self.estimator), seed)
         keep = outputs_to_keep(plan, self.estimator, len(candidates))
         results = CVResults(plan, self.estimator, candidates, keep=keep, scores_training=True)
         remarks = self._score(results)
@@ -118,7 +118,8 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(plan.metric.from_loss(self._ranking.means[self.best_index_]))
         self.edges_ = find_grid_edges(candidates, sums, self.best_index_, plan.units)
-        self.notes_ = word_notes([*planned.warnings(), *_failure_notes(results), *map(AtGridEdge, self.edges_)])
+        notes = [*planned.warnings(), *metric_notes(plan.metric), *_failure_notes(results)]
+        self.notes_ = word_notes([*notes, *map(AtGridEdge, self.edges_)])
 
         winner = learner.fit(self.best_params_, dataset, refit_rows(self.cv, dataset, plan.folds))
         if isinstance(winner, Regressor) and not winner.model_.has_t_intervals:

@@ -60,3 +60,14 @@ def test_a_trained_input_stays_an_input_when_it_also_gives_the_groups():
 def test_a_missing_role_is_reported_by_its_row_in_the_table(role):
     with pytest.raises(InputError, match=f"{role} is missing in row 3"):
         load_xy(np.ones((3, 2)), [np.nan, 1.0, 2.0], **{role: [np.nan, 1, np.nan]})
+
+
+def test_an_input_that_is_the_time_is_no_row_number():
+    frame = pl.DataFrame({"index": np.arange(60), "x": np.sin(np.arange(60)), "y": np.cos(np.arange(60))})
+    assert load_xy(frame, target="y").schema().columns[0].kind == "ignored"
+    for data in (
+        load_xy(frame, target="y", order_by="index"),
+        load_xy(frame, target="y", order_by=np.arange(60)),
+        load_xy(frame["index", "x"].to_numpy(), frame["y"], order_by=np.arange(60)),
+    ):
+        assert data.schema().columns[0].kind == data.concat(data).schema().columns[0].kind == "number"

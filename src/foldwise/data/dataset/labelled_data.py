@@ -76,6 +76,8 @@ class LabelledData:
     role_columns: dict[str, str | list[str]] = field(default_factory=dict)
     """The column name of each role that was given by name. `groups` may have several."""
     notes: tuple[Note, ...] = ()
+    time_inputs: tuple[int, ...] = ()
+    """The positions of the numeric inputs that equal `order_by`. They carry the trend, so they are no row numbers."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -119,7 +121,8 @@ class LabelledData:
             ignored = {column.name: column for column in self.schema().columns if column.kind == "ignored"}
             table = replace(table, columns={**table.columns, **ignored})
         positions = np.concatenate([self.positions, self.source_rows + other.positions])
-        return LabelledData(inputs, target, positions, self.source_rows + other.source_rows, table, roles)
+        n_rows = self.source_rows + other.source_rows
+        return LabelledData(inputs, target, positions, n_rows, table, roles, time_inputs=self.time_inputs)
 
     def schema(self, rows: Rows | None = None) -> Schema:
         """Infer the schema from all the rows, or only from `rows`."""
@@ -129,7 +132,7 @@ class LabelledData:
             if len(firsts := np.unique(positions, return_index=True)[1]) < len(positions):
                 rows = firsts if rows is None else rows[firsts]
         target_names = [name for name in column_names(self.target) if self.table and name in self.table.columns]
-        return infer_training_schema(self.inputs, self.table, target_names, rows, self.target)
+        return infer_training_schema(self.inputs, self.table, target_names, rows, self.target, self.time_inputs)
 
     def compact(self, schema: Schema, first: Rows) -> "LabelledData":
         """Hold a table's inputs only as features, with the rows `first` at the front of the store.
@@ -200,7 +203,8 @@ def load_xy(
         values["groups"] = _group_ids(groups)
     arrays = {role: one_per_row(given, role, n_rows) for role, given in (roles | values).items() if given is not None}
     notes = () if table is None else table.notes
-    labelled = LabelledData(inputs, targets, np.arange(n_rows), n_rows, table, arrays, role_columns, notes)
+    time_inputs = _inputs_equal_to(inputs, arrays["order_by"]) if schema is None and "order_by" in arrays else ()
+    labelled = LabelledData(inputs, targets, np.arange(n_rows), n_rows, table, arrays, role_columns, notes, time_inputs)
     return _drop_rows_without_target(labelled)
 
 
@@ -268,6 +272,17 @@ def _select_inputs(data: Any, table: LoadedTable | None, columns: dict[str, list
     if 0 in inputs.shape:
         raise InputError("The table needs some rows, and at least one column besides the target.")
     return inputs
+
+
+def _inputs_equal_to(inputs: Any, times: Array) -> tuple[int, ...]:
+    if times.dtype.kind not in "iuf":
+        return ()
+    columns = inputs.T if isinstance(inputs, np.ndarray) else inputs.iter_columns()
+    return tuple(
+        position
+        for position, cells in enumerate(columns)
+        if np.array_equal(cells[:1], times[:1]) and np.array_equal(cells, times)
+    )
 
 
 def _select(frame: pl.DataFrame, names: list[str]) -> pl.Series | pl.DataFrame:

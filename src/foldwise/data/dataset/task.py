@@ -16,7 +16,8 @@ from foldwise.data.dataset.target import (
 from foldwise.data.table.series import factorize_text
 from foldwise.errors import InputError
 
-_TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
+_KINDS_OF_CLASSES = ("binary", "multiclass", "multilabel")
+_TASKS = ("classification", *_KINDS_OF_CLASSES, "regression")
 # Up to this many distinct integers are classes, if most of them repeat.
 _MAX_INTEGER_CLASSES = 20
 
@@ -77,6 +78,8 @@ def resolve_task(y: Any, task: str | None) -> TaskGuess:
     """The user's `task` if there is one, and otherwise a guess. Raises if the guess is not certain."""
     if task is not None:
         check_choice("task", task, _TASKS)
+        if task in _KINDS_OF_CLASSES and (found := classification_coding(y).task) != task:
+            raise InputError(f'The task was given as "{task}", but the target is {found}. Use "classification".')
         return TaskGuess(task != "regression", f'the task was given as "{task}"')
     guess = guess_task(y)
     if not guess.is_certain:
@@ -87,9 +90,5 @@ def resolve_task(y: Any, task: str | None) -> TaskGuess:
     return guess
 
 
-def make_target_coding(y: Any, guess: TaskGuess, task: str | None) -> TargetCoding:
-    """The coding for `guess`, checked against the `task` that the user asked for."""
-    coding = classification_coding(y) if guess.is_classification else regression_coding(y)
-    if task in ("binary", "multilabel") and coding.task != task:
-        raise InputError(f'The task was given as "{task}", but the target is {coding.task}.')
-    return coding
+def make_target_coding(y: Any, guess: TaskGuess) -> TargetCoding:
+    return classification_coding(y) if guess.is_classification else regression_coding(y)

@@ -163,12 +163,17 @@ def _skip_empty_batches(batches: Iterable[RawTable]) -> Iterator[RawTable]:
 
 
 def infer_training_schema(
-    inputs: Any, table: LoadedTable | None = None, targets: Sequence[str] = (), rows: Rows | None = None, y: Any = None
+    inputs: Any,
+    table: LoadedTable | None = None,
+    targets: Sequence[str] = (),
+    rows: Rows | None = None,
+    y: Any = None,
+    kept: Sequence[int] = (),
 ) -> Schema:
     """The schema of `inputs`, or of their `rows`, in which the columns that cannot help a model are ignored.
 
     If `inputs` came from `table`, the schema also keeps the table's formats, layout and `targets`, for new files.
-    `y` is the target's values.
+    `y` is the target's values. The inputs at the positions `kept` are used even if they look like row numbers.
     """
 
     def take_rows(values: Any) -> Any:
@@ -179,10 +184,12 @@ def infer_training_schema(
         data = as_table(inputs)
         # An array's schema does not depend on its rows, so they need not be copied.
         schema = infer_schema(inputs if isinstance(data, np.ndarray) else take_rows(inputs))
-        reasons = find_ignored_columns(schema, map(take_rows, data.T if isinstance(data, np.ndarray) else data), (), y)
+        cells = data.T if isinstance(data, np.ndarray) else data
     else:
         schema = _table_schema(table, inputs.columns, lambda name: take_rows(inputs.get_column(name)), targets)
-        reasons = find_ignored_columns(schema, map(take_rows, inputs.iter_columns()), table.forced_columns, y)
+        cells = inputs.iter_columns()
+    forced = {schema.columns[position].name for position in kept}.union(() if table is None else table.forced_columns)
+    reasons = find_ignored_columns(schema, map(take_rows, cells), forced, y)
 
     columns = list(schema.columns)
     for index, column in enumerate(columns):
