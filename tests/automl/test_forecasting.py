@@ -71,6 +71,12 @@ def test_a_trend_carries_on_beside_other_effects(rest, columns, limit):
     assert error(forecast(table), table, mean) < limit
 
 
+@pytest.mark.parametrize("steps", [np.maximum(STEP - 350, 0), np.minimum(STEP, 400)], ids=["starts", "ends"])
+def test_a_trend_that_has_bent_carries_on_at_its_latest_slope(steps):
+    table = series(0.05 * steps)
+    assert error(forecast(table), table, 0.05 * steps) < 1
+
+
 def test_categories_that_have_drawn_apart_stay_apart():
     mean = 0.02 * STEP * SHOP
     table = series(mean, shop=SHOP.astype(str) + "th")

@@ -75,6 +75,8 @@ class TimeTreated(Note):
         columns = treatment.columns
         trend = f"a straight trend in {join_quoted(treatment.extrapolated)}" if treatment.extrapolated else "no trend"
         sentences = [f"By forward validation, {trend} carries on past the training rows."]
+        if treatment.is_slope_recent:
+            sentences.append("Its slope in time is that of the latest third of them.")
         if columns.clock is None:
             sentences.append("No input tells the time; a trend in time would need such a column.")
         if treatment.level_pieces:

@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from foldwise.arrays import Floats
+from foldwise.arrays import Array, Floats
 from foldwise.automl.time_columns import MAX_FOLDS, find_time_columns
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.models.forecasting.detrending import can_detrend
@@ -21,6 +21,7 @@ from foldwise.models.forecasting.terms import (
     calendar_codes,
     clock_values,
     possible_seasons,
+    recent,
 )
 from foldwise.models.forecasting.treatment import YEAR, TimeColumns, TimeTreatment
 from foldwise.models.forecasting.trend import Trend
@@ -29,6 +30,7 @@ from foldwise.threads import one_blas_thread
 
 # The margins are in units of the log of the squared error, so 0.02 is about 2% of it.
 _MARGIN = 0.02
+_RECENT_SLOPE_MARGIN = 0.1
 # A level that may move is preferred, since it stays constant unless it has moved, and may yet move in the newest rows.
 _LEVEL_MARGINS = {QUICK_LEVEL: 0.0, SLOW_LEVEL: 0.01, 0: 0.02}
 # A cycle has about this many coefficients, whose luck counts on a small table.
@@ -64,7 +66,9 @@ def _treatments(dataset: Dataset, columns: TimeColumns, span: float) -> list[Tim
     calendars = _unions([months, tuple(part for part in parts if part != "month")])
     seasons = possible_seasons(dataset, columns) if can_detrend(dataset) else []
     seasons = [(), *(periods for periods in seasons if span >= _MIN_CYCLES * max(periods))]
-    return [TimeTreatment(columns, *each) for each in product(lines, _LEVEL_MARGINS, calendars, seasons)]
+    treatments = [TimeTreatment(columns, *each) for each in product(lines, _LEVEL_MARGINS, calendars, seasons)]
+    can_bend = [each for each in treatments if columns.clock in each.extrapolated and each.level_pieces == QUICK_LEVEL]
+    return treatments + [replace(each, is_slope_recent=True) for each in can_bend if can_detrend(dataset)]
 
 
 def _unions(groups: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
@@ -94,17 +98,20 @@ def _margin(treatment: TimeTreatment, n_rows: int) -> float:
     columns = treatment.columns
     # A counter costs more than the clock, of which it may be only a rough copy.
     groups = [([columns.clock], 1), (columns.counters, 2), (columns.drifting, 1)]
-    lines = sum(cost for names, cost in groups if set(names) & set(treatment.extrapolated))
-    n_cycles = len(treatment.calendar) + len(treatment.periods)
-    n_yearly = len(treatment.periods) + ("month" in treatment.calendar)
-    return _MARGIN * (lines + n_yearly) + _LEVEL_MARGINS[treatment.level_pieces] + n_cycles * _CYCLE_TERMS / n_rows
+    n_lines = sum(cost for names, cost in groups if set(names) & set(treatment.extrapolated))
+    return (
+        _MARGIN * (n_lines + len(treatment.cycles))
+        + _RECENT_SLOPE_MARGIN * treatment.is_slope_recent
+        + _LEVEL_MARGINS[treatment.level_pieces]
+        + _CYCLE_TERMS * (len(treatment.calendar) + len(treatment.periods)) / n_rows
+    )
 
 
 def _with_slow_level(treatment: TimeTreatment) -> TimeTreatment:
     """The same with a slow level, and with the clock standing for any counters."""
     columns = treatment.columns
     lines = [columns.clock if name in columns.counters and columns.clock else name for name in treatment.extrapolated]
-    return replace(treatment, level_pieces=SLOW_LEVEL, extrapolated=tuple(dict.fromkeys(lines)))
+    return replace(treatment, level_pieces=SLOW_LEVEL, extrapolated=tuple(dict.fromkeys(lines)), is_slope_recent=False)
 
 
 def _wandering_margin(treatment: TimeTreatment, trend: Trend, span: float) -> float:
@@ -113,10 +120,19 @@ def _wandering_margin(treatment: TimeTreatment, trend: Trend, span: float) -> fl
         return 0.0
     for slopes in trend.slopes[trend.columns == trend.clock]:
         moves = np.diff(trend.level.values, axis=0) + np.outer(np.diff(trend.level.knots), slopes)
-        if np.maximum((moves > 0).mean(axis=0), (moves < 0).mean(axis=0)).max() < _STEADY_FRACTION:
+        if not _is_steady(moves, treatment.is_slope_recent).any():
             return inf
     margin = sum(_UNREPEATED_CYCLE_MARGIN / max(1, span / period - 1) for period in treatment.cycles)
     return margin if treatment.level_pieces else margin + _persistence(trend.level.values)
+
+
+def _is_steady(moves: Floats, is_slope_recent: bool) -> Array:
+    """For each output, whether its level's moves go one way. A recent trend may follow a flat spell, but not a fall."""
+    forward = moves * np.sign(np.median(recent(moves) if is_slope_recent else moves, axis=0))
+    if is_slope_recent:
+        never_turns = forward.sum(axis=0) > _STEADY_FRACTION * abs(moves).sum(axis=0)
+        return np.asarray(never_turns & (recent(forward) > 0).all(axis=0))
+    return np.asarray((forward > 0).mean(axis=0) >= _STEADY_FRACTION)
 
 
 def _persistence(levels: Floats) -> float:

@@ -25,6 +25,7 @@ from foldwise.models.forecasting.terms import (
     level_knots,
     possible_seasons,
     ramps,
+    recent,
 )
 from foldwise.models.forecasting.treatment import TimeColumns, TimeTreatment, positions
 from foldwise.models.forecasting.trend import Level, Season, Trend, harmonics
@@ -122,7 +123,8 @@ class TimeRegression:
             # leaves the fit to the training rows as it is.
             (clock,) = np.flatnonzero(np.isin(self._moving, positions(self._dataset.schema, [self._columns.clock])))
             widths = np.diff(self._knots[treatment.level_pieces])[:, np.newaxis] / self._scales[clock]
-            shared = _trimmed_mean(weights[steps] / widths)
+            slopes = weights[steps] / widths
+            shared = _trimmed_mean(recent(slopes) if treatment.is_slope_recent else slopes)
             weights[steps] -= shared * widths
             weights[self._terms("lines")[clock]] += shared
         return weights

@@ -50,6 +50,11 @@ def level_knots(times: Floats, pieces: int) -> Floats:
     return distinct[np.unique(np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(np.intp))]
 
 
+def recent(pieces: Floats) -> Floats:
+    """The last third of a level's pieces, which lie along the first axis."""
+    return pieces[2 * len(pieces) // 3 :]
+
+
 def ramps(times: Floats, knots: Floats) -> Floats:
     """Rows × pieces. Each rises from −1 to 0 over its own piece, so all are 0 for later rows."""
     return np.nan_to_num((times[:, np.newaxis] - knots[1:]) / np.diff(knots)).clip(-1, 0)

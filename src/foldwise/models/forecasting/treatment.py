@@ -38,6 +38,8 @@ class TimeTreatment:
     """The clock's calendar parts that have an effect."""
     periods: tuple[float, ...] = ()
     """The lengths of the target's smooth seasons, in the clock's units."""
+    is_slope_recent: bool = False
+    """Whether the trend in the clock carries on at the slope of the level's last pieces, and not of them all."""
     shows_clock: bool = False
     """Whether the clock is an input too, so that a model can learn how other effects change with time.
 
