@@ -30,6 +30,13 @@ def test_a_missed_curve_shows_through_serial_errors(options):
     assert 'follow "b"' in findings_of(series(0, curve=1, n_rows=2000), **options)["Underfitting"]
 
 
+def test_a_strong_model_of_a_series_beats_the_baseline():
+    for seed in range(25):
+        assert not {"Too few rows to tell", "No better than the baseline"} & {
+            *findings_of(series(seed), order_by="date")
+        }
+
+
 @pytest.mark.parametrize("by", ["x", "y"])
 def test_a_sorted_table_is_not_a_series(by):
     x, z, noise = np.random.default_rng(0).normal(size=(3, 300))

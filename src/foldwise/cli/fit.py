@@ -50,6 +50,7 @@ def fit(
     max_rows: Annotated[
         int | None, typer.Option(metavar="N", help="Use a random sample of this many rows, drawn while reading.")
     ] = None,
+    keep_outliers: Annotated[bool, typer.Option("--keep-outliers", help="Use rows that hold a wild value.")] = False,
     refit: Annotated[
         bool | None,
         typer.Option(help="After the test, train again on all the rows. It is the default without --test-data."),
@@ -89,6 +90,7 @@ def fit(
             threshold=threshold,
             time_limit=time_limit,
             max_rows=max_rows,
+            keep_outliers=keep_outliers,
             refit=refit,
             read=read,
             n_jobs=n_jobs,

@@ -12,7 +12,7 @@ from foldwise.arrays import Array, Floats, Rows, unique_inverse
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding
 from foldwise.diagnostics.time_columns import time_columns
-from foldwise.metrics.sampling_units import SamplingUnits, time_blocks
+from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, RowDependence, SamplingUnits, time_blocks
 from foldwise.resampling.plan import CVPlan
 
 _MIN_SERIAL_Z = 3.0
@@ -48,11 +48,16 @@ def residuals(coding: TargetCoding, targets: Floats, outputs: Floats) -> Floats:
 
 
 def standard_error(values: Floats, weights: Floats, units: Array) -> float:
-    """Of the weighted mean, cluster-robust, and widened by t/z so that normal quantiles suit it with few units."""
+    """Of the weighted mean, cluster-robust, and widened by t/z so that normal quantiles suit it with few units.
+
+    Units of several rows may be consecutive blocks of time, so any correlation between them is allowed for too.
+    """
     indices = unique_inverse(units)[1]
-    clusters = SamplingUnits.of(np.bincount(indices, weights), len(units), float(weights @ weights), is_clustered=True)
+    dependence = RowDependence.TIME if len(units) >= 2 * (indices.max() + 1) else RowDependence.NONE
+    clusters = SamplingUnits.from_totals(np.bincount(indices, weights), float(weights @ weights), dependence)
     sums = np.asarray(np.bincount(indices, values * weights), np.float64)
-    return float(clusters.standard_error(sums) * clusters.small_sample_inflation)
+    error = clusters.standard_error(sums) * np.sqrt(clusters.serial_inflation(sums))
+    return float(error * clusters.critical_value / NORMAL_CRITICAL_VALUE)
 
 
 def _possible_orders(dataset: Dataset, rows: Rows) -> Iterator[Array]:

@@ -39,6 +39,7 @@ def _highest_gain(context: CheckContext) -> float:
     units = selector.plan.units
     winner_sums = selector.selection.sums[:, selector.selection.winner]
     gain, error = units.paired_difference(selector.baseline_sums, winner_sums)
+    error *= np.sqrt(units.serial_inflation(selector.baseline_sums - winner_sums))
     return float((gain + units.critical_value * error) / (abs(units.mean(selector.baseline_sums)) or 1))
 
 

@@ -23,6 +23,9 @@ _MIN_ROWS = 40
 # A pattern must explain about this fraction of the residuals' variance, at this Bonferroni-corrected level.
 _MIN_EFFECT_SIZE = 0.1
 _SIGNIFICANCE_LEVEL = 1e-4
+# A cell's statistic cannot exceed its count of units, so with units of many rows the χ² tail is far too cautious.
+_LEVEL_WITH_LARGE_UNITS = 1e-2
+_LARGE_UNIT_ROWS = 4
 # Fractions of the baseline's loss below which a pattern is rounding error, or hardly matters.
 _ROUNDING_LOSS = 1e-16
 _SLIGHT_LOSS = 0.02
@@ -46,7 +49,9 @@ def check_underfitting(context: CheckContext) -> Iterator[Finding]:
     errors, variances = _residuals_and_variances(context)
     units = unique_inverse(context.sample_units)[1]
     tests = [_chi_squared_test(names, cells, units, errors, variances) for names, cells in _binnings(context)]
-    level = _SIGNIFICANCE_LEVEL / (max(1, len(tests)) * errors.shape[1])
+    has_large_units = len(units) >= _LARGE_UNIT_ROWS * (units.max() + 1)
+    level = _LEVEL_WITH_LARGE_UNITS if has_large_units else _SIGNIFICANCE_LEVEL
+    level /= max(1, len(tests)) * errors.shape[1]
     significant = [test for test in tests if test.p_value < level]
     # One column is easier to act on than a pair, so a pair must do clearly better.
     strongest = max(significant, key=lambda test: test.effect_size / len(test.columns) ** 0.5, default=None)
