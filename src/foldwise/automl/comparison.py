@@ -110,7 +110,7 @@ class Comparison:
     def _excess_losses(self, finalists: Losses, complexity: Array, best: int) -> tuple[Floats, Floats]:
         """How far each model's mean loss is above the best's, and the standard error of that."""
         differences = finalists.metric - finalists.metric[:, [best]]
-        for model in np.flatnonzero(complexity == _LINEAR_COMPLEXITY):
+        for model in np.flatnonzero(complexity == _LINEAR_COMPLEXITY).tolist():
             # At a far point on the line, any error in the slope is large, and a rival gains by fitting it away.
             is_on_line = explained_far_units(self.plan, finalists.training[:, model], self.constant_sums)
             differences[is_on_line, model] = np.minimum(differences[is_on_line, model], 0)
