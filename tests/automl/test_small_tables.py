@@ -102,3 +102,9 @@ def test_noise_still_gets_the_constant():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 4))
     assert select(X, rng.normal(size=300)).winner == select(X, rng.integers(2, size=300)).winner == "baseline"
+
+
+def test_a_short_and_very_wide_table_gets_networks_without_bins():
+    X, y = blobs(np.random.default_rng(0), 20, 1200, 2, 1)
+    model = select(X, y, test_size=0, cv=2, models="network").model
+    assert {member.encoder.width for member in model.members} == {1200}

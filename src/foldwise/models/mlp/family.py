@@ -16,6 +16,9 @@ from foldwise.models.mlp.predictor import NetworkPredictor
 _MAX_KNOTS = 800
 _ROWS_PER_BIN = 24
 _BINS_ALWAYS_ALLOWED = 12
+# On a table both this short and this wide, the fold models' bins would take gigabytes, and most would hold a few rows.
+_SHORT_TABLE_ROWS = 200
+_WIDE_TABLE_NUMBERS = 1000
 # With this many rows there are few epochs and the last is the best, so no others need be scored and kept.
 _ROWS_PAST_OVERFITTING = 160_000
 # Telling many classes apart takes more features than one output does.
@@ -79,6 +82,8 @@ def _sized(preset: _Preset, dataset: Dataset) -> dict[str, Any]:
     rows = max(1, len(dataset) * 4 // 5)
     affordable_bins = min(_MAX_KNOTS // max(1, len(dataset.schema.numbers)), rows // _ROWS_PER_BIN)
     bins = min(preset.bins, max(_BINS_ALWAYS_ALLOWED, affordable_bins))
+    if len(dataset) < _SHORT_TABLE_ROWS and len(dataset.schema.numbers) > _WIDE_TABLE_NUMBERS:
+        bins = 0
     min_units = _FIRST_UNITS_FOR_MANY_OUTPUTS if dataset.coding.n_outputs > 2 else 0
     return {
         **({"bins": bins} if bins else {"preprocess": "robust"}),
