@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 import foldwise as fw
 from foldwise.metrics.definitions import METRICS
-from foldwise.metrics.intervals import wilson_interval
+from foldwise.metrics.score_interval import wilson_interval
 
 WEIGHTS = np.random.default_rng(0).integers(0, 4, 150)
 

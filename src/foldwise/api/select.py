@@ -9,6 +9,7 @@ from foldwise.api.result import Result
 from foldwise.arguments import check_integer, check_positive, seed_from
 from foldwise.automl.estimates import estimate_scores
 from foldwise.automl.final_test import evaluate_on_test
+from foldwise.automl.forecasting import without_early_folds
 from foldwise.automl.held_out import held_out_predictions
 from foldwise.automl.leaderboard import make_leaderboard
 from foldwise.automl.partition import make_cv_plan, split_train_test
@@ -118,6 +119,7 @@ def select(
     decision = decision_options.resolve(coding, default_decision(coding, split.dataset.constraints.strata))
     plan, plan_notes = make_cv_plan(split, find_metric(metric, split.dataset, decision), seed)
     candidates = make_candidates(models, plan)
+    plan = without_early_folds(plan, candidates)
     for candidate in candidates:
         require_probabilities(ExternalModel(candidate.estimator, coding), decision)
 
@@ -139,7 +141,7 @@ def select(
     if test_scores is not None:
         notes += test_scores.note_records
     provenance = provenance_of(arguments, select.__kwdefaults__ or {}, seed)
-    diagnostics = collect_diagnostics(model, selector, split, test, notes, provenance, n_jobs)
+    diagnostics = collect_diagnostics(model, selector, split, test, notes, provenance, n_jobs, metric, limit.checks_deadline)
     leaderboard = make_leaderboard(selector, scored.unscored)
 
     if refit:

@@ -12,6 +12,8 @@ from foldwise.resampling.results import CVResults, run_folds
 # The fractions of the limit by which the fits must end, and then the bootstrap behind the estimate.
 _FITS_END = 0.85
 _ESTIMATE_ENDS = 0.93
+# A check may start a fit of its own only within this fraction, which leaves the refit its time.
+_CHECKS_START = 0.5
 # The cheap candidates may take this fraction of the time before the expensive ones have had a turn.
 _CHEAP_FRACTION = 0.4
 # What a fit to all the rows costs, as a multiple of cross-validation. An expensive model is fitted from several seeds.
@@ -34,6 +36,10 @@ class TimeLimit:
     @property
     def estimate_deadline(self) -> float:
         return self.start + _ESTIMATE_ENDS * self.seconds
+
+    @property
+    def checks_deadline(self) -> float:
+        return self.start + _CHECKS_START * self.seconds
 
     def fitting_deadline(self) -> float:
         """Call it once the data is loaded: the test and the diagnostics take about three times as long as that did."""

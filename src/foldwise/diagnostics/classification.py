@@ -9,7 +9,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.automl import threshold
 from foldwise.diagnostics.scored_rows import ScoredRows
 from foldwise.errors import InputError
-from foldwise.metrics.intervals import wilson_interval
+from foldwise.metrics.score_interval import wilson_interval
 from foldwise.models.decision import Costs, DecisionOptions
 
 _MAX_CLASSES = 40

@@ -53,8 +53,8 @@ def collect_diagnostics(
     notes: Sequence[Note],
     provenance: Provenance,
     n_jobs: int | None,
-    metric: Any = None,
-    deadline: float = inf,
+    metric: Any,
+    deadline: float,
 ) -> Diagnostics:
     """`fitted` is the winner before any refit. `notes` are those that the run has made so far.
 

@@ -17,6 +17,7 @@ _MAX_STEPS = 30
 _TOLERANCE = 1e-6
 _MIN_PROBABILITY = 1e-15
 _MAX_LOGIT_STEP = 3.0
+_MIN_CURVATURE = 1e-12
 
 
 def _slope(batches: Batches, decision: Decision | None) -> Accumulated:
@@ -66,6 +67,8 @@ def _last_coefficient(batch: Predictions, events: Floats, inputs: Floats, offset
     for _ in range(_MAX_STEPS):
         probabilities = expit(offsets + np.tensordot(coefficients, inputs, 1))
         curvatures = (weights * probabilities * (1 - probabilities)).ravel()
+        if curvatures.sum() < _MIN_CURVATURE:  # Every probability has been driven to 0 or 1.
+            break
         inverse_hessian = np.linalg.pinv((flat_inputs * curvatures) @ flat_inputs.T, hermitian=True)
         gradients = (inputs * (events - probabilities)).sum(axis=2)
         step = inverse_hessian @ (gradients @ weights[:, 0])

@@ -52,14 +52,6 @@ class SamplingUnits:
     dependence: RowDependence
 
     @classmethod
-    def of(cls, weights: Array, n_rows: int, sum_of_squares: float, is_clustered: bool) -> "SamplingUnits":
-        return cls.from_totals(weights, sum_of_squares, RowDependence.of(is_clustered, has_times=False))
-
-    @property
-    def small_sample_inflation(self) -> float:
-        return self.critical_value / NORMAL_CRITICAL_VALUE
-
-    @classmethod
     def from_totals(
         cls, weights: Array, sum_of_squared_row_weights: float, dependence: RowDependence
     ) -> "SamplingUnits":
