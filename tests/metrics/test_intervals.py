@@ -8,9 +8,9 @@ from scipy.signal import lfilter
 import foldwise as fw
 from foldwise.metrics.definitions import METRICS
 from foldwise.metrics.intervals import single_split_score
-from foldwise.metrics.score_interval import score_interval
 from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.sampling_units import RowDependence, SamplingUnits, time_blocks
+from foldwise.metrics.score_interval import score_interval
 
 Z = stats.norm.ppf(0.975)
 

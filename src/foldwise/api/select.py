@@ -141,7 +141,9 @@ def select(
     if test_scores is not None:
         notes += test_scores.note_records
     provenance = provenance_of(arguments, select.__kwdefaults__ or {}, seed)
-    diagnostics = collect_diagnostics(model, selector, split, test, notes, provenance, n_jobs, metric, limit.checks_deadline)
+    diagnostics = collect_diagnostics(
+        model, selector, split, test, notes, provenance, n_jobs, metric, limit.checks_deadline
+    )
     leaderboard = make_leaderboard(selector, scored.unscored)
 
     if refit:

@@ -1,11 +1,9 @@
 """From the losses of each sampling unit to a score with a 95% confidence interval."""
 
-from collections.abc import Callable
-from math import exp, hypot, inf, nan, sqrt
-from typing import Any, NamedTuple
+from math import hypot, inf, nan, sqrt
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from foldwise.arrays import Floats
 from foldwise.metrics.gamma_interval import gamma_interval
@@ -195,5 +193,3 @@ def _relative_to_binomial(sample: LossSample) -> _Spread:
     # The binomial error lacks Bessel's correction.
     spread = _Spread.of(sample, sqrt(1 - 1 / len(sample.sums)) / binomial_error)
     return spread if spread.error > _ROUNDING else _Spread(0, 0)
-
-
