@@ -15,6 +15,7 @@ _WILD_RATIO = 25
 _WILD_FRACTION = 0.1
 # With this fraction of the constant's total, one unit can cancel what a model gains on all the others.
 _DECISIVE_FRACTION = 0.5
+_MIN_UNITS_TO_OVERRULE_ONE = 15
 # A model explains a far target if it loses less than this fraction of what a constant does there.
 _EXPLAINED_FRACTION = 0.1
 
@@ -33,7 +34,12 @@ def wild_units(plan: CVPlan, sums: Floats, reference: Floats, fraction: float = 
 
 
 def decisive_units(plan: CVPlan, sums: Floats, constant_sums: Floats) -> Array:
-    """The wild units that alone could make a model look no better than a constant."""
+    """The wild units that alone could make a model look no better than a constant.
+
+    There are none among a few units, or for classes. A huge loss there is as often the only sign of overfitting.
+    """
+    if len(sums) < _MIN_UNITS_TO_OVERRULE_ONE or plan.dataset.coding.is_classification:
+        return np.zeros(len(sums), bool)
     return wild_units(plan, sums, constant_sums, _DECISIVE_FRACTION)
 
 
