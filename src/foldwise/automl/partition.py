@@ -172,7 +172,13 @@ def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPl
     notes += unseen_class_notes(dataset, unseen, are_scored=False)
     if split.test is None:  # Otherwise they come with the test scores.
         notes += metric_notes(metric)
-    return CVPlan(dataset, folds, metric, seed, excluded_rows=unseen), notes
+    plan = CVPlan(dataset, folds, metric, seed, excluded_rows=unseen)
+    if np.count_nonzero(plan.weights) < 2:
+        raise InputError(
+            "The folds hold out only one row that can be scored, and comparing models takes two. "
+            "Rows of weight 0, or of a class that their fold never trains on, do not count."
+        )
+    return plan, notes
 
 
 def _check_test_data(train: LabelledData, test: LabelledData) -> None:

@@ -14,8 +14,7 @@ from foldwise.data.dataset.row_hashes import RowValues
 from foldwise.errors import InputError
 from foldwise.evaluation.scores import Scores, decision_record, score_all
 from foldwise.evaluation.unseen_labels import check_unseen_labels, count_unseen_labels, encode_for_model
-from foldwise.metrics.custom import CustomLoss
-from foldwise.metrics.definitions import find_metric, metric_notes
+from foldwise.metrics.definitions import find_metric, metric_notes, why_undefined
 from foldwise.metrics.logit_summary import needs_summary, summarise_model
 from foldwise.metrics.loss_sample import LossSample, References
 from foldwise.metrics.metric import Metric
@@ -35,7 +34,7 @@ class MetricLeftOut(Note):
     severity = Severity.WARNING
 
     def text(self, interface: Interface) -> str:
-        return f'The metric "{self.name}" has no score on the held-out rows, since {self.reason}.'
+        return f'The metric "{self.name}" is left out of the scores, since {self.reason}.'
 
 
 def score_model(
@@ -49,7 +48,8 @@ def score_model(
 ) -> Scores:
     """Every metric that suits the model and these rows, with the user's `metric` first.
 
-    `known_outputs` holds any outputs that the caller has already computed for these rows.
+    `known_outputs` holds any outputs that the caller has already computed for these rows. `references` are the
+    out-of-fold losses, if these are the test rows of `select`.
     """
     with data.source_row_errors():
         dataset = encode_for_model(data, model)
@@ -67,11 +67,21 @@ def score_model(
             notes += metric_notes(requested)
         rows = _InMemorySet(model.replace(decision=decision), dataset, seed, known_outputs or {})
         scores = score_all(rows, requested, references)
-    if requested is not None and requested.name in scores.left_out and (failure := rows.failure(requested)):
-        scores.left_out[requested.name] = failure
-        notes.append(MetricLeftOut(requested.name, failure))
+    if requested and requested.is_custom and requested.name not in scores:
+        if model.response_for(requested.needs) is not None:
+            scores.left_out[requested.name] = rows.why_undefined(requested)
+        notes.append(MetricLeftOut(requested.name, scores.left_out[requested.name]))
+    if references is not None:
+        _leave_out_unbounded(scores)
     scores.note_records = (*notes, *scores.note_records)
     return scores
+
+
+def _leave_out_unbounded(scores: Scores) -> None:
+    """A `Result` holds only finite numbers. `evaluate` keeps such scores, since their values are of use."""
+    for name in [name for name, score in scores.items() if not np.isfinite(score).all()]:
+        del scores[name]
+        scores.left_out[name] = "one row or group alone gives no interval"
 
 
 def describe_decision(decision: Decision, dataset: Dataset, rows: Array) -> dict[str, Any]:
@@ -105,12 +115,9 @@ class _InMemorySet:
         with one_blas_thread:
             return plan.loss_sample(plan.predictions(outputs), metric)
 
-    def failure(self, metric: Metric) -> str | None:
-        """What a user's function raises on these rows, if anything."""
-        if not isinstance(metric.pooled, CustomLoss) or self.model.response_for(metric.needs) is None:
-            return None
-        predictions = Predictions.of_one_model(self._dataset, self._dataset.rows, self._outputs_for(metric))
-        return metric.pooled.failure(predictions, metric.decision)
+    def why_undefined(self, metric: Metric) -> str:
+        outputs = self._outputs_for(metric)
+        return why_undefined(metric, Predictions.of_one_model(self._dataset, self._dataset.rows, outputs))
 
     def count_positives(self, decision: Decision) -> tuple[int, int]:
         return _count_positives(decision, self._dataset, self._dataset.rows)

@@ -17,6 +17,7 @@ from foldwise.metrics import pointwise, pooled, ranking
 from foldwise.metrics.custom import CustomLoss
 from foldwise.metrics.logit_summary import needs_summary, too_many_probabilities
 from foldwise.metrics.metric import Metric, one_minus
+from foldwise.metrics.predictions import Predictions
 from foldwise.models.decision import Decision, default_decision
 from foldwise.notes import Note
 
@@ -140,6 +141,12 @@ def find_metric(
 def metric_notes(metric: Metric) -> list[Note]:
     """What was guessed about a user's function."""
     return metric.pooled.notes if isinstance(metric.pooled, CustomLoss) else []
+
+
+def why_undefined(metric: Metric, predictions: Predictions) -> str:
+    """The reason that the metric has no value on these rows. A user's function may have given one by raising."""
+    failure = metric.pooled.failure(predictions, metric.decision) if isinstance(metric.pooled, CustomLoss) else None
+    return failure or metric.undefined_when
 
 
 def built_in_metric(name: str, coding: TargetCoding, decision: Decision | None) -> Metric:

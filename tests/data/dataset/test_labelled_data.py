@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 from foldwise.data.dataset.labelled_data import RowsWithoutTarget, load_xy
+from foldwise.data.table.sampling import sample_table
 from foldwise.errors import InputError
 
 FRAME = pl.DataFrame(
@@ -71,3 +72,17 @@ def test_an_input_that_is_the_time_is_no_row_number():
         load_xy(frame["index", "x"].to_numpy(), frame["y"], order_by=np.arange(60)),
     ):
         assert data.schema().columns[0].kind == data.concat(data).schema().columns[0].kind == "number"
+
+
+def test_values_for_each_row_are_sampled_with_the_table():
+    rows = np.arange(50)
+    table = sample_table(pl.DataFrame({"x": rows, "y": rows / 2}), None, 10, seed=0)
+    data = load_xy(table, target="y", groups=list(rows // 5), order_by=-rows, sample_weight=pl.Series(rows))
+    kept = data.inputs["x"].to_numpy()
+    assert {role: values.tolist() for role, values in data.roles.items()} == {
+        "groups": (kept // 5).tolist(),
+        "order_by": (-kept).tolist(),
+        "sample_weight": kept.tolist(),
+    }
+    with pytest.raises(InputError, match="one value for each of the 50 rows"):
+        load_xy(table, target="y", groups=rows[:10])

@@ -31,6 +31,7 @@ from foldwise.data.table.frames import (
     table_to_frame,
 )
 from foldwise.data.table.loading import LoadedTable, drop_columns, infer_training_schema, load_table
+from foldwise.data.table.sampling import SampleUsed
 from foldwise.data.table.schema import Schema, with_levels
 from foldwise.data.table.series import missing_mask
 from foldwise.data.table.sparse import as_finite_csr
@@ -183,6 +184,7 @@ def load_xy(
     data = as_column(data)
     requested = requested_columns(target, roles)
     table = _load_if_table(data, read, schema, requested)
+    roles = {role: _of_sampled_rows(given, role, table) for role, given in roles.items()}
     columns = {role: _find_columns(table, names) for role, names in requested.items()}
     inputs = _select_inputs(data, table, columns, schema)
     n_rows = inputs.shape[0]
@@ -199,7 +201,7 @@ def load_xy(
             raise _no_names_error(groups[0])
         role_columns["groups"] = _find_columns(table, groups)
         groups = table.frame[role_columns["groups"]]
-    if is_frame(groups) or (isinstance(groups, np.ndarray) and groups.ndim == 2):
+    if _has_columns(groups):
         values["groups"] = _group_ids(groups)
     arrays = {role: one_per_row(given, role, n_rows) for role, given in (roles | values).items() if given is not None}
     notes = () if table is None else table.notes
@@ -247,6 +249,24 @@ def _load_if_table(
     if schema is None:
         return load_table(data, read, low_memory=True)
     return load_rows(data, schema, read, requested)
+
+
+def _of_sampled_rows(given: Any, role: str, table: LoadedTable | None) -> Any:
+    """Under `max_rows`, a role's values are still given for every row of the user's table."""
+    sample = None if table is None else next((note for note in table.notes if isinstance(note, SampleUsed)), None)
+    if table is None or sample is None or given is None or np.isscalar(given):
+        return given
+    if role == "groups":
+        if _is_list_of_names(given, table, sample.total_rows):
+            return given
+        if _has_columns(given):
+            given = _group_ids(given)
+    positions = np.arange(sample.sample_rows) if table.positions is None else table.positions
+    return one_per_row(given, role, sample.total_rows)[positions]
+
+
+def _has_columns(groups: Any) -> bool:
+    return is_frame(groups) or (isinstance(groups, np.ndarray) and groups.ndim == 2)
 
 
 def _find_columns(table: LoadedTable | None, names: Sequence[str | int]) -> list[str]:
