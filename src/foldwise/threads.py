@@ -28,6 +28,8 @@ _MAX_POOL_THREADS = 1024
 
 def thread_count(n_jobs: int | None) -> int:
     """The number of threads for `n_jobs`: -1 is every core, -2 all but one, and `None` one. In a worker it is 1."""
+    if not isinstance(n_jobs, int | np.integer | None):
+        raise InputError(f"n_jobs must be a whole number, such as 1 or -1 for every core, not {n_jobs!r}.")
     if n_jobs == 0:
         raise InputError("n_jobs cannot be 0. Use 1 for one thread or -1 for every core.")
     if n_jobs is None or _in_worker.get():

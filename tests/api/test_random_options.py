@@ -286,3 +286,31 @@ def test_a_test_score_without_an_interval_is_left_out(tmp_path):
 def test_a_kind_of_classes_that_the_target_is_not_is_refused(task, n_classes):
     with pytest.raises(fw.InputError, match=f'given as "{task}", but the target is'):
         fw.select(X, ROWS % n_classes, task=task)
+
+
+def test_folds_that_hold_out_one_group_give_finite_estimates(tmp_path):
+    folds = [(ROWS[10:], ROWS[:10])]
+    result = fw.select(X, X[:, 0] + np.sin(ROWS), groups=ROWS // 10, cv=folds, test_size=0, models="linear")
+    check_result(result, X, tmp_path)
+    assert any("only one group" in note for note in result.notes)
+
+
+def test_the_precision_of_a_winner_that_predicts_no_positives_is_unknown():
+    assert fw.select(X, ROWS % 5 == 0, metric="precision", models="baseline", test_size=0).estimate == (0, 0, 1)
+
+
+def test_probabilities_of_0_and_1_have_no_calibration_intercept():
+    result = fw.select(X, ROWS % 3 == 0, models=DecisionTreeClassifier(random_state=0), test_size=0, n_jobs=1)
+    assert "probability of 0 or 1" in result.estimates.left_out["calibration_intercept"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_jobs": object()}, "n_jobs must be a whole number"),
+        ({"metric": "r2"}, "r2 is undefined on these folds: the target is constant"),
+    ],
+)
+def test_the_error_gives_the_cause(options, message):
+    with pytest.raises(fw.FoldwiseError, match=message):
+        fw.select(X, np.ones(len(X)), models="linear", task="regression", **options)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
@@ -37,12 +38,13 @@ def brier_of(label):
     return make_scorer(sk.brier_score_loss, response_method="predict_proba", greater_is_better=False, pos_label=label)
 
 
+HINGE = make_scorer(sk.hinge_loss, response_method="decision_function", greater_is_better=False)
 CASES = [
     *(("binary", LogisticRegression(), name) for name in ("f1", "roc_auc", "neg_log_loss", "average_precision")),
     ("binary", DecisionTreeClassifier(random_state=0), "neg_log_loss"),
     ("binary", KNeighborsClassifier(), "roc_auc"),
     ("binary", LinearSVC(), "roc_auc"),
-    ("binary", LinearSVC(), make_scorer(sk.hinge_loss, response_method="decision_function", greater_is_better=False)),
+    ("binary", LinearSVC(), HINGE),
     ("binary", fw.SoftmaxClassifier(), "roc_auc"),
     ("text", fw.SoftmaxClassifier(), brier_of("ill")),
     ("text", LogisticRegression(), brier_of("well")),
@@ -56,6 +58,10 @@ CASES = [
     ("three", fw.SoftmaxClassifier(), "neg_log_loss"),
     ("three", fw.SoftmaxClassifier(), "top_k_accuracy"),
     ("three", LogisticRegression(), make_scorer(sk.recall_score, labels=["a", "c"], average="macro")),
+    ("three", LinearSVC(), "top_k_accuracy"),
+    ("three", LogisticRegression(), "average_precision"),
+    ("three", AdaBoostClassifier(n_estimators=3, random_state=0), HINGE),
+    ("binary", AdaBoostClassifier(n_estimators=3, random_state=0), HINGE),
     ("labels", KNeighborsClassifier(), "roc_auc"),
     ("labels", KNeighborsClassifier(), "f1_micro"),
     ("number", fw.PolynomialRegressor(), "neg_root_mean_squared_error"),

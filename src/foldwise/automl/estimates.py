@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from math import inf
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +60,9 @@ def estimate_scores(
         is_chosen_by = metric.definition == plan.metric.definition
         mean_candidate_loss = float(np.nanmean(plan.units.mean(selector.selection.sums))) if is_chosen_by else inf
         winner = replace(losses[metric.definition], metric=metric)
+        if metric is plan.metric and not winner.is_defined and not isnan(winner.mean):
+            # A proportion of no trials, as precision is if nothing is predicted positive, could be anything.
+            return Score(float(metric.from_loss(winner.mean)), 0.0, 1.0)
         return bias_corrected_score(winner, sums, draws[: len(sums)], mean_candidate_loss)
 
     scores = collect_scores(coding, decision, plan.metric, corrected)

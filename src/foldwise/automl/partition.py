@@ -178,6 +178,9 @@ def make_cv_plan(split: TrainTestSplit, metric: Metric, seed: int) -> tuple[CVPl
             "The folds hold out only one row that can be scored, and comparing models takes two. "
             "Rows of weight 0, or of a class that their fold never trains on, do not count."
         )
+    if len(plan.units.weights) == 1:  # Nothing could be compared, and every interval would be unbounded.
+        plan = replace(plan, rows_are_units=True)
+        notes.append(OneUnitHeldOut("time" if dataset.groups is None else "group"))
     return plan, notes
 
 
@@ -196,6 +199,19 @@ def _check_test_data(train: LabelledData, test: LabelledData) -> None:
             )
     if "order_by" in test.roles and not test.roles["order_by"].min() > train.roles["order_by"].max():
         raise InputError("test_data has rows that are not later than every training row, which order_by forbids.")
+
+
+@dataclass(frozen=True)
+class OneUnitHeldOut(Note):
+    severity = Severity.WARNING
+
+    unit: str
+
+    def text(self, interface: Interface) -> str:
+        return (
+            f"The folds score only one {self.unit}, so the estimates and their intervals describe that {self.unit} "
+            f"alone, with its rows taken as independent. Another {self.unit} may score very differently."
+        )
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ def learn_post_fit(selector: ModelSelector, decision: Decision | None, options: 
     if not coding.is_classification:
         return PostFit(coding, None, oof_residuals(plan, selector.oof_outputs))
     # A threshold that the selection metric used is not tuned again, so that the estimate still describes it.
-    if decision and decision.costs and options.threshold is None and not plan.metric.scores_decisions:
+    can_tune = not plan.metric.scores_decisions and selector.oof_response != "margins"
+    if decision and decision.costs and options.threshold is None and can_tune:
         decision = tune_threshold(decision, plan, selector.oof_outputs)
     return PostFit(coding, decision, None)

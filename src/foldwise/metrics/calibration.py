@@ -96,6 +96,6 @@ CALIBRATION_METRICS = (
         "probabilities",
         pooled=_intercept,
         interval="t",
-        undefined_when="every row has the same outcome",
+        undefined_when="every row has the same outcome, or a probability of 0 or 1",
     ),
 )

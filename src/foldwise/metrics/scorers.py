@@ -20,7 +20,7 @@ from foldwise.metrics.logit_summary import decode_outputs
 from foldwise.models.decision import Decision
 from foldwise.models.fitted import Response
 
-_NEEDS: dict[str, Response] = {"predict": "labels", "predict_proba": "probabilities", "decision_function": "scores"}
+_NEEDS: dict[str, Response] = {"predict": "labels", "predict_proba": "probabilities", "decision_function": "margins"}
 _NORMALISED_WITHIN = 1e-6
 _ROUND_TRIP_ERROR = 1e-15
 
@@ -52,7 +52,10 @@ class Scorer:
         if not methods:
             raise InputError(f"The scorer calls {' or '.join(listed)}, which does not suit a {coding.task} target.")
         method = next((method for method in methods if hasattr(estimator, method)), methods[0])
-        return cls(scorer, method, _NEEDS[method] if coding.is_classification else "values")
+        needs = _NEEDS[method] if coding.is_classification else "values"
+        if needs == "margins" and estimator is None and "predict_proba" in methods:
+            needs = "scores"  # It only ranks, and probabilities serve the rest of `select` better.
+        return cls(scorer, method, needs)
 
     @property
     def name(self) -> str:

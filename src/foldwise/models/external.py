@@ -38,6 +38,8 @@ class ExternalModel(FittedModel):
         """Only what is needed is asked for, since probabilities can be slow, absent or at odds with `predict`."""
         if not self.coding.is_classification:
             return "values"
+        if needs == "margins":
+            return needs if hasattr(self.estimator, "decision_function") else self.response_for("probabilities")
         if needs == "labels" or hasattr(self.estimator, "predict_proba"):
             return needs
         can_rank = not self.coding.is_multiclass and hasattr(self.estimator, "decision_function")
@@ -58,9 +60,9 @@ class ExternalModel(FittedModel):
             return coding.loss.link(np.asarray(estimator.predict(X), np.float64).reshape(-1, coding.n_outputs))
         if response == "labels":
             return coding.logits(self._one_hot(np.asarray(estimator.predict(X))))
-        if hasattr(estimator, "predict_proba"):
+        if hasattr(estimator, "predict_proba") and self.response_for(response) != "margins":
             return coding.logits(self._probabilities(X))
-        return np.asarray(estimator.decision_function(X), np.float64).reshape(-1, coding.n_outputs)
+        return self._margins(X)
 
     def map_outputs(
         self, X: Any, reduce: Callable[[slice, Floats], Array], response: Response = "probabilities"
@@ -99,11 +101,23 @@ class ExternalModel(FittedModel):
             return np.column_stack([table @ (np.asarray(labels) == 1) for table, labels in tables])
         if self.coding.is_multilabel:
             return np.asarray(given, np.float64)
-        classes = self.estimator.classes_
-        indices = self.coding.encode(classes)[:, 0] if self.coding.has_class_indices else np.asarray(classes)
         probabilities = np.zeros((len(given), len(self.coding.classes)))
-        probabilities[:, indices.astype(np.intp)] = given
+        probabilities[:, self._class_columns()] = given
         return probabilities
+
+    def _margins(self, X: Any) -> Floats:
+        """A class that the estimator never saw gets the logit of a probability of 0."""
+        given = np.asarray(self.estimator.decision_function(X), np.float64)
+        if not self.coding.is_multiclass:
+            return given.reshape(-1, self.coding.n_outputs)
+        margins = self.coding.logits(np.zeros((len(given), self.coding.n_outputs)))
+        margins[:, self._class_columns()] = np.column_stack([-given, given]) if given.ndim == 1 else given
+        return margins
+
+    def _class_columns(self) -> Array:
+        """Where the estimator's classes are among `coding`'s."""
+        classes = self.estimator.classes_
+        return np.asarray(self.coding.encode(classes)[:, 0] if self.coding.has_class_indices else classes, np.intp)
 
     def predict(self, X: Any) -> Array:
         has_threshold = self.decision is not None and self.decision.threshold is not None

@@ -20,8 +20,11 @@ from foldwise.models.conformal import Residuals
 from foldwise.models.decision import Decision, apply_threshold
 from foldwise.models.novelty.profile import Profile
 
-Response = Literal["labels", "scores", "probabilities", "values"]
-"""What a model is asked for, and so what its outputs can be trusted for. "scores" rank rows, but are uncalibrated."""
+Response = Literal["labels", "scores", "margins", "probabilities", "values"]
+"""What a model is asked for, and so what its outputs can be trusted for.
+
+"scores" rank rows, but are uncalibrated. "margins" are those of `decision_function`, or else logits.
+"""
 
 
 def full_response(coding: TargetCoding) -> Response:

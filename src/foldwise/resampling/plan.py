@@ -31,6 +31,8 @@ class CVPlan:
     seed: int
     excluded_rows: Rows | None = None
     """Rows that are held out and predicted, but have no weight in any score."""
+    rows_are_units: bool = False
+    """Whether to take the held-out rows as independent, whatever their groups or times."""
 
     @cached_property
     def n_held_out(self) -> Array:
@@ -71,6 +73,8 @@ class CVPlan:
         dataset = self.dataset
         row_weights = self.weights * self.n_held_out
         dependence = RowDependence.of(has_groups=dataset.groups is not None, has_times=dataset.times is not None)
+        if self.rows_are_units:
+            dependence = RowDependence.NONE
         return SamplingUnits.from_totals(
             np.bincount(self.unit_of_row, row_weights), np.square(row_weights).sum(), dependence
         )
@@ -134,9 +138,9 @@ class CVPlan:
 
     def _independent_units(self, scored: Rows | slice) -> Array:
         """For each scored row: its group, else its block of time, else a unit of its own."""
-        if self.dataset.groups is not None:
+        if self.dataset.groups is not None and not self.rows_are_units:
             return unique_inverse(self.dataset.groups[scored])[1]
-        if self.dataset.times is not None:
+        if self.dataset.times is not None and not self.rows_are_units:
             times, ranks = unique_inverse(self.dataset.times[scored])
             return time_blocks(ranks, len(times), self.metric.max_units)
         return np.arange(np.count_nonzero(self.weights))

@@ -10,6 +10,7 @@ import numpy as np
 from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import FitTask, Scheduler
+from foldwise.metrics.definitions import why_undefined
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params, Predicted
 from foldwise.models.member import Member
@@ -131,10 +132,15 @@ class CVResults:
         if self._final_sums is None:
             self._final_sums, is_nonfinite = self._sums_of_first(int(self.plan.n_held_out.sum()))
             for grid_index in np.flatnonzero(is_nonfinite.reshape(-1, self.n_checkpoints).all(axis=1)).tolist():
-                self.errors[grid_index] = FitError(
-                    f"Its {self.plan.metric.name} is not a finite number on these folds."
-                )
+                self.errors[grid_index] = self._not_finite_error(grid_index * self.n_checkpoints)
         return self._final_sums
+
+    def _not_finite_error(self, trial: int) -> FitError:
+        metric = self.plan.metric
+        if not metric.is_pooled or not np.isfinite(self._outputs[trial]).all():
+            return FitError(f"Its {metric.name} is not a finite number on these folds.")
+        reason = why_undefined(metric, self.plan.predictions(self._outputs[trial]))
+        return FitError(f"Its {metric.name} is undefined on these folds: {reason}.")
 
     def unit_sums_so_far(self, n_folds: int) -> Floats:
         """The same while only the first `n_folds` folds have run."""

@@ -195,7 +195,7 @@ def _noise_fraction(gram: Floats, targets: Array, n_rows: int, n_others: int) ->
     As a ridge penalty it lets a term be as large as the target. Under a heavier one, the level absorbs a season.
     """
     terms = np.delete(np.arange(len(gram)), targets)
-    if (degrees_of_freedom := n_rows - n_others - len(terms)) < len(terms):
+    if (degrees_of_freedom := n_rows - n_others - len(terms)) < max(1, len(terms)):
         return _PENALTY
     cross = gram[np.ix_(terms, targets)]
     explained = cross * np.linalg.solve(gram[np.ix_(terms, terms)] + _MIN_PENALTY * np.eye(len(terms)), cross)
