@@ -282,7 +282,7 @@ def test_a_test_score_without_an_interval_is_left_out(tmp_path):
     assert result.test.left_out["mse"] == "one row or group alone gives no interval"
 
 
-@pytest.mark.parametrize(("task", "n_classes"), [("multiclass", 2), ("binary", 3), ("multilabel", 2)])
+@pytest.mark.parametrize(("task", "n_classes"), [("binary", 3), ("multilabel", 2)])
 def test_a_kind_of_classes_that_the_target_is_not_is_refused(task, n_classes):
     with pytest.raises(fw.InputError, match=f'given as "{task}", but the target is'):
         fw.select(X, ROWS % n_classes, task=task)

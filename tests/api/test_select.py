@@ -447,4 +447,4 @@ def test_a_stray_word_in_the_test_datas_boolean_target_costs_the_report_one_row(
     table[200:].with_columns(labels).write_csv(tmp_path / "test.csv")
     result = fw.select(table[:200], target="y", test_data=tmp_path / "test.csv", models=QUICK)
     assert (result.diagnostics.scored_rows.role, result.diagnostics.n_scored_rows) == ("test", 99)
-    assert "Test scores" in result.to_html()
+    assert "100 test rows" in result.to_html()

@@ -63,7 +63,7 @@ def select(
     n_jobs: int | None = -1,
     random_state: Any = 0,
 ) -> Result:
-    """Compare models by cross-validation, and score the winner once on rows that it never saw.
+    """Compare models by cross-validation, score the winner once on rows that it never saw, and refit it.
 
     Args:
         data: A path, or a pandas, Polars or Arrow frame; or, with `y`, the inputs alone.
@@ -77,7 +77,7 @@ def select(
             A list of names groups by all of them, and those columns remain inputs.
         order_by: A name or values, for time. A model is then scored only on rows later than its training rows.
         sample_weight: A column's name or a weight for each row, used in both the fits and the scores.
-        metric: What to choose by: a name, or a function `(y_true, y_pred)`.
+        metric: What to choose by: a name, a scikit-learn scorer, or a function `(y_true, y_pred)`.
         models: Any of "baseline", "linear", "polynomial" and "network", and estimators of your own, in a
             list or a dict by name.
         positive: The class of interest. The default is the rarer of two.

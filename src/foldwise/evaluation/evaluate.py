@@ -34,7 +34,7 @@ def evaluate(
     threshold: float | None = None,
     read: ReadOptions | None = None,
 ) -> Scores:
-    """Every metric that suits the target, each with a 95% interval, and `metric` too if it is a function.
+    """Every metric that suits the target, each with a 95% interval, and `metric` too if it is a function or a scorer.
 
     `data` is a path or a frame that holds the target under its name in training, or under `target`; or it is
     the inputs, with `y`; or the pair `(X, y)`. `groups` and `order_by` say which rows are not independent,

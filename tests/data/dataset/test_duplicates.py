@@ -162,3 +162,15 @@ def test_the_command_line_names_its_own_flags(mixes, command, tmp_path):
     printed = command("fit", tmp_path / "mixes.csv", "--target", "y", "--models", "baseline", "--out", tmp_path)[1]
     for text in (printed, *((tmp_path / name).read_text("utf-8") for name in ("result.json", "report.html"))):
         assert "pass --groups a,b,c." in text
+
+
+@pytest.mark.parametrize("is_one_case", [False, True])
+def test_a_record_of_unknowns_is_split_as_usual_but_copies_of_one_case_are_not(is_one_case):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 3))
+    y = rng.integers(2, size=1500)
+    X[:40] = -9
+    if is_one_case:
+        y[:40] = 1
+    folds = fw.select(X, y, models="linear").predictions["fold"][:40]
+    assert (folds.n_unique() == 1) == is_one_case

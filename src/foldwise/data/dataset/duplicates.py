@@ -23,6 +23,8 @@ from foldwise.data.table.stored import row_blocks
 _MIN_RATIO_TO_EXPECTED = 4
 _MAX_SET_FRACTION = 0.04
 _MIN_CELL_ROWS = 8
+_MAX_STOCK_RECORDS = 4
+_MIN_STOCK_RATIO = 8
 _SCREENED_COLUMNS = 3
 # Repeated measures are reported when this fraction of the distinct rows belongs to at least this many subjects.
 _MIN_REPEATED_FRACTION = 0.3
@@ -53,19 +55,34 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
     if _are_distinct(inputs.hashes):
         return None
     rows = np.arange(len(inputs))
-    for values in (inputs, RowValues((*inputs.parts, targets))):
+    whole_rows = RowValues((*inputs.parts, targets))
+    is_stock = _are_stock_records(inputs, whole_rows)
+    for values in (inputs, whole_rows):
         hashes, firsts, sets, sizes = np.unique(
             values.hashes, return_index=True, return_inverse=True, return_counts=True
         )
         if values is not inputs and _are_cells(sizes[sets], RowValues((targets[firsts],))):
             return None
-        is_small = sizes <= max(2, _MAX_SET_FRACTION * len(values))
+        is_small = (sizes <= max(2, _MAX_SET_FRACTION * len(values))) & ~is_stock[firsts]
         in_small_set = is_small[sets]
         if in_small_set.any() and _exceeds_expected(sizes[is_small], values.match_probabilities(rows[in_small_set])):
             first_rows = np.where(in_small_set, firsts[sets], rows)
             groups = np.cumsum(first_rows == rows)[first_rows] - 1
             return Duplicates(groups, compares_targets=values is not inputs, common_hashes=hashes[~is_small])
     return None
+
+
+def _are_stock_records(inputs: RowValues, whole_rows: RowValues) -> Array:
+    """Whether each row's inputs are one of a few that are far commoner than the rest, and come with several targets.
+
+    A record of nothing but codes for "unknown" is one. Its rows are different cases, and held out together they would
+    be new to the model as no later row will be.
+    """
+    _, firsts, sets, sizes = np.unique(inputs.hashes, return_index=True, return_inverse=True, return_counts=True)
+    is_common = sizes > _MIN_STOCK_RATIO * np.sort(sizes)[-_MAX_STOCK_RECORDS - 1 :][0]
+    if is_common.any():
+        is_common &= np.bincount(sets, whole_rows.hashes != whole_rows.hashes[firsts][sets]) > 0
+    return np.asarray(is_common[sets])
 
 
 def _are_cells(set_size_of_row: Array, target_of_set: RowValues) -> bool:

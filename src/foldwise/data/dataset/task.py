@@ -16,8 +16,7 @@ from foldwise.data.dataset.target import (
 from foldwise.data.table.series import factorize_text
 from foldwise.errors import InputError
 
-_KINDS_OF_CLASSES = ("binary", "multiclass", "multilabel")
-_TASKS = ("classification", *_KINDS_OF_CLASSES, "regression")
+_TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
 # Up to this many distinct integers are classes, if most of them repeat.
 _MAX_INTEGER_CLASSES = 20
 
@@ -78,7 +77,8 @@ def resolve_task(y: Any, task: str | None) -> TaskGuess:
     """The user's `task` if there is one, and otherwise a guess. Raises if the guess is not certain."""
     if task is not None:
         check_choice("task", task, _TASKS)
-        if task in _KINDS_OF_CLASSES and (found := classification_coding(y).task) != task:
+        # Two classes under "multiclass" are fitted as binary, which is the same model.
+        if task in ("binary", "multilabel") and (found := classification_coding(y).task) != task:
             raise InputError(f'The task was given as "{task}", but the target is {found}. Use "classification".')
         return TaskGuess(task != "regression", f'the task was given as "{task}"')
     guess = guess_task(y)
