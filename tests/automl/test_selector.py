@@ -134,7 +134,7 @@ def test_a_model_that_explodes_on_one_row_does_not_reach_the_estimate(y, errors)
     exploding = y + 0.5 * errors[1] + 1e6 * (np.arange(len(y)) == 7)
     selector = select_among([y + errors[0], exploding], y, candidate(0), candidate(1))
     assert selector.selection.winner == 1
-    assert estimate_scores(selector, n_jobs=1)["mse"].value == pytest.approx(1)
+    assert estimate_scores(selector, n_jobs=1).scores["mse"].value == pytest.approx(1)
 
 
 def test_one_huge_loss_does_not_widen_the_margin(y, errors):

@@ -100,9 +100,12 @@ class Comparison:
         least = abs(means[best])
         margins = np.clip(_MIN_MARGIN * least, errors, units.critical_value * errors)
         if self.plan.metric.is_nonnegative:
+            luck = self._luck(least) * (complexity <= _LINEAR_COMPLEXITY)
             if not self._is_coarse:
-                margins = np.minimum(margins, _MAX_MARGIN * least)
-            margins = margins + self._luck(least) * (complexity <= _LINEAR_COMPLEXITY)
+                # On a small table, one confident mistake makes a near-perfect classifier many times worse.
+                scale = np.where(luck > 0, max(least, self.plan.metric.chance_loss), least)
+                margins = np.minimum(margins, _MAX_MARGIN * scale)
+            margins = margins + luck
         # A difference at the level of rounding error counts as none, however consistent it is.
         rounding = 1e-9 * least + 1e-20 * abs(means).max()
         return int(simplest_within(margins + rounding, excess, complexity))
