@@ -128,3 +128,9 @@ def test_the_refit_learns_a_level_that_only_the_latest_rows_have():
     table = pl.DataFrame({"shop": shops, "sales": 3 * (shops == "old") + 8 * is_new + rng.normal(0, 0.1, 400)})
     result = fw.select(table, target="sales", order_by=np.arange(400), models="linear")
     assert result.model.predict({"shop": "new"})[0] == pytest.approx(8, abs=0.5)
+
+
+def test_a_metric_of_the_positive_class_is_refused_for_several_labels_with_those_that_suit():
+    X, _ = binary(50)
+    with pytest.raises(fw.InputError, match=r"does not suit a multilabel target.*f1"):
+        fw.select(X, (X > 0).astype(int), metric="recall")

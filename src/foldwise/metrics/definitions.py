@@ -152,7 +152,8 @@ def why_undefined(metric: Metric, predictions: Predictions) -> str:
 def built_in_metric(name: str, coding: TargetCoding, decision: Decision | None) -> Metric:
     """The metric of this name, or an error that says why it cannot be used."""
     metric = METRICS.get(name)
-    if metric is not None and metric.suits(coding):
+    # A target of several labels has no positive class.
+    if metric is not None and metric.suits(coding) and not (metric.needs_positive_class and coding.is_multilabel):
         if not metric.is_defined_for(decision):
             option = "costs=" if metric.needs_costs else "positive="
             raise InputError(f'"{name}" needs {option}, in select or evaluate.')
