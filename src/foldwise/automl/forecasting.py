@@ -79,8 +79,8 @@ class TimeTreated(Note):
             sentences.append("Its slope in time is that of the latest third of them.")
         if columns.clock is None:
             sentences.append("No input tells the time; a trend in time would need such a column.")
-        if treatment.level_pieces:
-            sentences.append("If the target's level has moved, forecasts start from its latest value.")
+        if not treatment.shows_clock:
+            sentences.append("Forecasts keep a move in the target's level only if it seems to last.")
         seasons = [
             f"a season of length {period:.5g}" if period != YEAR else "a yearly season" for period in treatment.periods
         ]

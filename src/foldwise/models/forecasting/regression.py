@@ -16,15 +16,14 @@ from foldwise.data.preprocessing.config import MAX_LEVELS, EncoderConfig
 from foldwise.data.preprocessing.encoder import fit_encoder
 from foldwise.data.preprocessing.training_data import subsample_rows
 from foldwise.data.table.features import CALENDAR
+from foldwise.models.forecasting.level import fit_level
 from foldwise.models.forecasting.terms import (
-    QUICK_LEVEL,
-    SLOW_LEVEL,
     calendar_codes,
     clock_values,
     harmonics_of,
+    hats,
     level_knots,
     possible_seasons,
-    ramps,
     recent,
 )
 from foldwise.models.forecasting.treatment import TimeColumns, TimeTreatment, positions
@@ -40,10 +39,6 @@ _ROWS_PER_COLUMN = 20
 _PENALTY = 1.0
 _MIN_PENALTY = 1e-3
 _SLOPE_PENALTY = 1e-6
-# The level is a random walk, and these are the ratios of the noise's variance to a step's that are tried.
-_STEP_PENALTIES = np.logspace(-3, 5, 25)
-# It stays constant unless moving lowers the deviance by this much, which noise does about one time in 200.
-_MIN_DEVIANCE_DROP = 6.0
 
 
 class TimeRegression:
@@ -58,7 +53,7 @@ class TimeRegression:
         self._n_rows = len(rows)
         weights = dataset.weights[rows] / dataset.weights[rows].mean()
         self._fit_scales(rows, weights)
-        self._knots = {pieces: level_knots(self._times[rows], pieces) for pieces in (SLOW_LEVEL, QUICK_LEVEL)}
+        self._knots = level_knots(self._times[rows])
         self._encoder = fit_encoder(self._config(), dataset.schema, dataset.features, rows, dataset.weights)
 
         blocks = self._blocks(rows)
@@ -79,13 +74,12 @@ class TimeRegression:
     def trend(self, treatment: TimeTreatment) -> Trend:
         """Without a clock its level is left with none to follow, and is in ranks of time."""
         schema = self._dataset.schema
-        coefficients = -self._residual_weights(treatment) * self._target_scales
+        coefficients = -self._solve(treatment)[0] * self._target_scales
         is_line = np.isin(self._moving, positions(schema, treatment.extrapolated))
         slopes = (coefficients[self._terms("lines")] / self._scales[:, np.newaxis])[is_line]
         level = season = None
-        if (steps := coefficients[self._terms("level", treatment.level_pieces)]).any():
-            values = np.cumsum(np.vstack([np.zeros(steps.shape[1]), steps]), axis=0)
-            level = Level(self._knots[treatment.level_pieces], values - values[-1])
+        if (values := coefficients[self._terms("level")]).any():
+            level = Level(self._knots, values)
         if (weights := coefficients[self._terms("season", *treatment.periods)]).any():
             fractions, scales = harmonics_of(treatment.periods)
             season = Season(fractions, weights * scales[:, np.newaxis])
@@ -99,35 +93,40 @@ class TimeRegression:
         terms -= self._other_inputs(rows)[:, self._kept] @ self._projection
         weights = self._dataset.weights[rows] / self._dataset.weights[rows].sum()
         gram = (terms.T * weights) @ terms
-        return np.array([(each * (gram @ each)).sum(axis=0) for each in map(self._residual_weights, treatments)])
+        return np.array([(each * (gram @ each)).sum(axis=0) for each, _ in map(self._solve, treatments)])
 
-    def _residual_weights(self, treatment: TimeTreatment) -> Floats:
-        """Terms × outputs: 1 for an output's own target, and the negated coefficients of the treatment's terms."""
+    def deviance(self, treatment: TimeTreatment) -> float:
+        """−2 log marginal likelihood, up to a constant. Unlike a plain fit's, it allows for what a level can mimic."""
+        return self._solve(treatment)[1]
+
+    def _solve(self, treatment: TimeTreatment) -> tuple[Floats, float]:
+        """The weights that turn the terms into residuals, as terms × outputs, and the deviance."""
         lines = self._terms("lines")[np.isin(self._moving, positions(self._dataset.schema, treatment.extrapolated))]
         calendar = [self._terms(part) for part in treatment.calendar]
         fixed = np.concatenate([lines, self._terms("season", *treatment.periods), *calendar])
-        steps = self._terms("level", treatment.level_pieces)
+        knots = self._terms("level")
         targets = self._terms("targets")
-        rest = np.concatenate([steps, targets])
+        rest = np.concatenate([knots, targets])
         penalties = np.diag(np.where(np.isin(fixed, lines), _SLOPE_PENALTY, self._season_penalty))
         cross = self._gram[np.ix_(fixed, rest)]
         projection = np.linalg.solve(self._gram[np.ix_(fixed, fixed)] + penalties, cross)
         gram = self._gram[np.ix_(rest, rest)] - cross.T @ projection
-        degrees_of_freedom = max(self._n_rows / 2, self._n_rows - len(fixed) - len(self._kept))
+        level = fit_level(gram, len(knots), max(self._n_rows / 2, self._n_rows - len(self._kept)))
         weights = np.zeros((len(self._gram), len(targets)))
-        weights[steps] = -_random_walk_steps(gram, len(steps), degrees_of_freedom)
+        weights[knots] = -level.values
         weights[targets] = np.eye(len(targets))
         weights[fixed] = -projection @ weights[rest]
-        if len(steps) and self._columns.clock in treatment.extrapolated:
+        if len(knots) > 1 and self._columns.clock in treatment.extrapolated:
             # Least squares makes the slope the mean of the level's moves, so one jump would tilt it. Trimming them
             # leaves the fit to the training rows as it is.
             (clock,) = np.flatnonzero(np.isin(self._moving, positions(self._dataset.schema, [self._columns.clock])))
-            widths = np.diff(self._knots[treatment.level_pieces])[:, np.newaxis] / self._scales[clock]
-            slopes = weights[steps] / widths
+            times = (self._knots - self._knots[-1])[:, np.newaxis] / self._scales[clock]
+            slopes = np.diff(level.lasting, axis=0) / np.diff(times, axis=0)
             shared = _trimmed_mean(recent(slopes) if treatment.is_slope_recent else slopes)
-            weights[steps] -= shared * widths
-            weights[self._terms("lines")[clock]] += shared
-        return weights
+            weights[knots] += shared * times
+            weights[self._terms("lines")[clock]] -= shared
+        _, complexity = np.linalg.slogdet(np.eye(len(fixed)) + self._gram[np.ix_(fixed, fixed)] / self._season_penalty)
+        return weights, float((level.deviances + complexity).sum())
 
     def _terms(self, *key: str | float) -> Array:
         """The positions of a block's columns, if there is such a block."""
@@ -179,8 +178,7 @@ class TimeRegression:
             ("lines",): np.nan_to_num((features.numbers[np.ix_(rows, self._moving)] - self._centres) / self._scales),
         }
         times = self._times[rows]
-        for pieces, knots in self._knots.items():
-            blocks["level", pieces] = ramps(times, knots)
+        blocks["level",] = hats(times, self._knots)
         for periods in possible_seasons(self._dataset, self._columns):
             fractions, scales = harmonics_of(periods)
             blocks["season", *periods] = harmonics(times, fractions) * scales
@@ -227,20 +225,3 @@ def _most_related(inputs: csr_array, targets: Floats, weights: Floats) -> Array:
     explained = np.square(inputs.T @ (targets.T * weights).T).sum(axis=1) / (inputs.power(2).T @ weights + _PENALTY)
     explained[0] = np.inf
     return np.sort(np.argsort(-explained, kind="stable")[:_MAX_COLUMNS])
-
-
-def _random_walk_steps(gram: Floats, n_steps: int, n_rows: float) -> Floats:
-    """Steps × outputs, under the ridge penalty that has the highest marginal likelihood for each output.
-
-    `gram` is that of the steps' ramps and then the targets.
-    """
-    eigenvalues, vectors = np.linalg.eigh(gram[:n_steps, :n_steps])
-    eigenvalues = eigenvalues.clip(0)
-    loadings = vectors.T @ gram[:n_steps, n_steps:]
-    totals = gram.diagonal()[n_steps:].clip(1e-9 * n_rows)
-    shrinkage = 1 / np.add.outer(_STEP_PENALTIES, eigenvalues)
-    unexplained = (1 - shrinkage @ np.square(loadings) / totals).clip(1e-12)
-    complexity = np.log1p(np.outer(1 / _STEP_PENALTIES, eigenvalues)).sum(axis=1, keepdims=True)
-    deviances = n_rows * np.log(unexplained) + complexity
-    steps: Floats = vectors @ (loadings * shrinkage[deviances.argmin(axis=0)].T)
-    return np.where(deviances.min(axis=0) < -_MIN_DEVIANCE_DROP, steps, 0)

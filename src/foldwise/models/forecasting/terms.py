@@ -7,11 +7,9 @@ from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.preprocessing.calendar import CALENDAR_PARTS
 from foldwise.data.table.features import FIRST_LEVEL
 from foldwise.models.forecasting.treatment import YEAR, TimeColumns, positions
+from foldwise.models.forecasting.trend import Level
 
-SLOW_LEVEL = 8
-"""The pieces of a level that averages over short spells."""
-QUICK_LEVEL = 48
-"""Those of one that follows a random walk."""
+_LEVEL_PIECES = 48
 # A clock that is a plain number may count quarters, months, weeks, days or hours.
 _SEASONS_OF_A_COUNT = [(4.0,), (12.0,), (YEAR / 7,), (7.0,), (YEAR,), (7.0, YEAR), (24.0,), (24.0, 168.0)]
 _HARMONICS = np.array([1, 2, 3])
@@ -44,10 +42,10 @@ def harmonics_of(periods: tuple[float, ...]) -> tuple[Floats, Floats]:
     return np.divide.outer(periods, _HARMONICS).ravel(), np.tile(1 / _HARMONICS**2, 2 * len(periods))
 
 
-def level_knots(times: Floats, pieces: int) -> Floats:
+def level_knots(times: Floats) -> Floats:
     """Each piece covers as many distinct times."""
     distinct = np.unique(times[~np.isnan(times)])
-    return distinct[np.unique(np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(np.intp))]
+    return distinct[np.unique(np.linspace(0, len(distinct) - 1, _LEVEL_PIECES + 1).round().astype(np.intp))]
 
 
 def recent(pieces: Floats) -> Floats:
@@ -55,6 +53,6 @@ def recent(pieces: Floats) -> Floats:
     return pieces[2 * len(pieces) // 3 :]
 
 
-def ramps(times: Floats, knots: Floats) -> Floats:
-    """Rows × pieces. Each rises from −1 to 0 over its own piece, so all are 0 for later rows."""
-    return np.nan_to_num((times[:, np.newaxis] - knots[1:]) / np.diff(knots)).clip(-1, 0)
+def hats(times: Floats, knots: Floats) -> Floats:
+    """Rows × knots: the weights that interpolate between the knots. All are 0 for later rows."""
+    return Level(knots, np.eye(len(knots))).at(times)

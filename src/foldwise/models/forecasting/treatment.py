@@ -32,8 +32,6 @@ class TimeTreatment:
     columns: TimeColumns
     extrapolated: tuple[str, ...] = ()
     """The columns whose straight-line effect carries on. Every other effect stops at the training range's edge."""
-    level_pieces: int = 0
-    """The straight pieces in which the target's level may move, or 0 if it is constant."""
     calendar: tuple[str, ...] = ()
     """The clock's calendar parts that have an effect."""
     periods: tuple[float, ...] = ()

@@ -11,15 +11,15 @@ from foldwise.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """How far the target's level was from its latest value: piecewise linear in time, and 0 from the last knot on."""
+    """How far the target's level was from the one that is forecast: piecewise linear, and 0 after the last knot."""
 
     knots: Floats
     values: Floats
     """Knots × outputs."""
 
     def at(self, times: Floats) -> Floats:
-        """A missing time counts as the latest."""
-        levels = np.column_stack([np.interp(times, self.knots, column) for column in self.values.T])
+        """A missing time counts as a later one."""
+        levels = np.column_stack([np.interp(times, self.knots, column, right=0) for column in self.values.T])
         return np.where(np.isnan(levels), 0, levels)
 
 
