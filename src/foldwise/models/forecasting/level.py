@@ -26,18 +26,17 @@ _KNOTS_AFTER_JUMP = 3
 class _Prior(NamedTuple):
     weight: float
     step_variance: float
-    """Of the random walk, from one knot to the next."""
-    fading_variance: float
+    """Of the random walk from one knot to the next, where that of the fading part is 1."""
     correlation: float
     """Of the fading part, between neighbouring knots."""
 
 
 _PRIORS = (
-    _Prior(1, 0, 1, 0),
-    _Prior(1, 0, 1, 0.4),
-    _Prior(1, 0, 1, 0.7),
-    _Prior(0.3, 1, 0, 0),
-    _Prior(0.1, 0.2, 1, 0.2),
+    _Prior(1, 0, 0),
+    _Prior(1, 0, 0.4),
+    _Prior(1, 0, 0.7),
+    _Prior(0.3, 1, 0.2),
+    _Prior(0.1, 0.2, 0.4),
 )
 
 
@@ -102,7 +101,6 @@ def _covariance_roots(n_knots: int) -> tuple[Floats, Floats]:
     ages = np.arange(n_knots)[::-1]
     lags = abs(np.subtract.outer(ages, ages))
     lasting = np.array([prior.step_variance * np.minimum.outer(ages, ages) for prior in _PRIORS])
-    fading = np.array([prior.fading_variance * prior.correlation**lags for prior in _PRIORS])
-    # A random walk alone is 0 at the last knot, so its covariance is singular.
-    roots = np.linalg.cholesky(lasting + fading + 1e-12 * np.eye(n_knots))
+    fading = np.array([prior.correlation**lags for prior in _PRIORS])
+    roots = np.linalg.cholesky(lasting + fading)
     return roots, np.linalg.solve(roots, lasting).mT

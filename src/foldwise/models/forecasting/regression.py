@@ -39,6 +39,9 @@ _ROWS_PER_COLUMN = 20
 _PENALTY = 1.0
 _MIN_PENALTY = 1e-3
 _SLOPE_PENALTY = 1e-6
+# A level that moves does so between its knots too, where a quick cycle can explain this much of the noise by luck.
+_LUCKY_FRACTION = 0.05
+_MAX_SLOW_ROUNDS = 4
 
 
 class TimeRegression:
@@ -126,7 +129,9 @@ class TimeRegression:
             weights[knots] += shared * times
             weights[self._terms("lines")[clock]] -= shared
         _, complexity = np.linalg.slogdet(np.eye(len(fixed)) + self._gram[np.ix_(fixed, fixed)] / self._season_penalty)
-        return weights, float((level.deviances + complexity).sum())
+        n_quick = len(calendar) + sum(np.ptp(self._knots) > _MAX_SLOW_ROUNDS * each for each in treatment.periods)
+        luck = _LUCKY_FRACTION * self._n_rows * n_quick * level.values.any(axis=0)
+        return weights, float((level.deviances + complexity + luck).sum())
 
     def _terms(self, *key: str | float) -> Array:
         """The positions of a block's columns, if there is such a block."""
