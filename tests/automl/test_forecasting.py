@@ -5,12 +5,14 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 import foldwise as fw
 from foldwise.automl.forecasting import without_early_folds
 from foldwise.automl.partition import make_cv_plan, split_train_test
 from foldwise.automl.portfolio import make_candidates
+from foldwise.automl.time_treatment import choose_time_treatment
 from foldwise.data.dataset.labelled_data import load_xy
 from foldwise.metrics.definitions import find_metric
 from foldwise.resampling.learners import as_learner
@@ -26,6 +28,12 @@ SHOP = np.random.default_rng(1).integers(3, size=1000)
 
 def series(mean, seed=2, **columns):
     return pl.DataFrame({"day": DAYS, **columns, "y": mean + np.random.default_rng(seed).normal(size=1000)})
+
+
+def serial_noise(seed):
+    """A stationary AR(0.9) series of variance 1."""
+    shocks = np.random.default_rng(seed).normal(size=1100)
+    return lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], shocks)[100:]
 
 
 def forecast(table, **options):
@@ -99,6 +107,46 @@ def test_a_level_shift_is_held_even_if_only_the_test_rows_show_it(start, has_clo
     assert error(result, table, mean) < 0.8
 
 
+@pytest.mark.parametrize(
+    ("rest", "time"),
+    [(0, None), (0, DAYS), (0, STEP), (0.02 * STEP, DAYS), (4.0 * (STEP > 500), DAYS)],
+    ids=["no clock", "date", "day number", "trend", "shift"],
+)
+def test_forecasts_revert_to_the_mean_of_stationary_errors(rest, time):
+    errors = []
+    for seed in range(10):
+        table = pl.DataFrame({"a": A, "y": rest + A + serial_noise(seed)})
+        if time is not None:
+            table = table.with_columns(day=pl.Series(time))
+        result = forecast(table, models="linear", order_by=STEP[:PAST] if time is None else "day")
+        errors.append(error(result, table, rest + A))
+    assert np.mean(np.square(errors)) < 0.25  # Holding the latest value would give about 1.
+
+
+@pytest.mark.parametrize("time", [DAYS, STEP], ids=["date", "day number"])
+def test_stationary_errors_are_seldom_given_a_trend_or_a_season(time):
+    n_given = 0
+    for seed in range(20):
+        plan = plan_of(pl.DataFrame({"day": time, "a": A, "y": A + serial_noise(seed)}))
+        treatment = choose_time_treatment(plan)
+        n_given += bool(treatment.extrapolated or treatment.periods or treatment.calendar)
+    assert n_given <= 2
+
+
+def test_a_random_walk_is_forecast_from_about_its_latest_value():
+    misses = []
+    for seed in range(10):
+        walk = np.random.default_rng(200 + seed).normal(size=1000).cumsum()
+        later = forecast(series(walk), models="linear").model.predict(pl.DataFrame({"day": DAYS[PAST : PAST + 1]}))
+        misses.append(later[0] - walk[PAST - 1])
+    assert np.median(np.abs(misses)) < 3.5  # Its mean is typically 11 away.
+
+
+def test_an_unusual_last_week_is_not_the_new_level():
+    table = series(5.0 * ((STEP >= PAST - 7) & (STEP < PAST)))
+    assert error(forecast(table, models="linear"), table, 0 * STEP) < 0.5
+
+
 def test_earlier_rows_are_predicted_at_their_own_level():
     table = series(6.0 * (STEP > 400))
     assert forecast(table).model.predict(table[[100, 700]]) == pytest.approx([0, 6], abs=0.7)
@@ -136,6 +184,13 @@ def test_the_linear_model_shows_its_trend_and_its_formula_gives_its_forecasts():
         names = {**vars(math), **row, "weekday": f"{day:%a}", "month": f"{day:%b}", "day": day.toordinal() - 719_163}
         assert eval(text.partition("=")[2], names) == pytest.approx(model.predict(row)[0])
     assert len(model.summary()) > 6
+
+
+@pytest.mark.parametrize("models", ["linear", "polynomial"])
+def test_a_formula_does_not_limit_its_trend_to_the_training_range(models):
+    remarks = forecast(series(0.05 * STEP + A, a=A), models=models).model.formula().remarks
+    assert "Its trend in day carries on past the training rows." in remarks
+    assert any(remark.startswith("It holds for a from") and "day" not in remark for remark in remarks)
 
 
 def test_the_line_has_the_t_intervals_of_least_squares():

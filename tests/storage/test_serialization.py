@@ -21,7 +21,7 @@ FORMAT = {
     "Spelling": "decimal grouped unit day_first boolean keep_case missing lenient",
     "TargetCoding": "task classes columns names",
     "Encoder": "config transformers",
-    "EncoderConfig": "scaling bins max_levels calendar skipped_calendar held hidden",
+    "EncoderConfig": "scaling bins max_levels calendar skipped_calendar held hidden extrapolated",
     "NetworkPredictor": "activation weights biases offsets scales epochs history",
     "LinearPredictor": "basis weights remainders uncertainty",
     "Basis": "nodes scales indicators",

@@ -25,3 +25,5 @@ class EncoderConfig:
     """The positions of the numeric columns that are clipped to their training range."""
     hidden: tuple[int, ...] = ()
     """The positions of those that are made constant. A date among them keeps its calendar parts."""
+    extrapolated: tuple[int, ...] = ()
+    """The positions of those that are meant to be used past their training range. It changes no encoding."""

@@ -65,7 +65,8 @@ class TimeTreatment:
             kept = [(clock, part) for clock in positions(schema, [columns.clock]) for part in self.calendar]
             skipped = [(date, part) for date in dates for part in CALENDAR_PARTS if (date, part) not in kept]
         calendar = config.calendar or bool(self.calendar)
-        return replace(config, calendar=calendar, skipped_calendar=tuple(skipped), held=held, hidden=hidden)
+        config = replace(config, calendar=calendar, skipped_calendar=tuple(skipped))
+        return replace(config, held=held, hidden=hidden, extrapolated=positions(schema, free))
 
 
 def positions(schema: Schema, names: Collection[str | None]) -> tuple[int, ...]:

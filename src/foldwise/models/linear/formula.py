@@ -217,23 +217,24 @@ def _spread_remarks(model: Model, spread: dict[str, float], source: str) -> list
 def _input_remarks(model: Model, ranges: dict[str, list[float]]) -> list[str]:
     encoder = model.members[0].encoder
     columns = model.schema.numbers
+    trend = model.members[0].trend
+    carried_on = sorted({*encoder.config.extrapolated, *([] if trend is None else trend.columns.tolist())})
     spans = []
-    for column in columns:
-        if column.name in ranges:
+    for position, column in enumerate(columns):
+        # A hidden column has no effect but the trend's, so no value of it is out of range.
+        if column.name in ranges and position not in (*carried_on, *encoder.config.hidden):
             minimum, maximum = ranges[column.name]
             spans.append(f"{column.name} from {format_value(column, minimum)} to {format_value(column, maximum)}")
     remarks = [f"It holds for {', '.join(spans)}."] if spans else []
+    remarks += [f"Its trend in {columns[position].name} carries on past the training rows." for position in carried_on]
     remarks += [f"Give {column.name} in days since 1970-01-01." for column in columns if column.kind == "date"]
     if (calendar := encoder.find(CalendarEncoder)) and calendar.width:
         remarks.append("A date's month and weekday are the first three letters of their names, and its hour is text.")
-    trend = model.members[0].trend
     if trend is not None and trend.level is not None and trend.clock is not None:
         clock = columns[trend.clock]
         latest = format_value(clock, trend.level.knots[-1])
-        remarks.append(
-            f"It is at the latest level. Where {clock.name} is before {latest}, predict uses the level then."
-        )
-    for position in np.flatnonzero(encoder.missing_indices >= 0):
+        remarks.append(f"It is for later rows. Where {clock.name} is up to {latest}, predict uses the level then.")
+    for position in np.flatnonzero(encoder.missing_indices >= 0).tolist():
         fill_value = float(encoder.centres[position])
         remarks.append(f"Where {columns[position].name} is missing, use {fill_value!r} for its value.")
     return remarks
