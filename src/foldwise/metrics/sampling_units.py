@@ -7,7 +7,7 @@ with the units as clusters.
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from math import inf, isqrt, sqrt
+from math import cbrt, inf, isqrt, sqrt
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ NORMAL_CRITICAL_VALUE = float(ndtri(0.975))
 # Folds share training rows, so their errors are correlated and the plain variance is too small. In simulation, this
 # relative excess variance covers that up to so many units. Beyond them it fades, as the folds' models grow alike.
 _CV_EXCESS_VARIANCE = 0.72
-_CV_EXCESS_FULL_UNITS = 80
+_CV_EXCESS_FULL_UNITS = 36
 # Below this, the squares in a norm may have underflowed.
 _MIN_SAFE_NORM = 1e-140
 _MIN_TIME_BLOCKS = 8
@@ -91,7 +91,7 @@ class SamplingUnits:
     def cv_inflation(self) -> float:
         """The factor by which a standard error grows when the losses come from the models of several folds."""
         size = self.effective_rows if self.dependence is RowDependence.TIME else len(self.weights)
-        return sqrt(1 + _CV_EXCESS_VARIANCE * min(1, sqrt(_CV_EXCESS_FULL_UNITS / size)))
+        return sqrt(1 + _CV_EXCESS_VARIANCE * min(1, cbrt(_CV_EXCESS_FULL_UNITS / size)))
 
     @cached_property
     def degrees_of_freedom(self) -> float:
