@@ -56,12 +56,9 @@ class TimeTreatment:
         free = {name for name in self.extrapolated if is_linear or (self.shows_clock and name == columns.clock)}
         hidden = () if self.shows_clock or columns.clock in free else positions(schema, [columns.clock])
         held = positions(schema, set(columns.names) - free)
-        dates = [position for position, column in enumerate(schema.numbers) if column.kind == "date"]
-        if config.calendar:
-            # Unless the months were seen to repeat, each is only another name for a stretch of time.
-            moving = positions(schema, columns.names)
-            skipped = [(date, "month") for date in dates if date in moving and "month" not in self.calendar]
-        else:
+        skipped = []
+        if not config.calendar:
+            dates = [position for position, column in enumerate(schema.numbers) if column.kind == "date"]
             kept = [(clock, part) for clock in positions(schema, [columns.clock]) for part in self.calendar]
             skipped = [(date, part) for date in dates for part in CALENDAR_PARTS if (date, part) not in kept]
         calendar = config.calendar or bool(self.calendar)
