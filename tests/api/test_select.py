@@ -165,7 +165,8 @@ def test_a_blend_averages_the_fold_models_and_an_outlier_cannot_blow_it_up():
     weights = result.leaderboard.filter(pl.col("weight") > 0)
     networks = (weights["family"] == "network").sum()
     assert 0 < networks < len(weights)
-    assert len(result.model.members) == 5 * networks + len(weights) - networks
+    assert len(result.diagnostics.model.members) == 5 * networks + len(weights) - networks
+    assert len(result.model.members) == 3 * networks + len(weights) - networks
     assert sum(member.weight for member in result.model.members) == pytest.approx(1)
     assert abs(result.model.predict(pl.DataFrame({"a": [1e6], "b": [1e6], "c": [0.0]}))[0]) < 3 * table["y"].abs().max()
 

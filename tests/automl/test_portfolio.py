@@ -73,7 +73,7 @@ def test_a_new_family_is_tuned_stacked_and_refitted(steps, options):
     assert (board["steps"]["family"], board["steps"]["settings"]) == ("steps", "bins=20")
     assert result.winner == "blend"
     assert board["steps"]["weight"] == pytest.approx(0.5, abs=0.06)
-    assert len(result.model.members) == 1 + 5
+    assert len(result.model.members) == 1 + 3
     new = wave_and_slope(2000, seed=1)
     assert np.square(result.model.predict(new) - new["y"].to_numpy()).mean() == pytest.approx(0.53, abs=0.06)
     assert "steps" in result.to_html()

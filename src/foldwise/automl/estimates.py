@@ -14,7 +14,7 @@ from foldwise.evaluation.scores import Scores, collect_scores
 from foldwise.metrics.calibration import CALIBRATION_METRICS
 from foldwise.metrics.definitions import metrics_for
 from foldwise.metrics.intervals import Score, bias_corrected_score
-from foldwise.metrics.loss_sample import References
+from foldwise.metrics.loss_sample import LossSample, References
 from foldwise.metrics.metric import Metric
 from foldwise.models.decision import Decision
 from foldwise.models.fitted import full_response
@@ -25,7 +25,6 @@ from foldwise.threads import map_blocks
 _RESAMPLED_CELLS = 400_000
 _MIN_RESAMPLES = 8
 _MAX_RESAMPLES = 64
-_RESAMPLES_WITHOUT_BLEND = 200
 _MIN_CELLS_FOR_THREADS = 20_000
 # Each resample's choice costs a pass for every other metric. Those gain less from the choice, so they get fewer.
 _RESAMPLES_PER_RESCORED = 4
@@ -48,10 +47,10 @@ def estimate_scores(
         for metric in metrics_for(coding, decision)
         if metric.definition != plan.metric.definition and not _obstacle(metric, selector)
     ]
-    draws, reselected = _reselect(selector, others, n_jobs, deadline)
     predictions = plan.predictions(selector.oof_outputs)
 
     losses = {metric.definition: plan.loss_sample(predictions, metric) for metric in (plan.metric, *others)}
+    draws, reselected = _reselect(selector, [losses[metric.definition] for metric in others], n_jobs, deadline)
 
     def corrected(metric: Metric) -> Score | str:
         if obstacle := _obstacle(metric, selector):
@@ -94,31 +93,29 @@ def _can_score(metric: Metric, selector: ModelSelector, selection: Selection) ->
 
 
 def _reselect(
-    selector: ModelSelector, others: list[Metric], n_jobs: int | None, deadline: float
+    selector: ModelSelector, others: list[LossSample], n_jobs: int | None, deadline: float
 ) -> tuple[Floats, dict[object, Floats]]:
-    """Repeat the choice on bootstrap resamples.
+    """Repeat the choice on bootstrap resamples. `others` are the real winner's losses under the other metrics.
 
     Returns how often each resample drew each unit, and for each metric's definition the unit sums of the models that
     the first so many resamples chose.
     """
     plan = selector.plan
-    has_blend = selector.selection.blend is not None
     n_cells = len(plan.oof_rows) * plan.dataset.coding.n_outputs
-    n_resamples = _RESAMPLES_WITHOUT_BLEND
-    if has_blend:
-        n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
+    n_resamples = int(np.clip(_RESAMPLED_CELLS // n_cells, _MIN_RESAMPLES, _MAX_RESAMPLES))
     draws = plan.units.bootstrap_counts(n_resamples, plan.seed)
     n_rescored = n_resamples // _RESAMPLES_PER_RESCORED
     unknown = np.full(draws.shape[1], np.nan)
     chosen_by = np.full(draws.shape, np.nan)
     rescored = np.full((len(others), n_rescored, draws.shape[1]), np.nan)
-    by_model: dict[tuple[int, int], list[Floats]] = {}
+    metrics = [sample.metric for sample in others]
+    by_model = {_model_of(selector.selection): [sample.sums for sample in others]}
 
     def rescore(selection: Selection) -> list[Floats]:
         predictions = plan.predictions(selector.outputs(selection))
         return [
             plan.loss_sample(predictions, metric).sums if _can_score(metric, selector, selection) else unknown
-            for metric in others
+            for metric in metrics
         ]
 
     def run(resample: int) -> None:
@@ -127,12 +124,18 @@ def _reselect(
         again = selector.reselect(draws[resample])
         chosen_by[resample] = again.sums[:, again.winner]
         if others and resample < n_rescored:
-            # Each resample has a blend of its own, but many choose the same single model.
-            model = (again.winner, resample if again.is_blend else again.trials[again.winner])
+            model = _model_of(again)
             if model not in by_model:
                 by_model[model] = rescore(again)
             rescored[:, resample] = by_model[model]
 
-    map_blocks(run, range(n_resamples), n_jobs if has_blend and n_cells > _MIN_CELLS_FOR_THREADS else 1)
-    definitions = [metric.definition for metric in (plan.metric, *others)]
+    map_blocks(run, range(n_resamples), n_jobs if n_cells > _MIN_CELLS_FOR_THREADS else 1)
+    definitions = [metric.definition for metric in (plan.metric, *metrics)]
     return draws, dict(zip(definitions, (chosen_by, *rescored), strict=True))
+
+
+def _model_of(selection: Selection) -> tuple[object, ...]:
+    """Equal for two selections whose winners give the same outputs."""
+    if selection.is_blend and selection.blend is not None:
+        return tuple(selection.trials), tuple(selection.blend)
+    return selection.winner, selection.trials[selection.winner]

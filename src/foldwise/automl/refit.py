@@ -17,7 +17,7 @@ from foldwise.models.model import Model
 from foldwise.resampling.learners import as_learner
 
 # A model that would have been the average of its fold models is refitted from this many seeds, to keep that gain.
-_SEEDS = 5
+_SEEDS = 3
 
 
 @dataclass(frozen=True, eq=False)

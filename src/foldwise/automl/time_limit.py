@@ -18,7 +18,7 @@ _CHECKS_START = 0.5
 _CHEAP_FRACTION = 0.4
 # What a fit to all the rows costs, as a multiple of cross-validation. An expensive model is fitted from several seeds.
 _CHEAP_REFIT_COST = 0.6
-_EXPENSIVE_REFIT_COST = 2.5
+_EXPENSIVE_REFIT_COST = 1.5
 
 
 @dataclass(frozen=True)
