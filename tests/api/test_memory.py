@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.dataset.labelled_data import load_xy
+from foldwise.data.dataset.loading import load_xy
 
 RISE = """
 import re, sys

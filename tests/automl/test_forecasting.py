@@ -13,7 +13,7 @@ from foldwise.automl.forecasting import without_early_folds
 from foldwise.automl.partition import make_cv_plan, split_train_test
 from foldwise.automl.portfolio import make_candidates
 from foldwise.automl.time_treatment import choose_time_treatment
-from foldwise.data.dataset.labelled_data import load_xy
+from foldwise.data.dataset.loading import load_xy
 from foldwise.metrics.definitions import find_metric
 from foldwise.resampling.learners import as_learner
 

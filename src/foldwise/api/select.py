@@ -20,7 +20,7 @@ from foldwise.automl.refit import fit_winner
 from foldwise.automl.selector import ModelSelector
 from foldwise.automl.threshold import decision_summary
 from foldwise.automl.time_limit import TimeLimit
-from foldwise.data.dataset.labelled_data import ColumnNames, load_xy
+from foldwise.data.dataset.loading import ColumnNames, load_xy
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.sampling import require_memory_to_fit, sample_table
 from foldwise.diagnostics.bits import bits_explained

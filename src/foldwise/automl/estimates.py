@@ -11,9 +11,10 @@ from foldwise.arrays import Floats
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.selector import ModelSelector, Selection
 from foldwise.evaluation.scores import Scores, collect_scores
+from foldwise.metrics.bias_correction import bias_corrected_score
 from foldwise.metrics.calibration import CALIBRATION_METRICS
 from foldwise.metrics.definitions import metrics_for
-from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.intervals import Score
 from foldwise.metrics.loss_sample import LossSample, References
 from foldwise.metrics.metric import Metric
 from foldwise.models.decision import Decision
@@ -48,7 +49,6 @@ def estimate_scores(
         if metric.definition != plan.metric.definition and not _obstacle(metric, selector)
     ]
     predictions = plan.predictions(selector.oof_outputs)
-
     losses = {metric.definition: plan.loss_sample(predictions, metric) for metric in (plan.metric, *others)}
     draws, reselected = _reselect(selector, [losses[metric.definition] for metric in others], n_jobs, deadline)
 

@@ -11,7 +11,8 @@ from foldwise.automl.row_split import renumber_cv, split_rows
 from foldwise.automl.subjects import Subjects, find_subjects
 from foldwise.data.dataset.counts import CountsSplit, as_table_of_counts, cut_into_pieces, is_table_of_counts
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.dataset.labelled_data import LabelledData, load_test_xy
+from foldwise.data.dataset.labelled_data import LabelledData
+from foldwise.data.dataset.loading import load_test_xy
 from foldwise.data.dataset.outliers import WildRows, find_wild_rows
 from foldwise.data.dataset.task import TaskGuess, make_target_coding, resolve_task
 from foldwise.data.formats.options import ReadOptions

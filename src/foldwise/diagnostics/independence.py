@@ -11,7 +11,7 @@ import numpy as np
 from foldwise.arrays import Array, Floats, Rows, unique_inverse
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.target import TargetCoding
-from foldwise.diagnostics.time_columns import time_columns
+from foldwise.diagnostics.date_columns import date_columns
 from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, RowDependence, SamplingUnits, time_blocks
 from foldwise.resampling.plan import CVPlan
 
@@ -61,7 +61,7 @@ def standard_error(values: Floats, weights: Floats, units: Array) -> float:
 
 
 def _possible_orders(dataset: Dataset, rows: Rows) -> Iterator[Array]:
-    for values in time_columns(dataset).values():
+    for values in date_columns(dataset).values():
         yield values[rows]
     if not _is_sorted_by_value(dataset, np.sort(rows)):
         yield rows

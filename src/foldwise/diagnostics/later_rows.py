@@ -15,12 +15,12 @@ import numpy as np
 from foldwise.arrays import Floats, Rows, unique_inverse
 from foldwise.automl.refit import fit_winner
 from foldwise.data.dataset.holdout import Fold
+from foldwise.diagnostics.date_columns import date_columns
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.diagnostics.holdout_samples import held_out_sample, training_sample
 from foldwise.diagnostics.independence import standard_error
 from foldwise.diagnostics.perturbation import Perturbation, PerturbedPredictor
 from foldwise.diagnostics.record import LaterScores
-from foldwise.diagnostics.time_columns import time_columns
 from foldwise.evaluation.in_memory import score_model
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.fitted import FittedModel
@@ -82,7 +82,7 @@ def check_later_rows(
     """For the first date that shuffling is flattered by. No fit starts after `deadline`. `metric` is the user's."""
     if context.dataset.times is not None or not context.relative_loss < 1:
         return None
-    for column, times in list(time_columns(context.dataset).items())[:_MAX_COLUMNS]:
+    for column, times in list(date_columns(context.dataset).items())[:_MAX_COLUMNS]:
         if (fold := _latest_rows(context, times)) is None:
             continue
         backtest = _Backtest(context, column, times, fold, n_jobs, deadline)
@@ -190,7 +190,7 @@ class _Backtest:
         n_rows = len(self._rows)
         donors = np.random.default_rng(plan.seed).choice(self.fold.train, n_rows)
         predictor = PerturbedPredictor(self._forward_model, dataset.take(np.r_[self._rows, donors]), plan.metric.needs)
-        names = time_columns(dataset)
+        names = date_columns(dataset)
         dates = [column for column in dataset.schema.numbers if column.name in names]
         this_date = [column for column in dates if column.name == self.column]
         swaps = [Perturbation(columns, np.arange(n_rows, 2 * n_rows)) for columns in ([], this_date, dates)]

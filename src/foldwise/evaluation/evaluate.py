@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.dataset.dataset import one_per_row
-from foldwise.data.dataset.labelled_data import ColumnNames, LabelledData, load_xy, schema_with_target
+from foldwise.data.dataset.labelled_data import LabelledData
+from foldwise.data.dataset.loading import ColumnNames, load_xy, schema_with_target
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.frames import as_array
 from foldwise.evaluation.in_memory import score_model

@@ -8,13 +8,7 @@ from typing import Any
 import polars as pl
 
 from foldwise.data.dataset.dataset import ALL_WEIGHTS_ZERO
-from foldwise.data.dataset.labelled_data import (
-    ColumnNames,
-    RowsWithoutTarget,
-    load_xy,
-    requested_columns,
-    schema_with_target,
-)
+from foldwise.data.dataset.loading import ColumnNames, RowsWithoutTarget, load_xy, requested_columns, schema_with_target
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.batches import row_batches
 from foldwise.data.table.loading import LoadedTable

@@ -8,10 +8,10 @@ import numpy as np
 from foldwise.arrays import Floats
 from foldwise.metrics.gamma_interval import gamma_interval
 from foldwise.metrics.loss_sample import LossSample
-from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, safe_norm, t_critical_value
+from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE, t_critical_value
 from foldwise.metrics.score_interval import score_interval
 
-# A test set of a few groups or blocks of time cannot show its own variance, so it borrows that of the folds. The loan
+# A test set of a few groups or blocks of time cannot show its own variance, so it borrows that of the folds. That
 # counts for at most this many degrees of freedom, since the test rows may differ from the folds'.
 _MAX_BORROWED_DEGREES = 30
 # For the upper end, the variance should be that of a higher mean loss. The folds' mean is taken, up to this multiple.
@@ -46,43 +46,10 @@ def single_split_score(sample: LossSample, reference: LossSample | None = None) 
     return _score(sample, sample.mean, reference=reference)
 
 
-def cv_score(sample: LossSample, corrected_mean: float | None = None) -> Score:
-    """The score of one candidate, from the models of several folds."""
-    return _score(sample, sample.mean if corrected_mean is None else corrected_mean, sample.units.cv_inflation)
-
-
-def bias_corrected_score(
-    winner: LossSample, reselected_sums: Floats, bootstrap_counts: Floats, mean_candidate_loss: float = inf
-) -> Score:
-    """The winner's score, corrected for selection by bootstrap bias-corrected cross-validation (BBC-CV).
-
-    The selection was repeated on each resample of `bootstrap_counts`, and `reselected_sums` holds the unit sums of
-    the model that each one chose, or NaN. The optimism is how much worse those models do than the winner on the
-    out-of-bag units. Pairing them on the same units removes most of the noise, so a few dozen resamples are enough.
-    `mean_candidate_loss` is what choosing at random would get.
-    """
-    units = winner.units
-    is_usable = (bootstrap_counts == 0).any(axis=1) & np.isfinite(reselected_sums).all(axis=1)
-    if is_usable.sum() < 2:
-        return cv_score(winner)
-    is_out_of_bag = bootstrap_counts[is_usable] == 0
-    out_of_bag_weights = is_out_of_bag @ units.weights
-    reselected_losses = (reselected_sums[is_usable] * is_out_of_bag).sum(axis=1) / out_of_bag_weights
-    winner_losses = np.einsum("ru,u->r", is_out_of_bag, winner.sums) / out_of_bag_weights
-    optimism = max(0, (reselected_losses - winner_losses).mean())
-
-    # The bootstrap redraws the scored rows but not the training rows, so it measures only part of the optimism.
-    measured = winner.mean + optimism
-    inflated = winner.mean + optimism * units.cv_inflation
-    mean = max(measured, min(inflated, mean_candidate_loss))
-    return _score(winner, mean, units.cv_inflation, _excess_deviation(reselected_losses, winner_losses))
-
-
-def _excess_deviation(values: Floats, reference: Floats) -> float:
-    """√(Var values − Var reference), or 0. The variances themselves could overflow."""
-    deviation = safe_norm(values - values.mean()) / sqrt(len(values))
-    reference_deviation = safe_norm(reference - reference.mean()) / sqrt(len(reference))
-    return sqrt(max(0, deviation - reference_deviation)) * sqrt(deviation + reference_deviation)
+def cv_score(sample: LossSample, corrected_mean: float | None = None, selection_error: float = 0.0) -> Score:
+    """The score of one candidate, from the models of several folds. `selection_error` adds to its standard error."""
+    mean = sample.mean if corrected_mean is None else corrected_mean
+    return _score(sample, mean, sample.units.cv_inflation, selection_error)
 
 
 class _Spread(NamedTuple):
@@ -125,12 +92,12 @@ def _score(
     if reference is not None and not reference.is_defined:
         reference = None
     can_borrow = reference and sample.units.dependence is reference.units.dependence
-    lender = reference if can_borrow and (sample.units.is_clustered or len(sample.sums) == 1) else None
+    borrowed_from = reference if can_borrow and (sample.units.is_clustered or len(sample.sums) == 1) else None
     if metric.interval == "wilson":
         mean = min(1, max(0, mean))
-        ends = _proportion_ends(sample, mean, inflation, selection_error, lender)
+        ends = _proportion_ends(sample, mean, inflation, selection_error, borrowed_from)
     else:
-        spread = _spread_of_mean(sample, lender)
+        spread = _spread_of_mean(sample, borrowed_from)
         error = hypot(inflation * spread.error, selection_error)
         if not spread.degrees_of_freedom:  # One unit says nothing about the variance.
             ends = (0 if metric.is_nonnegative else -inf, inf)
@@ -147,25 +114,25 @@ def _z(sample: LossSample, spread: _Spread) -> float:
     return spread.critical_value if sample.units.is_clustered and spread.degrees_of_freedom else NORMAL_CRITICAL_VALUE
 
 
-def _spread_of_mean(sample: LossSample, lender: LossSample | None) -> _Spread:
+def _spread_of_mean(sample: LossSample, borrowed_from: LossSample | None) -> _Spread:
     spread = _Spread.of(sample)
-    if lender is None:
+    if borrowed_from is None:
         return spread
-    scale = sqrt(lender.units.effective_rows / sample.units.effective_rows)
-    if sample.metric.is_nonnegative and lender.mean > 0:
-        scale *= min(max(lender.mean, sample.mean), _MAX_BORROWED_SCALE * sample.mean) / lender.mean
-    return spread.pooled_with(_Spread.of(lender, scale))
+    scale = sqrt(borrowed_from.units.effective_rows / sample.units.effective_rows)
+    if sample.metric.is_nonnegative and borrowed_from.mean > 0:
+        scale *= min(max(borrowed_from.mean, sample.mean), _MAX_BORROWED_SCALE * sample.mean) / borrowed_from.mean
+    return spread.pooled_with(_Spread.of(borrowed_from, scale))
 
 
 def _proportion_ends(
-    sample: LossSample, mean: float, inflation: float, selection_error: float, lender: LossSample | None
+    sample: LossSample, mean: float, inflation: float, selection_error: float, borrowed_from: LossSample | None
 ) -> tuple[float, float]:
     """The score interval, for as many independent trials as would give the measured variance."""
     units = sample.units
     rates, trials = _rates_and_trials(sample)
     spread = _relative_to_binomial(sample)
-    if lender is not None:
-        spread = spread.pooled_with(_relative_to_binomial(lender))
+    if borrowed_from is not None:
+        spread = spread.pooled_with(_relative_to_binomial(borrowed_from))
     if not spread.degrees_of_freedom:
         return score_interval(rates, trials * units.independent_rows / units.effective_rows, mean)
     # A few rows of a class that happen to agree would otherwise look very precise.

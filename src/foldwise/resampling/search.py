@@ -18,8 +18,9 @@ from foldwise.arrays import Array, Floats, Rows
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import Scheduler
+from foldwise.metrics.bias_correction import bias_corrected_score
 from foldwise.metrics.definitions import find_metric, metric_notes
-from foldwise.metrics.intervals import Score, bias_corrected_score
+from foldwise.metrics.intervals import Score
 from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.sampling_units import SamplingUnits

@@ -6,7 +6,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.data.dataset.counts import cut_into_pieces, is_table_of_counts
-from foldwise.data.dataset.labelled_data import load_xy
+from foldwise.data.dataset.loading import load_xy
 
 QUICK = {"target": "y", "models": "linear", "n_jobs": 1, "refit": True}
 RATES = np.array([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.3, 0.3, 0.4], [0.5, 0.5, 0.0]])

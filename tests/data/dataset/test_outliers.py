@@ -6,7 +6,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.automl.partition import split_train_test
-from foldwise.data.dataset.labelled_data import load_xy
+from foldwise.data.dataset.loading import load_xy
 from foldwise.data.dataset.outliers import find_wild_rows
 
 QUICK = {"target": "y", "models": "polynomial", "n_jobs": 1, "refit": True}

@@ -155,8 +155,7 @@ def _are_row_numbers(integers: Array, has_row_number_name: bool) -> bool:
             return True
     are_consecutive = are_distinct and np.mean(np.diff(distinct) == 1) > _MIN_UNIT_STEP_FRACTION
     are_sorted = (steps > 0).all() or (steps < 0).all()
-    are_years = distinct[0] >= _MIN_YEAR and distinct[-1] <= _MAX_YEAR
-    return bool(are_consecutive and (are_sorted or are_many) and not are_years)
+    return bool(are_consecutive and (are_sorted or are_many) and not are_years(distinct))
 
 
 def _is_short_run_of_levels(values: pl.Series | Array, words: list[str], target: Any) -> bool:
@@ -183,6 +182,10 @@ def _is_sorted_sample(target: Array) -> bool:
     scatter = np.std(levels - np.polyval(np.polyfit(rows, levels, 1), rows))
     step = abs(steps).mean()
     return bool(scatter > _MAX_LINE_SCATTER * step and abs(np.diff(steps)).mean() > _MAX_CURVE_ROUGHNESS * step)
+
+
+def are_years(values: Array) -> bool:
+    return bool(values.min() >= _MIN_YEAR and values.max() <= _MAX_YEAR)
 
 
 def _as_integers(values: pl.Series | Array) -> Array | None:

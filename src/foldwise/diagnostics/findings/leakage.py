@@ -8,8 +8,8 @@ import numpy as np
 from foldwise.arrays import Array, Rows
 from foldwise.data.dataset.duplicates import RepeatedMeasures, find_repeated_measures
 from foldwise.data.table.schema import Schema
+from foldwise.diagnostics.date_columns import date_columns
 from foldwise.diagnostics.findings.context import CheckContext
-from foldwise.diagnostics.time_columns import time_columns
 from foldwise.models.linear.polynomial.regressor import PolynomialRegressor
 from foldwise.notes import Finding, Interface
 from foldwise.resampling.plan import CVPlan
@@ -50,7 +50,7 @@ def _perfect_predictors(context: CheckContext) -> list[str]:
     targets = [_RankedTarget(values, dataset.coding.is_classification) for values in target_columns]
     categories = {column.name for column in dataset.schema.categories}
     # A quantity that follows a date has a trend. A class that does may have set the date, as in "last seen".
-    trends = {} if dataset.coding.is_classification else time_columns(dataset)
+    trends = {} if dataset.coding.is_classification else date_columns(dataset)
     names = []
     for name, values in context.input_columns(rows).items():
         order = np.argsort(values, kind="stable")

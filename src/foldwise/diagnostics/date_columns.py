@@ -4,18 +4,16 @@ import numpy as np
 
 from foldwise.arrays import Floats
 from foldwise.data.dataset.dataset import Dataset
-from foldwise.data.table.ignored_columns import name_words
+from foldwise.data.table.ignored_columns import are_years, name_words
 
 # As a name's last word: "fiscal year" dates a row, while "year remodelled" describes it.
 _YEAR_WORDS = {"year", "yr"}
 # Such a date is an attribute of the row's subject: new rows do not come in its order.
 _ORIGIN_WORDS = {"birth", "birthdate", "birthday", "born", "dob", "dateofbirth", "built", "founded"}
-_FIRST_YEAR = 1500
-_LAST_YEAR = 2700
 _MIN_FILLED_FRACTION = 0.5
 
 
-def time_columns(dataset: Dataset) -> dict[str, Floats]:
+def date_columns(dataset: Dataset) -> dict[str, Floats]:
     """The dates that most rows have or, failing those, the years, by name. A missing value is NaN."""
     dates: dict[str, Floats] = {}
     years: dict[str, Floats] = {}
@@ -26,10 +24,6 @@ def time_columns(dataset: Dataset) -> dict[str, Floats]:
             continue
         values = dataset.features.numbers[:, index]
         known = values[~np.isnan(values)]
-        if len(known) >= _MIN_FILLED_FRACTION * len(values) and (is_date or _are_years(known)):
+        if len(known) >= _MIN_FILLED_FRACTION * len(values) and (is_date or are_years(known)):
             (dates if is_date else years)[column.name] = values
     return dates or years
-
-
-def _are_years(values: Floats) -> bool:
-    return bool(values.min() >= _FIRST_YEAR and values.max() <= _LAST_YEAR)

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foldwise.data.dataset.labelled_data import RowsWithoutTarget, load_xy
+from foldwise.data.dataset.loading import RowsWithoutTarget, load_xy
 from foldwise.data.table.sampling import sample_table
 from foldwise.errors import InputError
 
