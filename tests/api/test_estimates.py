@@ -134,3 +134,18 @@ def test_a_metric_of_the_positive_class_is_refused_for_several_labels_with_those
     X, _ = binary(50)
     with pytest.raises(fw.InputError, match=r"does not suit a multilabel target.*f1"):
         fw.select(X, (X > 0).astype(int), metric="recall")
+
+
+def test_two_events_give_no_calibration():
+    X, _ = line(200)
+    estimates = fw.select(X, np.arange(200) < 2, models="linear", test_size=0).estimates
+    assert "too few" in estimates.left_out["calibration_slope"]
+
+
+@pytest.mark.parametrize(("n_rows", "is_ordered"), [(6, False), (400, True)])
+def test_a_constant_is_not_tied_with_a_plain_line(n_rows, is_ordered):
+    x = 1.5 * np.arange(n_rows)
+    table = pl.DataFrame({"x": x, "y": 2 * x + np.random.default_rng(0).normal(0, 0.05, n_rows)})
+    result = fw.select(table, target="y", models="linear", order_by="x" if is_ordered else None)
+    assert not result.leaderboard.filter(model="baseline")["tied"].item()
+    assert not any("to tell" in note for note in result.notes)

@@ -124,3 +124,11 @@ def test_inspect_agrees():
     inspection = inspect_table(visits(), ["y"])
     assert inspection.columns[4]["reason"] == "it is an identifier"
     assert "taken as --groups" in inspection.notes[0]
+
+
+@pytest.mark.parametrize(("name", "is_group"), [("nhs_number", True), ("chart_no", True), ("mach_number", False)])
+def test_a_registers_number_is_an_identifier_with_one_note(name, is_group):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({name: rng.permutation(900)[:50].repeat(4), "x": rng.normal(size=200), "y": rng.random(200)})
+    notes = [note for note in fw.select(table, target="y", models="linear").notes if name in note]
+    assert ["taken as groups" in note for note in notes] == [True] * is_group

@@ -41,7 +41,7 @@ def make_leaderboard(selector: ModelSelector, unscored: Mapping[Candidate, str])
 
     means = units.mean(selection.sums)
     errors = metric.value_standard_error(means, units.standard_error(selection.sums))
-    is_tied = units.is_tied(selection.sums, selection.sums[:, selection.winner])
+    is_tied = selector.plan.is_tied(selection.sums, selection.sums[:, selection.winner])
     for index, row in enumerate(rows):
         row["validation"] = metric.from_loss(means[index])
         row["se"] = errors[index]

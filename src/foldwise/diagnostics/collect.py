@@ -14,6 +14,7 @@ from foldwise.automl.selector import ModelSelector
 from foldwise.data.dataset.dataset import Dataset
 from foldwise.data.dataset.labelled_data import LabelledData
 from foldwise.data.table.ignored_columns import ignored_column_notes
+from foldwise.data.table.repeated_identifiers import GroupedByIdentifier
 from foldwise.data.table.schema import Schema
 from foldwise.data.table.stored import materialize
 from foldwise.diagnostics.findings import run_checks
@@ -87,6 +88,9 @@ def collect_diagnostics(
         later = note.scores
     elif note is not None:
         notes = [*notes, note]
+    # An identifier that became the groups has a note of its own.
+    grouped_by = {name for each in notes if isinstance(each, GroupedByIdentifier) for name in each.columns}
+    columns = [column for column in dataset.schema.columns if column.name not in grouped_by]
     return Diagnostics(
         model=context.model,
         needs=plan.metric.needs,
@@ -99,7 +103,7 @@ def collect_diagnostics(
         holdout_samples=holdout_samples,
         background=background,
         provenance=provenance,
-        reading_notes=[*split.all_rows.notes, *ignored_column_notes(dataset.schema.columns)],
+        reading_notes=[*split.all_rows.notes, *ignored_column_notes(columns)],
         findings=findings,
         other_notes=notes,
         later=later,

@@ -13,6 +13,7 @@ from foldwise.metrics.pooled import undefined
 from foldwise.metrics.predictions import Accumulated, Batches, Predictions
 from foldwise.models.decision import Decision
 
+_MIN_UNITS_OF_AN_OUTCOME = 4
 _MAX_STEPS = 30
 _TOLERANCE = 1e-6
 _MIN_PROBABILITY = 1e-15
@@ -27,7 +28,7 @@ def _slope(batches: Batches, decision: Decision | None) -> Accumulated:
     is_scored = batch.weights > 0
     with_event = logits[is_scored][events[is_scored] > 0]
     without_event = logits[is_scored][events[is_scored] < 1]
-    if not (len(with_event) and len(without_event)):
+    if not _has_both_outcomes(batch, events):
         return undefined()
     if with_event.min() >= without_event.max() or with_event.max() <= without_event.min():
         return undefined()
@@ -38,9 +39,18 @@ def _intercept(batches: Batches, decision: Decision | None) -> Accumulated:
     """The a of logit P(event) = a + logit p, which is also called calibration in the large."""
     [batch] = batches
     events, logits = _events_and_logits(batch, decision)
-    if not (batch.sum(events).any() and batch.sum(1 - events).any()):
+    if not _has_both_outcomes(batch, events):
         return undefined()
     return _last_coefficient(batch, events, np.ones_like(logits)[np.newaxis], logits)
+
+
+def _has_both_outcomes(batch: Predictions, events: Floats) -> bool:
+    """With fewer of either, the standard errors mean little. Repeated folds give a row again, with the same unit."""
+    is_scored = batch.weights > 0
+    units = batch.units[is_scored]
+    needed = min(_MIN_UNITS_OF_AN_OUTCOME, len(np.unique(units)))
+    outcomes = (events[is_scored] > 0, events[is_scored] < 1)
+    return all(len(np.unique(units[has_it.any(axis=1)])) >= needed for has_it in outcomes)
 
 
 def _events_and_logits(batch: Predictions, decision: Decision | None) -> tuple[Floats, Floats]:
@@ -88,7 +98,7 @@ CALIBRATION_METRICS = (
         "probabilities",
         pooled=_slope,
         interval="t",
-        undefined_when="the probabilities separate the outcomes perfectly",
+        undefined_when="the rows with and without the outcome are too few, or the probabilities separate them",
     ),
     Metric(
         "calibration_intercept",
@@ -96,6 +106,6 @@ CALIBRATION_METRICS = (
         "probabilities",
         pooled=_intercept,
         interval="t",
-        undefined_when="every row has the same outcome, or a probability of 0 or 1",
+        undefined_when="the rows with or without the outcome are too few, or the probabilities are 0 or 1",
     ),
 )

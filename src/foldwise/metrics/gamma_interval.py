@@ -24,6 +24,7 @@ _FEW_ROWS = 80
 _UNSEEN_TO_WORST = 4.0
 _UNSEEN_TO_MEAN = 8.5
 _UNSEEN_GROWTH = 0.4
+_NEGLIGIBLE = 1e-6
 
 
 def gamma_interval(
@@ -38,7 +39,7 @@ def gamma_interval(
     increment = max(light, heavy)
     low = _gamma_quantile(mean, error * t_to_z, 0.025)
     high = _gamma_quantile(mean + increment, hypot(error * t_to_z, increment), 0.975)
-    return low, max(mean, high)
+    return low if low > _NEGLIGIBLE * mean else 0.0, max(mean, high)
 
 
 def _worst_increment(sample: LossSample) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
 from foldwise.metrics.sampling_units import RowDependence, SamplingUnits, time_blocks
 from foldwise.models.jobs import LeaveOneOut
+
+# As a fraction of the other model's loss.
+_FAR_BETTER = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +134,21 @@ class CVPlan:
     def score(self, sample: LossSample) -> Score:
         """One candidate's score, with no correction for selection."""
         return single_split_score(sample) if len(self.folds) == 1 else cv_score(sample)
+
+    def is_tied(self, sums: Floats, reference: Floats) -> Any:
+        """Whether each column of `sums` cannot be told from the better `reference`.
+
+        A far worse model's loss swings so widely that a paired t-test can miss a gap that is there in every unit. Each
+        unit's fractions of the two losses do not swing with it.
+        """
+        units = self.units
+        is_tied = units.is_tied(sums, reference)
+        if self.metric.is_pooled:
+            return is_tied
+        totals = sums.T + reference
+        relative = (units.weights * (sums.T - reference) / np.where(totals > 0, totals, np.inf)).T
+        is_far_worse = reference.sum() < _FAR_BETTER * sums.sum(axis=0)
+        return is_tied & ~(is_far_worse & ~units.is_tied(relative, np.zeros(len(reference))))
 
     def by_row(self, values: Floats) -> Floats:
         """For each row, the mean of `values` over its OOF predictions, or NaN if no fold held it out."""

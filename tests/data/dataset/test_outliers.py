@@ -110,3 +110,16 @@ def test_a_slip_among_class_codes_is_no_class_but_a_code_that_recurs_is():
     assert wild_rows(X, grades, is_classification=True) == []
     grades[9] = 1
     assert fw.select(X, grades, models="linear").model.classes_.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("n_rows", [12, 40, 150])
+@pytest.mark.parametrize("factor", [10, 0.1, 0.01])
+@pytest.mark.parametrize("column", ["height", "span"])
+def test_a_slipped_decimal_point_is_named_and_leaves_the_line(column, factor, n_rows):
+    rng = np.random.default_rng(n_rows)
+    heights = rng.normal(170, 7, n_rows)
+    values = {"height": heights, "span": heights + rng.normal(0, 2, n_rows)}
+    values[column][4] *= factor
+    result = fw.select(pl.DataFrame(values), target="span", models=["baseline", "linear"])
+    assert any(f'"{column}" is' in note and "row 5" in note for note in result.notes)
+    assert result.model.predict({"height": 180.0})[0] == pytest.approx(180, abs=2.5)

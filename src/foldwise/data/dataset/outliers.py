@@ -30,6 +30,10 @@ _MIN_TARGET_GAP = 8.5
 # A run of nines is how a missing value is often written, so it needs less.
 _MIN_SENTINEL_GAP = 4
 _SENTINEL = re.compile(r"-?9{2,}(\.9+)?")
+# A slipped decimal point is this many times as far out on a log scale as the ordinary values on its side. Once it is
+# mended, it is at most this many times as far out as any of them.
+_MIN_LOG_RATIO = 4
+_SLIP_TOLERANCE = 1.5
 # More values than these, or more rows, are a part of the distribution.
 _MAX_VALUES = 5
 _MAX_FRACTION = 0.02
@@ -45,7 +49,7 @@ _ZERO_INFLATED_PRIOR_INDEX = 1.2
 # least this power of its own ratio: among many inputs, any row may be a little far out in one by chance.
 _MIN_INPUT_SUPPORT = 2
 _SUPPORT_POWER = 0.2
-# The target needs less, since a response may level off.
+# The target needs less, since a response may level off, unless the value looks like a slipped decimal point.
 _TARGET_SUPPORT = 1.25
 _SCREENED_ROWS = 2000
 
@@ -105,9 +109,10 @@ def _wild_values(parts: Sequence[LabelledData], schema: Schema, is_classificatio
         if not column.is_quantity:  # A class that recurs is meant, whatever its code.
             is_real = pl.Series(numbers[rows]).is_duplicated().to_numpy().copy()
         ratios = _distance_ratios(numbers, rows)
+        may_level_off = not _are_slipped_decimals(numbers[rows], np.delete(numbers, rows))
         for other in columns:
             if other is not column and not is_real.all():
-                is_real |= _bears_out(other, rows, ratios)
+                is_real |= _bears_out(other, rows, ratios, may_level_off)
         found += [WildValue(row, column.name, float(numbers[row])) for row in rows[~is_real].tolist()]
     return sorted(found, key=lambda wild: wild.row)
 
@@ -132,6 +137,8 @@ def far_rows(numbers: Floats, min_gap: float) -> Rows:
         far = rows[distances > outer[n_far]]
         values = np.unique(numbers[far])
         if n_far <= max_rows and len(values) <= _MAX_VALUES:
+            if _are_slipped_decimals(values, numbers[rows[distances <= outer[n_far]]]):
+                return np.asarray(far)
             required = _MIN_SENTINEL_GAP if _are_sentinels(values).all() else min_gap
             if log(outer[n_far - 1]) - log(outer[n_far]) > required * _tail_index(outer[n_far:][:n_tail], prior):
                 return np.asarray(far)
@@ -155,18 +162,36 @@ def _tail_index(distances: Floats, prior: float) -> float:
     return float(((logs - logs[0]).sum() + _PRIOR_VALUES * prior) / (len(logs) - 1 + _PRIOR_VALUES))
 
 
+def _are_slipped_decimals(values: Floats, ordinary: Floats) -> bool:
+    """Whether a power of ten would make each value ordinary, in a column that keeps to one order of magnitude.
+
+    No tail leads to such a value, as to 17.2 or 1720 among heights near 170, so it needs no wider gap.
+    """
+    ordinary = ordinary[np.isfinite(ordinary)]
+    if min(values.min(), ordinary.min()) <= 0:
+        return False
+    centre = np.log10(np.median(ordinary))
+    low, high = np.log10([ordinary.min(), ordinary.max()]) - centre
+    logs = np.log10(values) - centre
+    is_far = (logs > _MIN_LOG_RATIO * high) | (logs < _MIN_LOG_RATIO * low)
+    slips = logs.round()
+    return bool((is_far & (slips != 0) & (abs(logs - slips) <= _SLIP_TOLERANCE * max(-low, high))).all())
+
+
 def _are_sentinels(numbers: Floats) -> Array:
     return np.array([bool(_SENTINEL.fullmatch(_as_written(number))) for number in numbers], bool)
 
 
-def _bears_out(column: _Column, rows: Rows, ratios: Floats) -> Array:
+def _bears_out(column: _Column, rows: Rows, ratios: Floats, may_level_off: bool) -> Array:
     """For each of `rows`, whether it stands apart in this column too, as a real extreme does and a slip does not.
 
     `ratios` are the rows' `_distance_ratios` in the column where they are far out.
     """
     if column.is_quantity:
         numbers = _floats(column.values)
-        needed = _TARGET_SUPPORT if column.is_target else np.maximum(_MIN_INPUT_SUPPORT, ratios**_SUPPORT_POWER)
+        needed: Any = np.maximum(_MIN_INPUT_SUPPORT, ratios**_SUPPORT_POWER)
+        if column.is_target and may_level_off:
+            needed = _TARGET_SUPPORT
         return np.asarray((_distance_ratios(numbers, rows) > needed) & ~_are_sentinels(numbers[rows]))
     labels = pl.Series(column.values).rank("dense").fill_null(0).to_numpy()
     sizes = np.bincount(labels)

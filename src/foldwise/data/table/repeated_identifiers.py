@@ -23,9 +23,12 @@ _SUBJECT = (
     r"|cust(omer)?|client|user|member|account|household|animal|mouse|rat|chick|specimen|sample|case)"
 )
 _NUMBER = r"(u?u?id|identifier|key|n[or]|nbr|num|number|#|code|ref|name|index|idx)"
+# A register numbers its subjects. Other "numbers" may be quantities, such as a Reynolds number.
+_REGISTER = r"(nhs|hospital|record|chart|study|screening|enrol?lment|registration|policy|insurance|passport|card)"
 # This is matched against a name's words, with a space between each and the next.
 _SUBJECT_NAME = re.compile(
-    rf"(u?u?|[ps]|pt ?|pat ?)id( {_NUMBER})?|mrn|{_SUBJECT}|id {_SUBJECT}|(.+ )?{_SUBJECT} ?{_NUMBER}"
+    rf"(u?u?|[eps]|pt ?|pat ?)id( {_NUMBER})?|mrn|{_SUBJECT}|id {_SUBJECT}|(.+ )?{_SUBJECT} ?{_NUMBER}"
+    rf"|(.+ )?{_REGISTER} ?(n[or]|nbr|num|number|#)"
 )
 _MIN_VALUES = 8
 _MIN_REPEATED_FRACTION = 0.05

@@ -15,7 +15,6 @@ from foldwise.diagnostics.perturbation import columns_by_name
 from foldwise.metrics.definitions import default_metric
 from foldwise.metrics.metric import Metric
 from foldwise.metrics.predictions import Predictions
-from foldwise.metrics.sampling_units import RowDependence
 from foldwise.models.fitted import FittedModel, full_response
 from foldwise.models.unwrap import as_fitted_model
 from foldwise.resampling.folds import refit_rows
@@ -23,7 +22,6 @@ from foldwise.resampling.folds import refit_rows
 _MIN_SAMPLE_ROWS = 100
 _MAX_SAMPLE_ROWS = 2000
 _MAX_SAMPLE_OUTPUTS = 200_000
-_LARGE_GAIN_RATIO = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +97,7 @@ class CheckContext:
     def beats_baseline(self) -> bool:
         selector = self.selector
         winner_sums = selector.selection.sums[:, selector.selection.winner]
-        units = selector.plan.units
-        if not units.is_tied(selector.baseline_sums, winner_sums):
-            return True
-        if units.dependence is not RowDependence.TIME or selector.plan.metric.is_pooled:
-            return False
-        # A constant's loss swings widely and slowly with a series' level, which can hide even a large gain that the
-        # winner has in every block. Each block's shares of the two losses do not swing with it.
-        totals = selector.baseline_sums + winner_sums
-        scales = units.weights / np.where(totals > 0, totals, np.inf)
-        is_large = winner_sums.sum() < _LARGE_GAIN_RATIO * selector.baseline_sums.sum()
-        return bool(is_large and not units.is_tied(scales * selector.baseline_sums, scales * winner_sums))
+        return not selector.plan.is_tied(selector.baseline_sums, winner_sums)
 
     def input_columns(self, rows: Rows) -> dict[str, Array]:
         return columns_by_name(self.dataset.schema, self.dataset.features.take(rows))
