@@ -261,3 +261,45 @@ def test_a_forecaster_is_saved_whole_and_does_not_depend_on_the_threads(tmp_path
     fw.save(model, tmp_path / "model.foldwise")
     assert (fw.load(tmp_path / "model.foldwise").predict_interval(table) == model.predict_interval(table)).all()
     assert (forecast(table, models=models, n_jobs=2).model.predict(table) == model.predict(table)).all()
+
+
+@pytest.mark.parametrize("name", ["month", "weekday"])
+def test_a_clock_that_is_named_after_a_calendar_part_keeps_its_trend(name):
+    months = pl.date_range(pl.date(2010, 1, 1), pl.date(2016, 12, 1), "1mo", eager=True)
+    mean = STEP[:84] + 25 * np.sin(2 * np.pi * STEP[:84] / 12)
+    table = pl.DataFrame({name: months, "y": mean + 4 * A[:84]})
+    model = fw.select(table[:60], target="y", order_by=name, n_jobs=1).model
+    assert model.predict(table[60:]) == pytest.approx(mean[60:], abs=6)
+
+
+def hourly(mean):
+    hours = pl.datetime_range(pl.date(2024, 5, 6), pl.date(2024, 7, 1), "1h", eager=True)
+    return series(mean).with_columns(day=hours[:1000])
+
+
+@pytest.mark.parametrize("n_days", [5, 10, 21])
+def test_a_few_days_of_timestamps_show_a_daily_season(n_days):
+    mean = 10 * np.sin(2 * np.pi * STEP / 24)
+    table = hourly(mean)
+    result = forecast(table[: 24 * n_days])
+    assert error(result, table, mean) < 0.6
+    assert result.estimate.value == pytest.approx(1, abs=0.5)
+    assert any("a daily season" in note for note in result.notes)
+
+
+def test_folds_that_saw_less_than_a_week_are_not_scored_if_the_weekday_matters():
+    plan = plan_of(hourly(6.0 * (STEP // 24 % 7 > 4))[:600])
+    weights = without_early_folds(plan, make_candidates("linear", plan)).weights
+    assert [weights[test].all() for _, test in plan.folds] == [len(train) > 168 for train, _ in plan.folds]
+
+
+def test_a_decimal_year_has_a_season():
+    mean = 0.05 * STEP + 10 * np.sin(2 * np.pi * STEP / 12)
+    table = series(mean).with_columns(day=(1940 + STEP / 12).round(3))
+    assert error(forecast(table), table, mean) < 0.4
+
+
+def test_a_level_that_is_known_only_for_the_training_rows_is_not_overfitting():
+    for seed in range(5):
+        notes = forecast(pl.DataFrame({"day": DAYS, "a": A, "y": A + serial_noise(seed)})[:300]).notes
+        assert not any(note.startswith(("Overfitting", "More rows")) for note in notes)

@@ -16,6 +16,7 @@ from foldwise.resampling.plan import CVPlan
 from foldwise.wording import join_names, join_quoted, plural
 
 _MIN_SCORED_FOLDS = 2
+_SHORT_SEASONS = {1.0: "a daily season", 7.0: "a weekly season"}
 
 
 def with_time_treated(baseline: Candidate, models: list[Candidate], plan: CVPlan) -> list[Candidate]:
@@ -47,7 +48,7 @@ def without_early_folds(plan: CVPlan, candidates: Sequence[Candidate]) -> CVPlan
 
 def _count_early_folds(plan: CVPlan, treatment: TimeTreatment) -> int:
     times = clock_values(plan.dataset, treatment.columns)
-    longest = max(treatment.cycles, default=0.0)
+    longest = treatment.longest_cycle
     n_early = sum(
         1 for _ in takewhile(lambda fold: np.ptp(times[fold.train]) < longest, plan.folds[:-_MIN_SCORED_FOLDS])
     )
@@ -62,13 +63,16 @@ def _treatment_of(candidates: Iterable[Candidate]) -> TimeTreatment | None:
 def time_notes(plan: CVPlan, candidates: Iterable[Candidate]) -> list[Note]:
     if (treatment := _treatment_of(candidates)) is None:
         return []
-    return [TimeTreated(treatment, 0 if plan.excluded_rows is None else _count_early_folds(plan, treatment))]
+    n_early_folds = 0 if plan.excluded_rows is None else _count_early_folds(plan, treatment)
+    dates = [column.name for column in plan.dataset.schema.numbers if column.kind == "date"]
+    return [TimeTreated(treatment, n_early_folds, is_clock_a_date=treatment.columns.clock in dates)]
 
 
 @dataclass(frozen=True)
 class TimeTreated(Note):
     treatment: TimeTreatment
     n_early_folds: int
+    is_clock_a_date: bool
 
     def text(self, interface: Interface) -> str:
         treatment = self.treatment
@@ -81,9 +85,8 @@ class TimeTreated(Note):
             sentences.append("No input tells the time; a trend in time would need such a column.")
         if not treatment.shows_clock:
             sentences.append("Forecasts keep a move in the target's level only if it seems to last.")
-        seasons = [
-            f"a season of length {period:.5g}" if period != YEAR else "a yearly season" for period in treatment.periods
-        ]
+        names = {YEAR: "a yearly season", **(_SHORT_SEASONS if self.is_clock_a_date else {})}
+        seasons = [names.get(period, f"a season of length {period:.5g}") for period in treatment.periods]
         if cycles := [*seasons, *(f"the {part}" for part in treatment.calendar)]:
             sentences.append(f'From "{columns.clock}" the models take {join_names(cycles)}.')
         if held := [name for name in (*columns.counters, *columns.drifting) if name not in treatment.extrapolated]:

@@ -31,6 +31,9 @@ _MIN_CYCLES = 0.5
 _DEVIANCE_PER_LINE = 4.0
 _DEVIANCE_PER_CYCLE = 8.0
 
+_Part = tuple[str, str | float]
+"""A kind and a name, since a column may be called "month" too."""
+
 
 def choose_time_treatment(plan: CVPlan) -> TimeTreatment:
     dataset = plan.dataset
@@ -49,9 +52,8 @@ def choose_time_treatment(plan: CVPlan) -> TimeTreatment:
 def _treatments(dataset: Dataset, columns: TimeColumns) -> list[TimeTreatment]:
     span = np.ptp(clock_values(dataset, columns))
     lines = _unions([() if columns.clock is None else (columns.clock,), columns.counters, columns.drifting])
-    parts = tuple(part for part, codes in calendar_codes(dataset, columns, dataset.rows).items() if np.ptp(codes))
-    months = ("month",) if "month" in parts and span >= YEAR else ()
-    calendars = _unions([months, tuple(part for part in parts if part != "month")])
+    parts = [part for part, codes in calendar_codes(dataset, columns, dataset.rows).items() if np.ptp(codes)]
+    calendars = _unions([(part,) for part in parts if part != "month" or span >= YEAR])
     seasons = possible_seasons(dataset, columns) if can_detrend(dataset) else []
     seasons = [(), *(periods for periods in seasons if span >= _MIN_CYCLES * max(periods))]
     return [TimeTreatment(columns, *each) for each in product(lines, calendars, seasons)]
@@ -59,19 +61,19 @@ def _treatments(dataset: Dataset, columns: TimeColumns) -> list[TimeTreatment]:
 
 def _supported(treatments: list[TimeTreatment], regression: TimeRegression) -> list[TimeTreatment]:
     """Those that fit clearly better than any with only some of their parts."""
-    scores: dict[frozenset[object], float] = {}
+    scores: dict[frozenset[_Part], float] = {}
     for treatment in treatments:
         if (parts := _parts(treatment)) not in scores:
-            cost = sum(_DEVIANCE_PER_LINE if part in treatment.extrapolated else _DEVIANCE_PER_CYCLE for part in parts)
+            cost = sum(_DEVIANCE_PER_LINE if kind == "line" else _DEVIANCE_PER_CYCLE for kind, _ in parts)
             scores[parts] = regression.deviance(treatment) + cost
     beaten = {parts for parts, fewer in product(scores, scores) if fewer < parts and scores[fewer] <= scores[parts]}
     return [each for each in treatments if _parts(each) not in beaten]
 
 
-def _parts(treatment: TimeTreatment) -> frozenset[object]:
+def _parts(treatment: TimeTreatment) -> frozenset[_Part]:
     """A drifting column is none: it is an input anyway, so only later rows can tell whether its effect carries on."""
     lines = set(treatment.extrapolated) - set(treatment.columns.drifting)
-    return frozenset({*lines, *treatment.calendar, *treatment.periods})
+    return frozenset([*product(["line"], lines), *product(["cycle"], [*treatment.calendar, *treatment.periods])])
 
 
 def _unions(groups: list[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -10,7 +10,9 @@ from foldwise.automl.selector import ModelSelector
 from foldwise.diagnostics.findings.context import CheckContext
 from foldwise.diagnostics.independence import standard_error
 from foldwise.metrics.predictions import Predictions
+from foldwise.models.fitted import FittedModel
 from foldwise.models.jobs import Params
+from foldwise.models.model import Model
 from foldwise.notes import Finding, Interface
 from foldwise.resampling.edges import AtGridEdge, Edge, find_grid_edges
 from foldwise.wording import format_number, join_names, quoted
@@ -27,7 +29,7 @@ _RARE_CLASS_ROWS = 10
 
 
 def check_overfitting(context: CheckContext) -> Iterator[Finding]:
-    if context.relative_loss < _NEARLY_PERFECT or not context.baseline_loss > 0:
+    if context.relative_loss < _NEARLY_PERFECT or not context.baseline_loss > 0 or _follows_a_level(context.model):
         return
     training, held_out, error = _generalisation_gap(context)
     gap = held_out - training
@@ -38,6 +40,12 @@ def check_overfitting(context: CheckContext) -> Iterator[Finding]:
         yield Overfitting(metric.label, metric.from_loss(training), metric.from_loss(held_out))
     if gap > _WIDE_GAP * held_out and context.beats_baseline:
         yield MoreRowsWouldHelp(gap / held_out)
+
+
+def _follows_a_level(model: FittedModel) -> bool:
+    """A moving level is known for the training rows but not for later ones, a gap that no more rows would close."""
+    trends = [member.trend for member in model.members] if isinstance(model, Model) else []
+    return any(trend is not None and trend.level is not None for trend in trends)
 
 
 class _Gap(NamedTuple):

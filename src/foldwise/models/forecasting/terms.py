@@ -12,6 +12,9 @@ from foldwise.models.forecasting.trend import Level
 _LEVEL_PIECES = 48
 # A clock that is a plain number may count quarters, months, weeks, days or hours.
 _SEASONS_OF_A_COUNT = [(4.0,), (12.0,), (YEAR / 7,), (7.0,), (YEAR,), (7.0, YEAR), (24.0,), (24.0, 168.0)]
+# One with fractions may count days, as a date does, or years.
+_SEASONS_OF_FRACTIONS = [(1.0,), (1.0, 7.0), (1.0, YEAR)]
+_MIN_FRACTION_STD = 0.1
 _HARMONICS = np.array([1, 2, 3])
 
 
@@ -23,9 +26,11 @@ def clock_values(dataset: Dataset, columns: TimeColumns) -> Floats:
 
 
 def possible_seasons(dataset: Dataset, columns: TimeColumns) -> list[tuple[float, ...]]:
-    """The choices of `TimeTreatment.periods`. A date's shorter cycles are among its calendar parts."""
+    """The choices of `TimeTreatment.periods`. A date's other cycles are among its calendar parts."""
     for clock in positions(dataset.schema, [columns.clock]):
-        return [(YEAR,)] if dataset.schema.numbers[clock].kind == "date" else _SEASONS_OF_A_COUNT
+        seasons = [(YEAR,)] if dataset.schema.numbers[clock].kind == "date" else _SEASONS_OF_A_COUNT
+        has_fractions = np.std(clock_values(dataset, columns) % 1) > _MIN_FRACTION_STD
+        return [*seasons, *(_SEASONS_OF_FRACTIONS if has_fractions else [])]
     return []
 
 

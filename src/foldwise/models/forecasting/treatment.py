@@ -9,6 +9,7 @@ from foldwise.data.table.schema import Schema
 
 YEAR = 365.25
 """In days."""
+_CALENDAR_PERIODS = {"month": YEAR, "weekday": 7.0, "hour": 1.0}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class TimeTreatment:
     def cycles(self) -> tuple[float, ...]:
         """The periods of its seasons, and that of its months."""
         return (*self.periods, YEAR) if "month" in self.calendar else self.periods
+
+    @property
+    def longest_cycle(self) -> float:
+        """How long it takes to see all of its seasons and calendar parts, in the clock's units."""
+        return max([0.0, *self.periods, *(_CALENDAR_PERIODS[part] for part in self.calendar)])
 
     def encoder_config(self, config: EncoderConfig, schema: Schema, is_linear: bool) -> EncoderConfig:
         """A model's configuration under this treatment."""
