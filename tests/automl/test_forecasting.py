@@ -1,6 +1,7 @@
 """Under `order_by`, the returned model is scored on later rows against the process that made them."""
 
 import math
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -303,3 +304,18 @@ def test_a_level_that_is_known_only_for_the_training_rows_is_not_overfitting():
     for seed in range(5):
         notes = forecast(pl.DataFrame({"day": DAYS, "a": A, "y": A + serial_noise(seed)})[:300]).notes
         assert not any(note.startswith(("Overfitting", "More rows")) for note in notes)
+
+
+@pytest.mark.parametrize("slopes", [[0, 4], [-2, 0, 2]], ids=["two classes", "three classes"])
+def test_a_networks_logits_carry_a_trend_on(tmp_path, slopes):
+    logits = np.outer(STEP / PAST - 0.6, slopes) + np.outer(np.cos(2 * A), np.arange(len(slopes)))
+    labels = (logits + np.random.default_rng(5).gumbel(size=logits.shape)).argmax(axis=1)
+    table = pl.DataFrame({"day": DAYS, "a": A, "y": labels.astype(str) + "th"})
+    model = forecast(table, models="network").model
+    # They are 364 days apart, so they share their month and weekday.
+    ends = pl.DataFrame({"day": [date(2023, 3, 15), date(2024, 3, 13)], "a": 0.0})
+    probabilities = model.predict_proba(ends)
+    first, last = np.log(probabilities[:, -1] / probabilities[:, 0])
+    assert (last - first) * model.temperature == pytest.approx(4 * 364 / PAST, rel=0.2)
+    fw.save(model, tmp_path / "model.foldwise")
+    assert (fw.load(tmp_path / "model.foldwise").predict_proba(ends) == probabilities).all()

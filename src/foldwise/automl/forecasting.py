@@ -25,10 +25,14 @@ def with_time_treated(baseline: Candidate, models: list[Candidate], plan: CVPlan
     has_trend = Detrending.fit(treatment, plan.dataset, plan.dataset.rows, is_linear=False).trend is not None
     # Half of the flexible models also see the clock, and the blend then weighs the two kinds at no extra cost.
     expensive = [candidate for candidate in models if candidate.family.is_expensive]
+    has_logit_trend = plan.dataset.coding.loss.has_temperature and treatment.columns.clock in treatment.extrapolated
     # Without a trend so far the constant is treated too, so that it follows a level that moves in the newest rows.
     for candidate in models if has_trend else [baseline, *models]:
         shows_clock = treatment.shows_clock or candidate in expensive[1::2]
-        candidate.estimator.time_treatment = replace(treatment, shows_clock=shows_clock)
+        continues_logits = has_logit_trend and candidate in expensive
+        candidate.estimator.time_treatment = replace(
+            treatment, shows_clock=shows_clock, continues_logits=continues_logits
+        )
     # A constant that has lost to a trend must not come back as the simplest within a wide standard error.
     return [replace(baseline, can_win=baseline.can_win and not has_trend), *models]
 

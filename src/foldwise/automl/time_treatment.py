@@ -73,7 +73,8 @@ def _supported(treatments: list[TimeTreatment], regression: TimeRegression) -> l
 def _parts(treatment: TimeTreatment) -> frozenset[_Part]:
     """A drifting column is none: it is an input anyway, so only later rows can tell whether its effect carries on."""
     lines = set(treatment.extrapolated) - set(treatment.columns.drifting)
-    return frozenset([*product(["line"], lines), *product(["cycle"], [*treatment.calendar, *treatment.periods])])
+    cycles: list[str | float] = [*treatment.calendar, *treatment.periods]
+    return frozenset([*product(["line"], lines), *product(["cycle"], cycles)])
 
 
 def _unions(groups: list[tuple[str, ...]]) -> list[tuple[str, ...]]:

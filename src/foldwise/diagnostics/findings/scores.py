@@ -44,8 +44,9 @@ def check_overfitting(context: CheckContext) -> Iterator[Finding]:
 
 def _follows_a_level(model: FittedModel) -> bool:
     """A moving level is known for the training rows but not for later ones, a gap that no more rows would close."""
-    trends = [member.trend for member in model.members] if isinstance(model, Model) else []
-    return any(trend is not None and trend.level is not None for trend in trends)
+    if not isinstance(model, Model) or model.coding.is_classification:
+        return False
+    return any(member.trend is not None and member.trend.level is not None for member in model.members)
 
 
 class _Gap(NamedTuple):

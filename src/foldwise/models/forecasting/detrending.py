@@ -39,20 +39,22 @@ class Detrending:
 
     @classmethod
     def fit(cls, treatment: TimeTreatment, dataset: Dataset, rows: Rows, is_linear: bool) -> "Detrending":
-        if not (can_detrend(dataset) and dataset.weights[rows].any()):
+        if not ((can_detrend(dataset) or treatment.continues_logits) and dataset.weights[rows].any()):
             return cls(treatment, is_linear, None)
         trends = _TRENDS.setdefault(dataset, {})
         key = (replace(treatment, shows_clock=False), sha256(rows.tobytes()).digest())
         if key not in trends:
             with one_blas_thread:
-                trends[key] = TimeRegression(dataset, rows, treatment.columns).trend(treatment)
+                regression = TimeRegression(dataset, rows, treatment.columns)
+                estimate = regression.logit_continuation if treatment.continues_logits else regression.trend
+                trends[key] = estimate(treatment)
         trend = trends[key]
         return cls(treatment, is_linear, trend.or_none())
 
     def view(self, dataset: Dataset) -> Dataset:
         """The dataset as the model is to see it."""
         targets = dataset.targets
-        if (trend := self.trend) is not None:
+        if (trend := self.trend) is not None and can_detrend(dataset):
             targets = targets - trend.outputs(dataset.features, slice(None))
             if trend.level is not None and trend.clock is None:
                 targets -= trend.level.at(clock_values(dataset, self.treatment.columns))

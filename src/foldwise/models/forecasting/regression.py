@@ -89,6 +89,22 @@ class TimeRegression:
         clock = next(iter(positions(schema, [self._columns.clock])), None)
         return Trend(self._moving[is_line], self._centres[is_line], slopes, clock, level, season)
 
+    def logit_continuation(self, treatment: TimeTreatment) -> Trend:
+        """The trend in the clock for a classifier's logits: 0 over the training rows, and a straight line beyond.
+
+        As in linear discriminant analysis, the logits' slopes are the probabilities' over the residual covariance.
+        """
+        trend = self.trend(treatment)
+        weights = self._solve(treatment)[0] * self._target_scales
+        covariance = weights.T @ self._gram @ weights / self._n_rows
+        if not np.isclose(self._target_centres.sum(), 1):  # The labels do not exclude each other.
+            covariance = np.diag(covariance.diagonal())
+        is_clock = trend.columns == trend.clock
+        slopes = trend.slopes[is_clock] @ np.linalg.pinv(covariance, 1e-6, hermitian=True)
+        ends = self._knots[[0, -1]]
+        cancelling = Level(ends, (ends[-1] - ends)[:, np.newaxis] * slopes)
+        return Trend(trend.columns[is_clock], ends[-1:], slopes, trend.clock, cancelling)
+
     def squared_errors(self, treatments: list[TimeTreatment], rows: Rows) -> Floats:
         """Treatments × outputs: the mean on these rows, in units of each output's training variance."""
         rows = self._sample(rows)

@@ -44,6 +44,11 @@ class TimeTreatment:
 
     It is for models whose outputs stay bounded, as a network's do.
     """
+    continues_logits: bool = False
+    """Whether a classifier's clock is held at the training range's edge, past which a line is added to its logits.
+
+    It is for networks, which would level off there.
+    """
 
     @property
     def cycles(self) -> tuple[float, ...]:
@@ -60,6 +65,8 @@ class TimeTreatment:
         columns = self.columns
         # A polynomial would take a column's powers with it out of the training range.
         free = {name for name in self.extrapolated if is_linear or (self.shows_clock and name == columns.clock)}
+        if self.continues_logits:
+            free -= {columns.clock}
         hidden = () if self.shows_clock or columns.clock in free else positions(schema, [columns.clock])
         held = positions(schema, set(columns.names) - free)
         skipped = []
