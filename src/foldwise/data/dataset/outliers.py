@@ -49,8 +49,9 @@ _ZERO_INFLATED_PRIOR_INDEX = 1.2
 # least this power of its own ratio: among many inputs, any row may be a little far out in one by chance.
 _MIN_INPUT_SUPPORT = 2
 _SUPPORT_POWER = 0.2
-# The target needs less, since a response may level off, unless the value looks like a slipped decimal point.
+# The target needs less, since a response may level off, as it does over standards that span this ratio or more.
 _TARGET_SUPPORT = 1.25
+_MIN_RANGE_TO_LEVEL_OFF = 2
 _SCREENED_ROWS = 2000
 
 
@@ -109,7 +110,8 @@ def _wild_values(parts: Sequence[LabelledData], schema: Schema, is_classificatio
         if not column.is_quantity:  # A class that recurs is meant, whatever its code.
             is_real = pl.Series(numbers[rows]).is_duplicated().to_numpy().copy()
         ratios = _distance_ratios(numbers, rows)
-        may_level_off = not _are_slipped_decimals(numbers[rows], np.delete(numbers, rows))
+        ordinary = np.delete(numbers, rows)
+        may_level_off = not 0 < np.nanmax(ordinary) < _MIN_RANGE_TO_LEVEL_OFF * np.nanmin(ordinary)
         for other in columns:
             if other is not column and not is_real.all():
                 is_real |= _bears_out(other, rows, ratios, may_level_off)
@@ -167,7 +169,6 @@ def _are_slipped_decimals(values: Floats, ordinary: Floats) -> bool:
 
     No tail leads to such a value, as to 17.2 or 1720 among heights near 170, so it needs no wider gap.
     """
-    ordinary = ordinary[np.isfinite(ordinary)]
     if min(values.min(), ordinary.min()) <= 0:
         return False
     centre = np.log10(np.median(ordinary))
