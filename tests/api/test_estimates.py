@@ -149,3 +149,14 @@ def test_a_constant_is_not_tied_with_a_plain_line(n_rows, is_ordered):
     result = fw.select(table, target="y", models="linear", order_by="x" if is_ordered else None)
     assert not result.leaderboard.filter(model="baseline")["tied"].item()
     assert not any("to tell" in note for note in result.notes)
+
+
+def test_a_blend_is_refitted_by_default_only_if_the_time_limit_leaves_time(monkeypatch):
+    X, y = line(200)
+    options = {"models": fw.MLPRegressor(hidden=(4,), epochs=2), "time_limit": 1e4}
+    assert fw.select(X, y, **options).refitted
+    monkeypatch.setattr("foldwise.automl.time_limit._REFIT_FRACTION", 1e12)
+    hurried = fw.select(X, y, **options)
+    assert not hurried.refitted
+    assert any("refit=True" in note for note in hurried.notes)
+    assert fw.select(X, y, refit=True, **options).refitted

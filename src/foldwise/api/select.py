@@ -1,12 +1,11 @@
 """`select`: from a table and a target to a chosen model and its honest score."""
 
 import time
-from math import inf
 from typing import Any
 
 from foldwise.api.provenance import provenance_of
 from foldwise.api.result import Result
-from foldwise.arguments import check_integer, check_positive, seed_from
+from foldwise.arguments import check_integer, seed_from
 from foldwise.automl.estimates import estimate_scores
 from foldwise.automl.final_test import evaluate_on_test
 from foldwise.automl.forecasting import without_early_folds
@@ -19,7 +18,7 @@ from foldwise.automl.racing import score_candidates
 from foldwise.automl.refit import fit_winner
 from foldwise.automl.selector import ModelSelector
 from foldwise.automl.threshold import decision_summary
-from foldwise.automl.time_limit import TimeLimit
+from foldwise.automl.time_limit import NoTimeToRefit, TimeLimit
 from foldwise.data.dataset.loading import ColumnNames, load_xy
 from foldwise.data.formats.options import ReadOptions
 from foldwise.data.table.sampling import require_memory_to_fit, sample_table
@@ -88,14 +87,13 @@ def select(
         keep_outliers: Use the rows that hold a wild value, such as 1950 among values near 195. They are left out
             otherwise.
         refit: Whether to train the winner again on all the rows, once it has been tested. By default it is, unless
-            the test rows are your own, from `test_data` or a `split(...)`.
+            the test rows are your own, from `test_data` or a `split(...)`, or `time_limit` has run out.
         read: Overrides what is detected about the file's format.
         n_jobs: The number of threads; -1 is every core.
         random_state: Seeds every random choice.
     """
     arguments = dict(locals())
-    start = time.time()
-    seconds = inf if time_limit is None else check_positive("time_limit", time_limit)
+    limit = TimeLimit.starting_now(time_limit, will_refit=bool(refit))
     seed = seed_from(random_state)
 
     # Load the table, split off the test rows, and plan the cross-validation.
@@ -111,9 +109,6 @@ def select(
         seed=seed,
         keep_outliers=keep_outliers,
     )
-    if refit is None:
-        refit = split.test is not None and test_data is None and not isinstance(cv, Split)
-    limit = TimeLimit(start, seconds, will_refit=refit)
     coding = split.dataset.coding
     decision_options = DecisionOptions(positive, costs, threshold)
     decision = decision_options.resolve(coding, default_decision(coding, split.dataset.constraints.strata))
@@ -126,11 +121,13 @@ def select(
     # Choose the winner and fit it. None of this sees the test rows.
     training_rows = refit_rows(split.cv, plan.dataset, plan.folds)
     with one_blas_thread:
+        start = time.time()
         scored = score_candidates(plan, candidates, limit, n_jobs)
         selector = ModelSelector(plan, scored.results)
         post_fit = learn_post_fit(selector, decision, decision_options)
         model = fit_winner(selector.winner, plan.dataset, training_rows, n_jobs)
         model = post_fit.apply(model, plan.dataset, training_rows)
+        fitting_seconds = time.time() - start
         estimates, oof_losses = estimate_scores(selector, post_fit.decision, n_jobs, limit.estimate_deadline)
 
     # Test it once, and describe it.
@@ -140,6 +137,10 @@ def select(
     notes = [*split.notes, *plan_notes, *scored.notes]
     if test_scores is not None:
         notes += test_scores.note_records
+    if refit is None and split.test is not None and test_data is None and not isinstance(cv, Split):
+        refit = limit.has_time_to_refit(selector.winner, fitting_seconds)
+        if not refit:
+            notes.append(NoTimeToRefit())
     provenance = provenance_of(arguments, select.__kwdefaults__ or {}, seed)
     diagnostics = collect_diagnostics(
         model, selector, split, test, notes, provenance, n_jobs, metric, limit.checks_deadline
@@ -158,7 +159,7 @@ def select(
         estimate=estimates.get(plan.metric.name, UNDEFINED),
         estimates=estimates,
         test=test_scores,
-        refitted=refit,
+        refitted=bool(refit),
         decision=decision_summary(plan, post_fit.decision, decision_options, estimates, test_scores),
         predictions=held_out_predictions(tested_model, selector, split, test),
         task=coding.task,

@@ -4,9 +4,12 @@ import time
 from dataclasses import dataclass
 from math import inf
 
+from foldwise.arguments import check_positive
 from foldwise.automl.portfolio import BASELINE
+from foldwise.automl.refit import Winner
 from foldwise.execution.scheduler import Scheduler
 from foldwise.models.family import Candidate
+from foldwise.notes import Interface, Note
 from foldwise.resampling.results import CVResults, run_folds
 
 # The fractions of the limit by which the fits must end, and then the bootstrap behind the estimate.
@@ -19,6 +22,8 @@ _CHEAP_FRACTION = 0.4
 # What a fit to all the rows costs, as a multiple of cross-validation. An expensive model is fitted from several seeds.
 _CHEAP_REFIT_COST = 0.6
 _EXPENSIVE_REFIT_COST = 1.5
+# Refitting a blend takes at most about this fraction of the time that choosing it did.
+_REFIT_FRACTION = 0.6
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,12 @@ class TimeLimit:
     """By `time.time`, as all deadlines are."""
     seconds: float
     will_refit: bool
-    """Whether the winner is fitted once more after its test."""
+    """Whether time is kept for a refit. The default one gets only what is left: more training gains more."""
+
+    @classmethod
+    def starting_now(cls, seconds: float | None, will_refit: bool) -> "TimeLimit":
+        limit = inf if seconds is None else check_positive("time_limit", seconds)
+        return cls(time.time(), limit, will_refit)
 
     @property
     def is_set(self) -> bool:
@@ -40,6 +50,11 @@ class TimeLimit:
     @property
     def checks_deadline(self) -> float:
         return self.start + _CHECKS_START * self.seconds
+
+    def has_time_to_refit(self, winner: Winner, fitting_seconds: float) -> bool:
+        """`fitting_seconds` went to scoring every candidate and fitting the winner. A cheap one is always refitted."""
+        is_cheap = not any(component.family.is_expensive for component in winner.components)
+        return is_cheap or time.time() + _REFIT_FRACTION * fitting_seconds < self.start + self.seconds
 
     def fitting_deadline(self) -> float:
         """Call it once the data is loaded: the test and the diagnostics take about three times as long as that did."""
@@ -97,3 +112,12 @@ def _longest_run(candidate: Candidate, empty: CVResults, scheduler: Scheduler) -
             break
         iterations = min(planned, affordable)
     return longest
+
+
+@dataclass(frozen=True)
+class NoTimeToRefit(Note):
+    def text(self, interface: Interface) -> str:
+        return (
+            "The time limit left no time to train the model again on all the rows. To keep time for that, pass "
+            f"{interface.option('refit', True)}."
+        )

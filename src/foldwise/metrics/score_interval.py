@@ -5,7 +5,6 @@ from math import exp
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from foldwise.arrays import Floats
 from foldwise.metrics.sampling_units import NORMAL_CRITICAL_VALUE
@@ -57,6 +56,8 @@ def _moved_until(excess: Callable[[Floats, float], float], rates: Floats, trials
 
     Each solves trials · |rate − moved| = multiplier · moved · (1 − moved), for the constraint's Lagrange multiplier.
     """
+    from scipy.optimize import brentq  # Predicting should not wait for it.
+
     room = 1 - rates if is_upward else rates
 
     def moved(log_multiplier: float) -> Floats:
