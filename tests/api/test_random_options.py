@@ -301,7 +301,7 @@ def test_the_precision_of_a_winner_that_predicts_no_positives_is_unknown():
 
 def test_probabilities_of_0_and_1_have_no_calibration_intercept():
     result = fw.select(X, ROWS % 3 == 0, models=DecisionTreeClassifier(random_state=0), test_size=0, n_jobs=1)
-    assert "probability of 0 or 1" in result.estimates.left_out["calibration_intercept"]
+    assert "probabilities are 0 or 1" in result.estimates.left_out["calibration_intercept"]
 
 
 @pytest.mark.parametrize(
