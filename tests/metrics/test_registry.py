@@ -92,3 +92,5 @@ def test_a_custom_metric_named_log_loss_does_not_change_the_bits(has_test_rows):
     else:
         nats = sk.log_loss(train["y"], result.predictions["probability_true"])
     assert result.bits["cross_entropy"] == pytest.approx(nats / np.log(2), rel=1e-6 if has_test_rows else 0.02)
+    if not has_test_rows:  # The bits are then corrected for selection, which the plain loss above is not.
+        assert result.bits["cross_entropy"] == pytest.approx(result.estimates.built_in_loss.value / np.log(2))

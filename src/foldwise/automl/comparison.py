@@ -50,6 +50,15 @@ class Losses:
         return cls(np.hstack([part.metric for part in parts]), np.hstack([part.training for part in parts]))
 
 
+def losses_for_tuning(plan: CVPlan, trials: Losses, complexity: float, constant_sums: Floats) -> Losses:
+    """The losses by which one candidate's trials are compared, in the table and in every resample alike."""
+    if complexity != _LINEAR_COMPLEXITY:
+        return trials
+    # Only a penalty that flattens the whole model can hide a wild input. A polynomial answers for its own.
+    wild = [decisive_units(plan, sums, constant_sums) for sums in trials.training.T]
+    return trials.without_units(np.any(wild, axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     plan: CVPlan
@@ -58,16 +67,12 @@ class Comparison:
     unit_counts: Floats
     """How many times each sampling unit counts."""
 
-    def best_trial(self, trials: Losses, complexity: float) -> int:
+    def best_trial(self, trials: Losses) -> int:
         """The best of one candidate's trials.
 
         A metric of labels or ranks ties many trials, and cannot see that one's probabilities are flat or
         overconfident. So of those within a standard error of the best, the lowest training loss wins.
         """
-        if complexity == _LINEAR_COMPLEXITY:
-            # Only a penalty that flattens the whole model can hide a wild input. A polynomial answers for its own.
-            wild = [decisive_units(self.plan, sums, self.constant_sums) for sums in trials.training.T]
-            trials = trials.without_units(np.any(wild, axis=0))
         totals = self._totals(trials.metric)
         best = int(totals.argmin())
         if len(totals) == 1 or not self._is_coarse:

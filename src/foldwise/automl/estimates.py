@@ -85,11 +85,8 @@ def _obstacle(metric: Metric, selector: ModelSelector) -> str | None:
 def _can_score(metric: Metric, selector: ModelSelector, selection: Selection) -> bool:
     """Another library's model gives only what the selection metric needs, and its labels come from its `predict`."""
     plan = selector.plan
-    coding = plan.dataset.coding
-    if selection.is_blend or not selector.results[selection.winner].learner.is_external:
-        return True
-    response = selector.results[selection.winner].learner.response_for(plan.metric.needs, coding)
-    return response in (metric.needs, full_response(coding)) or metric.definition == plan.metric.definition
+    is_enough = selector.response(selection) in (metric.needs, full_response(plan.dataset.coding))
+    return is_enough or metric.definition == plan.metric.definition
 
 
 def _reselect(

@@ -130,8 +130,9 @@ def split_train_test(
         hint = "In Python, fit an MLPClassifier, and compare settings with Search or cross_validate."
         raise too_many_probabilities("Comparing and blending models", dataset.coding, hint)
 
-    test = data.take(rows.test) if separate_test is None and len(rows.test) else separate_test
-    if test is not None:
+    test = separate_test
+    if test is None and len(rows.test):
+        test = data.take(rows.test)
         schema.features(test.inputs)  # A bad value in the test rows should raise before the training, not after it.
     return TrainTestSplit(
         all_rows=data if counts is None else counts,

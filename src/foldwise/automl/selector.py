@@ -13,7 +13,7 @@ from math import inf
 import numpy as np
 
 from foldwise.arrays import Array, Floats
-from foldwise.automl.comparison import Comparison, Losses
+from foldwise.automl.comparison import Comparison, Losses, losses_for_tuning
 from foldwise.automl.portfolio import BASELINE
 from foldwise.automl.refit import Component, Winner, output_bounds
 from foldwise.automl.stacking import SMALL_TABLE_ROWS, Stacker, smoothed_targets
@@ -92,11 +92,15 @@ class ModelSelector:
 
     @property
     def oof_response(self) -> Response | None:
-        """What `oof_outputs` can be used for. Another library's model was asked only for what the metric needs."""
+        """What `oof_outputs` can be used for."""
+        return self.response(self.selection)
+
+    def response(self, selection: Selection) -> Response | None:
+        """What its `outputs` can be used for. Another library's model was asked only for what the metric needs."""
         coding = self.plan.dataset.coding
-        if self.selection.is_blend:
+        if selection.is_blend:
             return full_response(coding)
-        return self.results[self.selection.winner].learner.response_for(self.plan.metric.needs, coding)
+        return self.results[selection.winner].learner.response_for(self.plan.metric.needs, coding)
 
     def outputs(self, selection: Selection) -> Floats:
         """The outputs of that selection's winner for `plan.oof_rows`."""
@@ -118,8 +122,7 @@ class ModelSelector:
     def _select(self, unit_counts: Floats, initial_blend: Floats | None = None) -> Selection:
         """The choice, with each sampling unit counted this many times."""
         comparison = Comparison(self.plan, self._constant_sums, unit_counts)
-        pairs = zip(self._trial_losses, self.candidates, strict=True)
-        trials = np.array([comparison.best_trial(losses, candidate.complexity) for losses, candidate in pairs])
+        trials = np.array([comparison.best_trial(losses) for losses in self._tuning_losses])
         columns = [each.take(slice(trial, trial + 1)) for each, trial in zip(self._trial_losses, trials, strict=True)]
         blend = None
         if self._stacked:
@@ -139,6 +142,11 @@ class ModelSelector:
             for trial in np.flatnonzero(~np.isnan(sums[0])).tolist():
                 training[:, trial] = self._training_sums(results.outputs(trial))
         return Losses(sums, training)
+
+    @cached_property
+    def _tuning_losses(self) -> list[Losses]:
+        pairs = zip(self._trial_losses, self.candidates, strict=True)
+        return [losses_for_tuning(self.plan, losses, each.complexity, self._constant_sums) for losses, each in pairs]
 
     def _losses_of_blend(self, outputs: Floats) -> Losses:
         sums = self.plan.unit_sums(self.plan.predictions(outputs))

@@ -23,7 +23,6 @@ from foldwise.threads import one_blas_thread
 # The margins are in units of the log of the squared error, so 0.02 is about 2% of it.
 _MARGIN = 0.02
 _RECENT_SLOPE_MARGIN = 0.1
-# A level that may move is preferred, since it stays constant unless it has moved, and may yet move in the newest rows.
 # A cycle has about this many coefficients, whose luck counts on a small table.
 _CYCLE_TERMS = 10
 _MIN_CYCLES = 0.5

@@ -97,7 +97,8 @@ def fit(
             random_state=random_state,
         )
     result = _for_command_line(result)
-    summary = terminal.as_json(result.to_dict())
+    as_dict = result.to_dict()
+    summary = terminal.as_json(as_dict)
     out.mkdir(parents=True, exist_ok=True)
     report = result.to_html().encode()
     contents = (model_bytes(result.model), f"{summary}\n".encode(), csv_chunks([result.predictions]), report)
@@ -105,7 +106,7 @@ def fit(
     if as_json:
         print(summary)
     else:
-        _show(result)
+        _show(result, as_dict)
     terminal.show_message(f"Wrote {', '.join(map(str, paths[:-1]))} and {paths[-1]}.")
 
 
@@ -117,7 +118,7 @@ def _for_command_line(result: "Result") -> "Result":
     return replace(result, diagnostics=diagnostics, notes=word_notes(diagnostics.notes, Interface.CLI))
 
 
-def _show(result: "Result") -> None:
+def _show(result: "Result", as_dict: dict[str, Any]) -> None:
     from foldwise.cli.terminal import show, show_table
 
     show(f"{result.rows:,} rows. The task is {result.task}, since {result.task_reason}.")
@@ -126,7 +127,7 @@ def _show(result: "Result") -> None:
     headers = ("Model", "Settings", f"Selection {result.metric}", "±", "In blend", "")
     show_table(headers, map(_leaderboard_line, result.leaderboard.to_dicts()))
     show()
-    _show_scores(result)
+    _show_scores(result, as_dict)
     if result.bits is not None:
         show("The label holds {entropy:.3g} bits, and the model accounts for {explained:.3g}.".format(**result.bits))
     if result.decision is not None:
@@ -139,11 +140,11 @@ def _show(result: "Result") -> None:
         show(f"Note: {note}")
 
 
-def _show_scores(result: "Result") -> None:
+def _show_scores(result: "Result", as_dict: dict[str, Any]) -> None:
     from foldwise.cli.terminal import show, show_scores_side_by_side
     from foldwise.report.run_summary import RunSummary
 
-    run = RunSummary(result.to_dict(), result.diagnostics)
+    run = RunSummary(as_dict, result.diagnostics)
     show_scores_side_by_side(run.scored_metrics, run.score_columns)
     show()
     show("Estimates come from cross-validation, corrected for choosing. In brackets are 95% intervals.")

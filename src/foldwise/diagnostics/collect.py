@@ -150,15 +150,9 @@ def _worst_rows(parts: list[_HeldOutPart], loss: Metric, schema: Schema) -> Wors
             outputs=np.stack([part.scored.outputs[index] for part, index in picks]),
             weights=np.stack([part.scored.weights[index] for part, index in picks]),
         )
-    locations = [part.location_prefix + _location(part.data, part.rows[index]) for part, index in picks]
+    locations = [part.location_prefix + part.data.location(part.rows[index]) for part, index in picks]
     inputs = [_cells(materialize(part.data.inputs[part.rows[index : index + 1]]), schema) for part, index in picks]
     return WorstRows(scored, locations, inputs)
-
-
-def _location(data: LabelledData, row: int) -> str:
-    """A frame's or an array's rows count from 1."""
-    position = int(data.positions[row])
-    return f"row {position + 1}" if data.table is None else f"{data.table.place} {data.table.lines[position]}"
 
 
 def _cells(row: pl.DataFrame | Floats, schema: Schema) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def standard_error(values: Floats, weights: Floats, units: Array) -> float:
     dependence = RowDependence.TIME if len(units) >= 2 * (indices.max() + 1) else RowDependence.NONE
     clusters = SamplingUnits.from_totals(np.bincount(indices, weights), float(weights @ weights), dependence)
     sums = np.asarray(np.bincount(indices, values * weights), np.float64)
-    error = clusters.standard_error(sums) * np.sqrt(clusters.serial_inflation(sums))
+    error, _ = clusters.serial_error(sums)
     return float(error * clusters.critical_value / NORMAL_CRITICAL_VALUE)
 
 

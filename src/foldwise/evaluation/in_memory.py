@@ -107,11 +107,15 @@ class _InMemorySet:
         self._seed = seed
         self._known_outputs = known_outputs
         self._outputs: dict[Response, Floats] = {}
+        self._plans: dict[int, CVPlan] = {}
 
     def losses(self, metric: Metric) -> LossSample:
         outputs = np.asfortranarray(self._outputs_for(metric))
-        rows = self._dataset.rows
-        plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
+        # Of a metric, only `max_units` shapes the sampling units, so the built-in ones share a plan.
+        if (plan := self._plans.get(metric.max_units)) is None:
+            rows = self._dataset.rows
+            plan = CVPlan(self._grouped, [Fold(train=rows[:0], test=rows)], metric, self._seed)
+            self._plans[metric.max_units] = plan
         with one_blas_thread:
             return plan.loss_sample(plan.predictions(outputs), metric)
 

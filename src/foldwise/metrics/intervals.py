@@ -60,10 +60,8 @@ class _Spread(NamedTuple):
 
     @classmethod
     def of(cls, sample: LossSample, scale: float = 1.0) -> "_Spread":
-        units = sample.units
-        inflation = units.serial_inflation(sample.sums)
-        error = scale * units.standard_error(sample.sums) * sqrt(inflation)
-        return cls(error, max(1, units.degrees_of_freedom / inflation)) if np.isfinite(error) else cls(0, 0)
+        error, degrees_of_freedom = sample.units.serial_error(sample.sums)
+        return cls(scale * error, max(1, degrees_of_freedom)) if np.isfinite(scale * error) else cls(0, 0)
 
     def pooled_with(self, other: "_Spread") -> "_Spread":
         borrowed = min(other.degrees_of_freedom, _MAX_BORROWED_DEGREES)

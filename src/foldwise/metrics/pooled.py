@@ -123,7 +123,7 @@ def mean_of_ratios(batches: Batches, terms: RatioTerms, if_undefined: float = np
 
 
 def undefined(loss: float = np.nan) -> Accumulated:
-    """For rows that do not determine the metric. A finite `loss` ranks the model, but is never reported."""
+    """For rows that do not determine the metric. A finite `loss` still lets the model be ranked."""
     return Accumulated(lambda batch: np.full(len(batch.weights), loss))
 
 

@@ -75,7 +75,12 @@ class SamplingUnits:
         scaled = self._residuals(sums).T / np.sqrt(np.where(remainders > 0, remainders, np.nan))
         return safe_norm(scaled.T) / self.weights.sum()
 
-    def serial_inflation(self, sums: Floats) -> Any:
+    def serial_error(self, sums: Floats) -> tuple[Any, Any]:
+        """The standard error and its degrees of freedom, allowing for any correlation between blocks of time."""
+        inflation = self._serial_inflation(sums)
+        return self.standard_error(sums) * np.sqrt(inflation), self.degrees_of_freedom / inflation
+
+    def _serial_inflation(self, sums: Floats) -> Any:
         """The factor by which the variance grows because neighbouring blocks of time are alike: (1 + ρ) / (1 − ρ)."""
         if self.dependence is not RowDependence.TIME:
             return 1.0
@@ -109,10 +114,10 @@ class SamplingUnits:
 
     def is_tied(self, sums: Floats, reference: Floats) -> Any:
         """Whether each column is not significantly worse than `reference`, by a paired t-test at 95%."""
-        difference, error = self.paired_difference(sums, reference)
-        inflation = self.serial_inflation((sums.T - reference).T)
-        margin = t_critical_value(self.degrees_of_freedom / inflation) * error * np.sqrt(inflation)
-        return ~(difference > margin) & np.isfinite(difference)
+        differences = (sums.T - reference).T
+        difference = self.mean(differences)
+        error, degrees_of_freedom = self.serial_error(differences)
+        return ~(difference > t_critical_value(degrees_of_freedom) * error) & np.isfinite(difference)
 
     def bootstrap_counts(self, n_resamples: int, seed: int) -> Floats:
         """How often each unit is drawn in each bootstrap resample, as resamples × units."""

@@ -21,7 +21,6 @@ from foldwise.notes import word_notes
 from foldwise.resampling.learners import Learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, cross_validate_one
-from foldwise.resampling.selection import loss_sample
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 # The expected fractions of the rows that a resample holds and omits.
@@ -115,8 +114,7 @@ def bootstrap(
     resamples = Resamples(dataset, check_integer("n_resamples", n_resamples, 2), seed)
     plan = CVPlan(dataset, resamples, scored_by, seed)
     results = CVResults(plan, estimator)
-    cross_validate_one(results, Scheduler(n_jobs))
-    sample = loss_sample(results, 0)
+    sample = cross_validate_one(results, Scheduler(n_jobs))
     out_of_bag = sample.mean
     notes = word_notes(metric_notes(scored_by))
     result = Bootstrap(scored_by.name, method, plan.score(sample), float(scored_by.from_loss(out_of_bag)), notes=notes)

@@ -17,7 +17,6 @@ from foldwise.resampling.job_results import KeepOptions
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, cross_validate_one
-from foldwise.resampling.selection import loss_sample
 from foldwise.resampling.sklearn_adapter import dataset_for
 
 
@@ -56,7 +55,7 @@ def cross_validate(
     planned = plan_folds(cv, dataset, seed, repeats, learner.has_loo_shortcut)
     plan = CVPlan(planned.dataset, planned.folds, find_metric(metric, planned.dataset, estimator=estimator), seed)
     results = CVResults(plan, estimator, keep=KeepOptions(outputs=True))
-    cross_validate_one(results, Scheduler(n_jobs))
+    sample = cross_validate_one(results, Scheduler(n_jobs))
 
     coding = dataset.coding
     notes = [*planned.warnings(), *metric_notes(plan.metric)]
@@ -70,7 +69,7 @@ def cross_validate(
             probabilities = coding.probabilities(outputs)
     return CrossValidation(
         metric=plan.metric.name,
-        score=plan.score(loss_sample(results, 0)),
+        score=plan.score(sample),
         folds=plan.metric.from_loss(results.fold_losses(0)),
         predictions=_predictions(plan, outputs),
         probabilities=probabilities,

@@ -11,6 +11,7 @@ from foldwise.arrays import Array, Floats
 from foldwise.errors import FitError, InputError
 from foldwise.execution.scheduler import FitTask, Scheduler
 from foldwise.metrics.definitions import why_undefined
+from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.predictions import Predictions
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params, Predicted
 from foldwise.models.member import Member
@@ -142,6 +143,13 @@ class CVResults:
         reason = why_undefined(metric, self.plan.predictions(self._outputs[trial]))
         return FitError(f"Its {metric.name} is undefined on these folds: {reason}.")
 
+    def loss_sample(self, trial: int) -> LossSample:
+        """All that a finished trial's score is made from."""
+        plan = self.plan
+        if plan.metric.is_pooled:
+            return plan.loss_sample(plan.predictions(self._outputs[trial]), plan.metric)
+        return LossSample(plan.metric, plan.units, self.unit_sums()[:, trial])
+
     def unit_sums_so_far(self, n_folds: int) -> Floats:
         """The same while only the first `n_folds` folds have run."""
         return self._sums_of_first(sum(len(fold.test) for fold in self.plan.folds[:n_folds]))[0]
@@ -219,10 +227,10 @@ def run_folds(work: Sequence[CVResults | CVSubset], scheduler: Scheduler) -> Non
         results.record(job_results, grid_indices, folds)
 
 
-def cross_validate_one(results: CVResults, scheduler: Scheduler) -> Floats:
-    """Score a lone grid point, and return its loss for each sampling unit. If it fails, raise its error."""
+def cross_validate_one(results: CVResults, scheduler: Scheduler) -> LossSample:
+    """Score a lone grid point, and return its losses. If it fails, raise its error."""
     run_folds([results], scheduler)
-    sums = results.unit_sums()[:, 0]
+    results.unit_sums()  # This records a loss that is not finite as an error.
     if results.errors:
         raise results.first_error
-    return sums
+    return results.loss_sample(0)

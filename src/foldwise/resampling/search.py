@@ -23,6 +23,7 @@ from foldwise.metrics.definitions import find_metric, metric_notes
 from foldwise.metrics.intervals import Score
 from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.metric import Metric
+from foldwise.metrics.predictions import NO_PROPORTIONS, Proportions
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.models.estimator import Regressor
 from foldwise.models.jobs import FitRequest, LeaveOneOut, Params
@@ -36,7 +37,7 @@ from foldwise.resampling.folds import plan_folds, refit_rows
 from foldwise.resampling.learners import as_learner
 from foldwise.resampling.plan import CVPlan
 from foldwise.resampling.results import CVResults, run_folds
-from foldwise.resampling.selection import loss_sample, race, simplest_within
+from foldwise.resampling.selection import race, simplest_within
 from foldwise.resampling.sklearn_adapter import dataset_for
 from foldwise.threads import one_blas_thread
 
@@ -109,8 +110,8 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
         sums = results.unit_sums()
         complexity = learner.complexity_ranks(candidates) if rule == "one_se" else None
-        self._ranking = _Ranking(plan.metric, plan.units, sums, complexity, seed)
-        self._winner_losses = loss_sample(results, self._ranking.winner)
+        ranking = _Ranking(plan.metric, plan.units, sums, complexity, seed)
+        self._ranking = replace(ranking, winner_proportions=results.loss_sample(ranking.winner).proportions)
         self._candidate_list = candidates
         self._training_losses = results.training_losses()
         self._remarks = remarks | {index: f"failed: {error}" for index, error in results.errors.items()}
@@ -158,7 +159,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def estimate_(self) -> Score:
         """The winner's error, corrected for having chosen it. `best_score_` is only the selection score."""
-        return self._ranking.estimate(self._winner_losses)
+        return self._ranking.estimate
 
     @property
     def results_(self) -> pl.DataFrame:
@@ -261,6 +262,7 @@ class _Ranking:
     complexity: Array | None
     """For the one-standard-error rule. Without it, the best wins."""
     seed: int
+    winner_proportions: Proportions = NO_PROPORTIONS
 
     @cached_property
     def means(self) -> Floats:
@@ -278,7 +280,9 @@ class _Ranking:
     def is_tied(self) -> Array:
         return np.asarray(self.units.is_tied(self.sums, self.sums[:, self.winner]))
 
-    def estimate(self, winner: LossSample) -> Score:
+    @cached_property
+    def estimate(self) -> Score:
+        winner = LossSample(self.metric, self.units, self.sums[:, self.winner], self.winner_proportions)
         draws = self.units.bootstrap_counts(_BOOTSTRAP_RESAMPLES, self.seed)
         with one_blas_thread:
             means = draws @ self.sums / (draws @ self.units.weights)[:, np.newaxis]

@@ -11,7 +11,6 @@ import numpy as np
 
 from foldwise.arrays import Array, Floats
 from foldwise.execution.scheduler import Scheduler
-from foldwise.metrics.loss_sample import LossSample
 from foldwise.metrics.sampling_units import SamplingUnits
 from foldwise.resampling.results import CVResults, CVSubset, run_folds
 
@@ -70,10 +69,3 @@ def simplest_within(margins: Floats | float, means: Floats, complexity: Array) -
     is_as_good = means <= means.min(axis=-1, keepdims=True) + margins
     simplest = np.where(is_as_good, complexity, inf).min(axis=-1, keepdims=True)
     return np.asarray(np.where(is_as_good & (complexity == simplest), means, inf).argmin(axis=-1))
-
-
-def loss_sample(results: CVResults, trial: int) -> LossSample:
-    plan = results.plan
-    if plan.metric.is_pooled:
-        return plan.loss_sample(plan.predictions(results.outputs(trial)), plan.metric)
-    return LossSample(plan.metric, plan.units, results.unit_sums()[:, trial])

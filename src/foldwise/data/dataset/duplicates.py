@@ -56,12 +56,13 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
         return None
     rows = np.arange(len(inputs))
     whole_rows = RowValues((*inputs.parts, targets))
-    is_stock = _are_stock_records(inputs, whole_rows)
     for values in (inputs, whole_rows):
         hashes, firsts, sets, sizes = np.unique(
             values.hashes, return_index=True, return_inverse=True, return_counts=True
         )
-        if values is not inputs and _are_cells(sizes[sets], RowValues((targets[firsts],))):
+        if values is inputs:
+            is_stock = _are_stock_records(firsts, sets, sizes, whole_rows)
+        elif _are_cells(sizes[sets], RowValues((targets[firsts],))):
             return None
         is_small = (sizes <= max(2, _MAX_SET_FRACTION * len(values))) & ~is_stock[firsts]
         in_small_set = is_small[sets]
@@ -72,13 +73,12 @@ def find_duplicates(inputs: RowValues, targets: Floats) -> Duplicates | None:
     return None
 
 
-def _are_stock_records(inputs: RowValues, whole_rows: RowValues) -> Array:
+def _are_stock_records(firsts: Array, sets: Array, sizes: Array, whole_rows: RowValues) -> Array:
     """Whether each row's inputs are one of a few that are far commoner than the rest, and come with several targets.
 
     A record of nothing but codes for "unknown" is one. Its rows are different cases, and held out together they would
-    be new to the model as no later row will be.
+    be new to the model as no later row will be. The arrays are `np.unique`'s, for the hashes of the inputs.
     """
-    _, firsts, sets, sizes = np.unique(inputs.hashes, return_index=True, return_inverse=True, return_counts=True)
     is_common = sizes > _MIN_STOCK_RATIO * np.sort(sizes)[-_MAX_STOCK_RECORDS - 1 :][0]
     if is_common.any():
         is_common &= np.bincount(sets, whole_rows.hashes != whole_rows.hashes[firsts][sets]) > 0

@@ -37,9 +37,9 @@ def _highest_gain(context: CheckContext) -> float:
     """The upper end of the 95% interval for the winner's gain, as a fraction of the baseline's loss."""
     selector = context.selector
     units = selector.plan.units
-    winner_sums = selector.selection.sums[:, selector.selection.winner]
-    gain, error = units.paired_difference(selector.baseline_sums, winner_sums)
-    error *= np.sqrt(units.serial_inflation(selector.baseline_sums - winner_sums))
+    gains = selector.baseline_sums - selector.selection.sums[:, selector.selection.winner]
+    gain = units.mean(gains)
+    error, _ = units.serial_error(gains)
     return float((gain + units.critical_value * error) / (abs(units.mean(selector.baseline_sums)) or 1))
 
 

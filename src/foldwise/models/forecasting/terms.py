@@ -1,4 +1,4 @@
-"""The terms in time that a regression can have: a level's ramps, a season's harmonics and a date's calendar parts."""
+"""A regression's terms in time: a level's hat functions, a season's harmonics and a date's calendar parts."""
 
 import numpy as np
 
